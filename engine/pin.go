@@ -1,0 +1,84 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// Clock counts nanoseconds from the start of a phase.
+type Clock struct{ Start time.Time }
+
+// Now reads the monotonic clock.
+func (c Clock) Now() int64 { return int64(time.Since(c.Start)) }
+
+// AllowedCPUs lists the CPUs that the process may use, beginning with the one
+// that it is on: processes started side by side then pin to different CPUs.
+func AllowedCPUs() ([]int, error) {
+	var set unix.CPUSet
+	if err := unix.SchedGetaffinity(unix.Getpid(), &set); err != nil {
+		return nil, fmt.Errorf("read the CPU affinity: %w", err)
+	}
+	var cpus []int
+	for cpu := 0; len(cpus) < set.Count(); cpu++ {
+		if set.IsSet(cpu) {
+			cpus = append(cpus, cpu)
+		}
+	}
+	var current uint32
+	_, _, _ = unix.RawSyscall(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&current)), 0, 0) // else from CPU 0
+	first := max(slices.Index(cpus, int(current)), 0)
+	return slices.Concat(cpus[first:], cpus[:first]), nil
+}
+
+// RunPinned calls work(0) to work(n-1) side by side, each on a thread of its
+// own that is pinned to the next of cpus (to none, if there are none), and waits.
+// Every call is made even if pinning fails.
+func RunPinned(n int, cpus []int, work func(index int) error) error {
+	errs := make([]error, n)
+	var wg sync.WaitGroup
+	for i := range n {
+		wg.Go(func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			var pinErr error
+			if len(cpus) > 0 {
+				var old, set unix.CPUSet
+				set.Set(cpus[i%len(cpus)])
+				if pinErr = errors.Join(unix.SchedGetaffinity(0, &old), unix.SchedSetaffinity(0, &set)); pinErr != nil {
+					pinErr = fmt.Errorf("pin to CPU %d: %w", cpus[i%len(cpus)], pinErr)
+				}
+				defer func() { _ = unix.SchedSetaffinity(0, &old) }()
+			}
+			// The default slack of 50 µs would be added to every paced operation.
+			_ = unix.Prctl(unix.PR_SET_TIMERSLACK, 1000, 0, 0, 0)
+			errs[i] = errors.Join(work(i), pinErr)
+		})
+	}
+	wg.Wait()
+	for _, err := range errs {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ThreadCPU returns the CPU time of the calling thread, in nanoseconds.
+func ThreadCPU() int64 {
+	var ts unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &ts) // every Linux has this clock
+	return ts.Nano()
+}
+
+// Sleep pauses the calling thread, more exactly than time.Sleep does. A signal may cut it short.
+func Sleep(d time.Duration) {
+	ts := unix.NsecToTimespec(int64(d))
+	_, _, _ = unix.Syscall(unix.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&ts)), 0, 0)
+}

@@ -1,0 +1,85 @@
+package engine
+
+import (
+	"fmt"
+	"sync/atomic"
+)
+
+// adaptiveWindow is the most that a worker chooses for itself in a closed
+// loop. Beyond it a responder gains nothing, and the kernel's costs grow.
+const adaptiveWindow = 128
+
+// share is one worker's part of a load.
+type share struct {
+	load         *Load
+	index        int // of the load in its phase
+	worker, of   int
+	first, limit int64 // task IDs
+	window       int
+	progress     *Progress
+	running      *atomic.Int32 // shares of the load that have not finished
+}
+
+// part returns where part i of n begins, of total things.
+func part(total int64, i, n int) int64 {
+	return total/int64(n)*int64(i) + min(int64(i), total%int64(n))
+}
+
+// Room returns the most requests that the engine can have in flight.
+func (e *Engine) Room() int { return e.workers[0].room() * len(e.workers) }
+
+// divide splits the loads among the workers.
+func (e *Engine) divide(loads []*Load) ([][]share, error) {
+	shares := make([][]share, len(e.workers))
+	for index, l := range loads {
+		if l.Timeout <= 0 || len(l.Ops) == 0 {
+			return nil, fmt.Errorf("load %s needs a timeout and an operation", l.Name)
+		}
+		n := int64(len(e.workers))
+		if l.Window > 0 {
+			n = min(n, int64(l.Window))
+		}
+		if l.KeepOne {
+			n = min(n, l.Tasks/2)
+		}
+		of := int(max(min(n, l.Tasks), 1))
+		s := share{load: l, index: index, of: of, progress: l.Progress, running: new(atomic.Int32)}
+		if s.progress == nil {
+			s.progress = new(Progress)
+		}
+		s.running.Store(int32(of))
+		for s.worker = range of {
+			s.first, s.limit = part(l.Tasks, s.worker, of), part(l.Tasks, s.worker+1, of)
+			switch {
+			case l.Window > 0:
+				s.window = int(part(int64(l.Window), s.worker+1, of) - part(int64(l.Window), s.worker, of))
+			case l.open():
+				s.window = e.workers[s.worker].limits.OpenWindow
+			default:
+				s.window = adaptiveWindow
+			}
+			shares[s.worker] = append(shares[s.worker], s)
+		}
+	}
+	for i, w := range e.workers {
+		if len(shares[i]) > w.room() {
+			return nil, fmt.Errorf("%d loads side by side need more than the %d requests that a worker may have in flight", len(shares[i]), w.room())
+		}
+		fit(shares[i], w.room())
+	}
+	return shares, nil
+}
+
+// fit shrinks the largest windows until all fit in room, so that no load waits for another's places.
+func fit(shares []share, room int) {
+	for ceiling := room; ; ceiling-- {
+		total := 0
+		for i := range shares {
+			shares[i].window = min(shares[i].window, ceiling)
+			total += shares[i].window
+		}
+		if total <= room {
+			return
+		}
+	}
+}

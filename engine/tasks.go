@@ -1,0 +1,95 @@
+package engine
+
+import (
+	"math"
+
+	"ibstress/ring"
+)
+
+// turn is a task's next round.
+type turn struct {
+	offset uint32 // from the share's first ID
+	round  int64
+}
+
+// source yields the IDs and rounds of a share's tasks.
+type source struct {
+	first, limit int64
+	rounds       int64
+	next, round  int64
+	exclusive    bool
+	// idle holds the exclusive tasks that wait for another round. They go round
+	// at their own speed, so that a slow one holds up no other.
+	idle ring.Queue[turn]
+}
+
+func newSource(s share) source {
+	src := source{first: s.first, limit: s.limit, next: s.first, rounds: s.load.Rounds, exclusive: s.load.Exclusive}
+	if src.rounds == 0 {
+		src.rounds = math.MaxInt64
+	}
+	if src.exclusive && src.rounds > 1 {
+		src.idle = ring.NewQueue[turn](int(s.limit - s.first))
+	}
+	return src
+}
+
+func (s *source) ready() bool { return s.next < s.limit || s.idle.Len() > 0 }
+
+func (s *source) take() (id, round int64) {
+	if s.next == s.limit {
+		t := s.idle.Pop()
+		return s.first + int64(t.offset), t.round
+	}
+	id, round = s.next, s.round
+	if s.next++; s.next == s.limit && !s.exclusive && s.round+1 < s.rounds {
+		s.next, s.round = s.first, s.round+1
+	}
+	return id, round
+}
+
+func (s *source) giveBack(t *Task) {
+	if s.exclusive && t.Round+1 < s.rounds {
+		s.idle.Push(turn{uint32(t.ID - s.first), t.Round + 1})
+	}
+}
+
+// left returns how many tasks remain after started ones, or a huge number.
+func (s *source) left(started int64) int64 {
+	if n := s.limit - s.first; n == 0 || s.rounds <= never/n {
+		return s.rounds*n - started
+	}
+	return never
+}
+
+// sleepers is a binary heap of tasks, the one to wake first on top.
+// container/heap would allocate for each push.
+type sleepers []*Task
+
+func (h *sleepers) push(t *Task) {
+	*h = append(*h, t)
+	heap := *h
+	for i := len(heap) - 1; i > 0 && heap[i].wake < heap[(i-1)/2].wake; i = (i - 1) / 2 {
+		heap[i], heap[(i-1)/2] = heap[(i-1)/2], heap[i]
+	}
+}
+
+func (h *sleepers) pop() *Task {
+	heap := *h
+	top := heap[0]
+	heap[0] = heap[len(heap)-1]
+	heap = heap[:len(heap)-1]
+	for i := 0; ; {
+		child := 2*i + 1
+		if child+1 < len(heap) && heap[child+1].wake < heap[child].wake {
+			child++
+		}
+		if child >= len(heap) || heap[i].wake <= heap[child].wake {
+			break
+		}
+		heap[i], heap[child] = heap[child], heap[i]
+		i = child
+	}
+	*h = heap
+	return top
+}

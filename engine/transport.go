@@ -1,0 +1,43 @@
+package engine
+
+import (
+	"time"
+
+	"ibstress/ring"
+)
+
+// Transport moves batches of MADs for one worker. It is used by one goroutine
+// at a time, and only Reserve and Refresh may allocate.
+type Transport interface {
+	Limits() Limits
+	// Reserve makes the lanes below n ready. It is called before a phase starts.
+	Reserve(n int) error
+	// Send sends a leading part of the batch, all of it if it can, and
+	// returns its length. It never blocks, and leaves out.Len as it is.
+	Send(out *ring.Outbox) (int, error)
+	// Receive replaces in.Arrivals with what is waiting, and reports whether
+	// more may be. It never blocks.
+	Receive(in *ring.Inbox) (more bool, err error)
+	// Wait sleeps until something may have arrived, for d at most.
+	Wait(d time.Duration) error
+	// Refresh looks the responder's address up again. It is called while the
+	// responder is silent, and keeps the old address if it finds none.
+	Refresh()
+}
+
+// Limits is what a transport can carry without queueing or harm.
+type Limits struct {
+	// MaxWindow is the most requests that may be in flight.
+	MaxWindow int
+	// OpenWindow is the window of an open-loop load that sets none.
+	OpenWindow int
+	// Backlog, if not 0, limits the requests in flight together with those that
+	// timed out and may still wait at the responder.
+	Backlog int
+	// Expires says that the transport holds a request until its own timer ends,
+	// and then reports it as expired. Its lane is busy until then.
+	Expires bool
+	// LaneGroup, if not 0, is the number of neighbouring lanes that slow each
+	// other down. Two loads never share a group.
+	LaneGroup int
+}

@@ -1,0 +1,82 @@
+package engine
+
+import "math"
+
+// window limits a stream's requests in flight. An adaptive one aims to keep
+// the wait in the responder's queue under a quarter of the time that a timeout
+// leaves for it. It judges once for each windowful of requests that ended.
+type window struct {
+	size, limit int
+	adaptive    bool
+	low, high   int // extremes of size
+
+	timeout  int64
+	fastest  int64 // latency of an empty queue, as far as seen
+	typical  int64 // the least latency of the last windowful
+	ended    int
+	timedOut int
+	min, max int64
+}
+
+const firstWindow = 8
+
+func newWindow(limit int, adaptive bool, timeout int64) window {
+	w := window{size: limit, limit: limit, adaptive: adaptive, timeout: timeout, fastest: math.MaxInt64, min: math.MaxInt64}
+	if adaptive {
+		w.size = min(firstWindow, limit)
+	}
+	w.low, w.high = w.size, w.size
+	return w
+}
+
+func (w *window) answered(latency int64) {
+	w.min, w.max = min(w.min, latency), max(w.max, latency)
+	if w.ended++; w.ended >= w.size {
+		w.judge()
+	}
+}
+
+func (w *window) expired() {
+	w.timedOut++
+	if w.ended++; w.ended >= w.size {
+		w.judge()
+	}
+}
+
+func (w *window) judge() {
+	w.fastest, w.typical = min(w.fastest, w.min), 0
+	if w.timedOut == 0 {
+		w.typical = w.min
+	}
+	budget, queued := (w.timeout-w.fastest)/4, w.max-w.fastest
+	switch {
+	case !w.adaptive:
+	case w.timedOut == w.ended, queued > budget, w.timedOut > 2 && 3*w.timedOut > w.ended:
+		// A few timeouts among quick replies are loss, which a smaller window does not cure.
+		w.resize(w.size / 2)
+	case queued < budget/4:
+		w.resize(w.size * 2)
+	case queued < budget*3/4:
+		w.resize(w.size + w.size/8 + 1)
+	}
+	w.ended, w.timedOut, w.min, w.max = 0, 0, math.MaxInt64, 0
+}
+
+func (w *window) resize(size int) {
+	w.size = min(max(size, 1), w.limit)
+	w.low, w.high = min(w.low, w.size), max(w.high, w.size)
+}
+
+// napWindow is the least window for which a nap gathers enough replies to pay.
+const napWindow = 32
+
+// nap returns how long a worker with this window full may let replies gather
+// before it looks, which saves system calls. It is 0 unless the responder is
+// saturated. Latency is then the window over the rate, wherever a request spends it,
+// and the responder still has three quarters of the window to work on.
+func (w *window) nap() int64 {
+	if w.size < napWindow || w.typical/3 < w.fastest {
+		return 0
+	}
+	return min(w.typical/4, w.timeout/8)
+}

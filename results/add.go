@@ -1,0 +1,119 @@
+package results
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+)
+
+// Add adds other's counts to r.
+func (r *Requests) Add(other Requests) {
+	r.Sent += other.Sent
+	r.Answered += other.Answered
+	r.TimedOut += other.TimedOut
+	r.Abandoned += other.Abandoned
+	r.Retried += other.Retried
+	r.Busy += other.Busy
+}
+
+// Add adds other's counts to s.
+func (s *Strays) Add(other Strays) {
+	s.Late += other.Late
+	s.Repeated += other.Repeated
+	s.Foreign += other.Foreign
+	s.Malformed += other.Malformed
+}
+
+// Add merges the same operation of another worker, rank or phase into o.
+func (o *Op) Add(other Op) error {
+	o.Requests.Add(other.Requests)
+	o.Succeeded += other.Succeeded
+	o.Expected += other.Expected
+	o.Failed += other.Failed
+	o.Unfinished += other.Unfinished
+	o.Wrong += other.Wrong
+	o.Records += other.Records
+	o.Bytes += other.Bytes
+	o.Statuses = slices.Clone(o.Statuses)
+	for _, s := range other.Statuses {
+		if i := slices.IndexFunc(o.Statuses, func(x Status) bool { return x.Code == s.Code }); i >= 0 {
+			o.Statuses[i].Count += s.Count
+		} else {
+			o.Statuses = append(o.Statuses, s)
+		}
+	}
+	slices.SortFunc(o.Statuses, func(a, b Status) int { return cmp.Compare(a.Code, b.Code) })
+	return errors.Join(o.Attempt.Add(other.Attempt), o.Latency.Add(other.Latency))
+}
+
+// Add merges the share of the same load that another worker or rank ran into
+// l, which may be the zero Load. The other's phase began shift nanoseconds
+// (0 or more) after l's: its timeline moves to the nearest steps of l's. The
+// load's name, kind and settings stay l's, and l keeps no reference to other.
+func (l *Load) Add(other Load, shift int64) error {
+	l.DurationNS = max(l.DurationNS, other.DurationNS+shift)
+	l.Workers += other.Workers
+	l.CPUShare = max(l.CPUShare, other.CPUShare)
+	l.AllToAll = max(l.AllToAll, other.AllToAll)
+	l.Window.Adaptive = l.Window.Adaptive || other.Window.Adaptive
+	l.Window.Min += other.Window.Min
+	l.Window.Max += other.Window.Max
+	l.Window.Final += other.Window.Final
+	if other.Plan != nil {
+		l.Plan = cmp.Or(l.Plan, new(Plan))
+		l.Plan.QPS += other.Plan.QPS
+		l.Plan.BehindNS = max(l.Plan.BehindNS, other.Plan.BehindNS)
+		l.Plan.Unsent += other.Plan.Unsent
+	}
+	var errs []error
+	if other.Back != nil {
+		l.Back = cmp.Or(l.Back, new(Back))
+		errs = append(errs, l.Back.add(*other.Back))
+	}
+	for _, op := range other.Ops {
+		i := slices.IndexFunc(l.Ops, func(x Op) bool { return x.Name == op.Name })
+		if i < 0 {
+			i, l.Ops = len(l.Ops), append(l.Ops, Op{Name: op.Name, Statuses: []Status{}})
+		}
+		errs = append(errs, l.Ops[i].Add(op))
+	}
+	return errors.Join(append(errs, l.addTimeline(other.Timeline, shift))...)
+}
+
+// add keeps each side's times as they are: a port's wait starts with its own rank's storm.
+func (b *Back) add(other Back) error {
+	b.Ports += other.Ports
+	b.FirstTry += other.FirstTry
+	b.Stragglers = slices.Concat(b.Stragglers, other.Stragglers)
+	slices.SortStableFunc(b.Stragglers, func(x, y Straggler) int { return cmp.Compare(y.TimeNS, x.TimeNS) })
+	b.Stragglers = b.Stragglers[:min(len(b.Stragglers), MaxStragglers)]
+	return b.Time.Add(other.Time)
+}
+
+func (l *Load) addTimeline(other []Interval, shift int64) error {
+	var grid []Interval
+	for offset := int64(0); offset == 0 || offset < l.DurationNS; {
+		_, length := IntervalAt(offset)
+		grid = append(grid, Interval{OffsetNS: offset, LengthNS: min(length, l.DurationNS-offset)})
+		offset += length
+	}
+	add := func(from Interval, shift int64) error {
+		start, _ := IntervalAt(from.OffsetNS + shift + from.LengthNS/2)
+		i, _ := slices.BinarySearchFunc(grid, start, func(x Interval, at int64) int { return cmp.Compare(x.OffsetNS, at) })
+		to := &grid[min(i, len(grid)-1)]
+		to.Sent += from.Sent
+		to.Succeeded += from.Succeeded
+		to.Failed += from.Failed
+		to.TimedOut += from.TimedOut
+		return to.Latency.Add(from.Latency)
+	}
+	var errs []error
+	for _, interval := range l.Timeline {
+		errs = append(errs, add(interval, 0))
+	}
+	for _, interval := range other {
+		errs = append(errs, add(interval, shift))
+	}
+	l.Timeline = grid
+	return errors.Join(errs...)
+}

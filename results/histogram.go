@@ -1,0 +1,136 @@
+package results
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	hdr "github.com/HdrHistogram/hdrhistogram-go"
+)
+
+// Every histogram has this geometry: three digits, from a nanosecond to an hour.
+const (
+	// MaxLatency is the largest value that a histogram's buckets tell apart.
+	MaxLatency = int64(time.Hour)
+	digits     = 3
+)
+
+// Histogram is a finished distribution of nanoseconds. Count, Min and Max are
+// exact, and the percentiles are good to 0.1%.
+type Histogram struct {
+	Count int64 `json:"count"`
+	Min   int64 `json:"min"`
+	P50   int64 `json:"p50"`
+	P90   int64 `json:"p90"`
+	P99   int64 `json:"p99"`
+	P999  int64 `json:"p999"`
+	Max   int64 `json:"max"`
+	// Clamped counts values above MaxLatency, which sit in its bucket.
+	Clamped int64 `json:"clamped,omitempty"`
+	// Encoded is HdrHistogram's compressed V2 form in base64; empty if Count is 0.
+	Encoded string `json:"hdr,omitempty"`
+}
+
+// Recording collects a distribution. It is not safe for concurrent use.
+type Recording struct {
+	buckets           *hdr.Histogram
+	min, max, clamped int64
+}
+
+// NewRecording returns an empty recording.
+func NewRecording() *Recording {
+	return &Recording{buckets: hdr.New(1, MaxLatency, digits), min: math.MaxInt64}
+}
+
+// Reset empties the recording.
+func (r *Recording) Reset() {
+	r.buckets.Reset()
+	r.min, r.max, r.clamped = math.MaxInt64, 0, 0
+}
+
+// Record adds n values of ns, without allocating. A negative ns counts as 0.
+func (r *Recording) Record(ns, n int64) {
+	if n <= 0 {
+		return
+	}
+	ns = max(ns, 0)
+	r.min, r.max = min(r.min, ns), max(r.max, ns)
+	if ns > MaxLatency { // the library would drop it
+		ns = MaxLatency
+		r.clamped += n
+	}
+	_ = r.buckets.RecordValues(ns, n) // fails only out of range
+}
+
+// Add merges a finished histogram in, exactly. It fails if h is damaged.
+func (r *Recording) Add(h Histogram) error {
+	if h.Count == 0 {
+		return nil
+	}
+	from, err := hdr.Decode([]byte(h.Encoded))
+	if err != nil {
+		return fmt.Errorf("damaged histogram: %w", err)
+	}
+	if from.TotalCount() != h.Count {
+		return fmt.Errorf("damaged histogram: it holds %d values and claims %d", from.TotalCount(), h.Count)
+	}
+	if r.buckets.Merge(from) != 0 {
+		return errors.New("damaged histogram: it holds values out of range")
+	}
+	r.min, r.max = min(r.min, h.Min), max(r.max, h.Max)
+	r.clamped += h.Clamped
+	return nil
+}
+
+// Count returns the number of values.
+func (r *Recording) Count() int64 { return r.buckets.TotalCount() }
+
+// Percentile returns the value at p, from 0 to 100; 0 if there are no values.
+func (r *Recording) Percentile(p float64) int64 {
+	switch {
+	case r.Count() == 0:
+		return 0
+	case p >= 100:
+		return r.max
+	}
+	return min(max(r.buckets.ValueAtPercentile(p), r.min), r.max)
+}
+
+// Histogram returns what has been recorded so far.
+func (r *Recording) Histogram() Histogram {
+	if r.Count() == 0 {
+		return Histogram{}
+	}
+	encoded, err := r.buckets.Encode(hdr.V2CompressedEncodingCookieBase)
+	if err != nil {
+		panic(err) // it writes to memory, in a format that it knows
+	}
+	return Histogram{
+		Count: r.Count(), Min: r.min, Max: r.max, Clamped: r.clamped, Encoded: string(encoded),
+		P50: r.Percentile(50), P90: r.Percentile(90), P99: r.Percentile(99), P999: r.Percentile(99.9),
+	}
+}
+
+// Recording decodes h, so that it can be asked for any percentile.
+func (h Histogram) Recording() (*Recording, error) {
+	r := NewRecording()
+	return r, r.Add(h)
+}
+
+// Add merges other into h, exactly.
+func (h *Histogram) Add(other Histogram) error {
+	if other.Count == 0 {
+		return nil
+	}
+	if h.Count == 0 {
+		*h = other
+		return nil
+	}
+	r, err := h.Recording()
+	if err = errors.Join(err, r.Add(other)); err != nil {
+		return err
+	}
+	*h = r.Histogram()
+	return nil
+}
