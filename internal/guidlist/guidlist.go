@@ -1,0 +1,217 @@
+// Package guidlist reads port GUIDs from the files in which users hold them:
+// typed lists, spreadsheets, and the output of InfiniBand's tools. It refuses
+// what it does not understand, and never skips a GUID without a word.
+package guidlist
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"io"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// MaxGUIDs is the largest number of GUIDs in a list.
+const MaxGUIDs = 1 << 20
+
+const maxLine = 64 << 10
+
+// List is what a file held.
+type List struct {
+	// GUIDs are in the file's order, without repeats. There is at least one.
+	GUIDs []uint64
+	// Warnings are for the user, and begin with the file's name.
+	Warnings []string
+}
+
+// Read reads a list in any known form. Errors begin with name and, if one line
+// is at fault, its number.
+func Read(name string, r io.Reader) (List, error) {
+	in := &reader{name: name, lines: bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder())))}
+	in.lines.Buffer(make([]byte, 16<<10), maxLine+len("\r\n"))
+	in.lines.Split(splitLines)
+	err := in.detect()(in)
+	switch {
+	case in.err != nil: // the cause of whatever the form's reader made of the early end
+		return List{}, in.err
+	case err != nil:
+		return List{}, fmt.Errorf("%s:%d: %w", name, in.at.number, err)
+	case len(in.guids) == 0:
+		return List{}, fmt.Errorf("%s: the file holds no port GUIDs", name)
+	case in.rounded.count > 0 && !in.exact:
+		return List{}, fmt.Errorf("%s:%d: %s %s", name, in.rounded.line, in.rounded.first, roundedAdvice)
+	}
+	in.report(in.repeats, "repeated GUIDs are used once")
+	return List{in.guids, in.warnings}, nil
+}
+
+// Write prints GUIDs one to a line, as 0x and 16 digits.
+func Write(w io.Writer, guids []uint64) error {
+	out := bufio.NewWriter(w)
+	for _, guid := range guids {
+		fmt.Fprintf(out, "0x%016x\n", guid) // Flush reports any error
+	}
+	return out.Flush()
+}
+
+// splitLines ends a line at LF, CRLF or CR.
+func splitLines(data []byte, atEOF bool) (advance int, token []byte, err error) {
+	i := bytes.IndexAny(data, "\r\n")
+	switch {
+	case i < 0 && atEOF && len(data) > 0:
+		return len(data), data, nil
+	case i < 0 || data[i] == '\r' && i+1 == len(data) && !atEOF:
+		return 0, nil, nil
+	case bytes.HasPrefix(data[i:], []byte("\r\n")):
+		return i + 2, data[:i], nil
+	}
+	return i + 1, data[:i], nil
+}
+
+type line struct {
+	number int
+	raw    string
+	text   string // raw without white space at its ends
+}
+
+// reader hands out a file's lines to the function that knows its form, and
+// gathers the GUIDs. That function's errors are about the line in at.
+type reader struct {
+	name  string
+	lines *bufio.Scanner
+	read  int    // lines taken from the scanner
+	again []line // lines that detect has put back
+	at    line
+	err   error // why the lines ended early
+
+	guids    []uint64
+	index    []uint32 // a hash table of places in guids, from 1; a third the size of a map
+	warnings []string
+	repeats  tally
+	// A spreadsheet keeps 15 digits of a number, and pads it with zeros. One
+	// long decimal may end so by chance; all of them do not.
+	rounded tally
+	exact   bool
+}
+
+// next moves to the next line that is not blank.
+func (in *reader) next() bool {
+	if len(in.again) > 0 {
+		in.at, in.again = in.again[0], in.again[1:]
+		return true
+	}
+	for in.err == nil && in.lines.Scan() {
+		in.read++
+		// Files joined by cat have a byte order mark in the middle.
+		raw := strings.TrimPrefix(in.lines.Text(), "\ufeff")
+		if len(raw) > maxLine {
+			in.err = in.tooLong(in.read)
+		} else if text := strings.TrimSpace(raw); text != "" {
+			in.at = line{in.read, raw, text}
+			return true
+		}
+	}
+	if err := in.lines.Err(); errors.Is(err, bufio.ErrTooLong) {
+		in.err = in.tooLong(in.read + 1)
+	} else if err != nil {
+		in.err = fmt.Errorf("%s: %w", in.name, err)
+	}
+	return false
+}
+
+func (in *reader) tooLong(number int) error {
+	return fmt.Errorf("%s:%d: the line is longer than 64 KiB", in.name, number)
+}
+
+var seed = maphash.MakeSeed()
+
+// slot returns the entry of index that leads to guid, or else the free one for it.
+func (in *reader) slot(guid uint64) *uint32 {
+	for i := maphash.Comparable(seed, guid); ; i++ {
+		if s := &in.index[i&uint64(len(in.index)-1)]; *s == 0 || in.guids[*s-1] == guid {
+			return s
+		}
+	}
+}
+
+// insert adds guid unless it is there already.
+func (in *reader) insert(guid uint64) (added bool, err error) {
+	if len(in.index) <= 2*len(in.guids) && len(in.guids) < MaxGUIDs {
+		in.index = make([]uint32, max(64, 2*len(in.index)))
+		in.guids = append(make([]uint64, 0, len(in.index)/2), in.guids...)
+		for i, g := range in.guids {
+			*in.slot(g) = uint32(i + 1)
+		}
+	}
+	s := in.slot(guid)
+	if *s != 0 {
+		return false, nil
+	}
+	if len(in.guids) == MaxGUIDs {
+		return false, fmt.Errorf("more than %d GUIDs, which is the limit", MaxGUIDs)
+	}
+	in.guids = append(in.guids, guid)
+	*s = uint32(len(in.guids))
+	return true, nil
+}
+
+// add adds the GUID in text, and notes a repeat.
+func (in *reader) add(text string) error {
+	guid, err := ParseGUID(text)
+	if err != nil {
+		return err
+	}
+	if len(text) > 16 && only(text, decimalDigits) {
+		if only(text[15:], "0") {
+			in.note(&in.rounded, text)
+		} else {
+			in.exact = true
+		}
+	}
+	added, err := in.insert(guid)
+	if err == nil && !added {
+		in.note(&in.repeats, text)
+	}
+	return err
+}
+
+// mention adds the GUID in text, for forms that name a port many times.
+func (in *reader) mention(text string) error {
+	guid, err := ParseGUID(text)
+	if err == nil {
+		_, err = in.insert(guid)
+	}
+	return err
+}
+
+// A tally sums up any number of like cases in one warning.
+type tally struct {
+	count, line int
+	first       string
+}
+
+func (in *reader) note(t *tally, what string) {
+	if t.count++; t.count == 1 {
+		t.line, t.first = in.at.number, what
+	}
+}
+
+func (in *reader) report(t tally, message string) {
+	if t.count == 0 {
+		return
+	}
+	more := ""
+	if t.count > 1 {
+		more = fmt.Sprintf(" and %d more", t.count-1)
+	}
+	in.warnings = append(in.warnings, fmt.Sprintf("%s:%d: %s: %.60q%s", in.name, t.line, message, t.first, more))
+}
+
+func (in *reader) warnOfSwitches(why string) {
+	in.warnings = append(in.warnings, in.name+": "+why+" does not tell switches from CAs, so the list may hold both")
+}
