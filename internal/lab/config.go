@@ -1,0 +1,128 @@
+package lab
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
+// MaxPorts is the largest number of CA ports in a lab.
+const MaxPorts = 40000
+
+// ErrBadConfig is wrapped by every error that is the fault of the Config.
+var ErrBadConfig = errors.New("bad lab setting")
+
+// Config describes a lab. Exactly one of Ports and Topology is set.
+type Config struct {
+	// Ports is the number of CA ports in a generated fat tree.
+	Ports int
+	// Topology is a file in ibnetdiscover's format.
+	Topology string
+	// OpenSM is the program to run; empty means the installed one.
+	OpenSM string
+	// OpenSMArgs follow the lab's own arguments, and so override them.
+	OpenSMArgs []string
+	// Progress, if not nil, is told each stage of Start as it begins.
+	Progress func(stage string)
+}
+
+// Check reports bad input, as an error that wraps ErrBadConfig. It reads the
+// topology file, and starts nothing.
+func (c Config) Check() error {
+	_, err := c.fabric()
+	return err
+}
+
+// fabric checks c and returns the fabric that it asks for.
+func (c Config) fabric() (*fabric, error) {
+	if c.OpenSM != "" {
+		if _, err := findProgram(c.OpenSM); err != nil {
+			return nil, fmt.Errorf("%w: cannot run OpenSM: %w", ErrBadConfig, err)
+		}
+	}
+	for _, arg := range c.OpenSMArgs {
+		if arg == "-B" || arg == "--daemon" {
+			return nil, fmt.Errorf("%w: with %s, OpenSM would outlive the lab", ErrBadConfig, arg)
+		}
+	}
+	switch {
+	case c.Topology != "" && c.Ports != 0:
+		return nil, fmt.Errorf("%w: give a number of ports or a topology file, not both", ErrBadConfig)
+	case c.Topology != "":
+		f, err := loadTopology(c.Topology)
+		if err != nil {
+			return nil, fmt.Errorf("%w: %w", ErrBadConfig, err)
+		}
+		return f, nil
+	case c.Ports < 1 || c.Ports > MaxPorts:
+		return nil, fmt.Errorf("%w: a lab has 1 to %d ports, not %d", ErrBadConfig, MaxPorts, c.Ports)
+	}
+	return fatTree(c.Ports), nil
+}
+
+func (c Config) progress(format string, args ...any) {
+	if c.Progress != nil {
+		c.Progress(fmt.Sprintf(format, args...))
+	}
+}
+
+// findProgram returns a program's absolute path. It also looks in /usr/sbin,
+// which Debian leaves out of an ordinary user's PATH.
+func findProgram(name string) (string, error) {
+	path, err := exec.LookPath(name)
+	if err == nil {
+		return filepath.Abs(path)
+	}
+	if !strings.Contains(name, "/") {
+		if path, err := exec.LookPath(filepath.Join("/usr/sbin", name)); err == nil {
+			return path, nil
+		}
+	}
+	return "", err
+}
+
+// programs holds the paths of what a lab runs.
+type programs struct{ ibsim, ibsimRun, opensm string }
+
+func findPrograms(opensm string) (programs, error) {
+	var missing []string
+	find := func(name string) string {
+		path, err := findProgram(name)
+		if err != nil {
+			missing = append(missing, name)
+		}
+		return path
+	}
+	if opensm == "" {
+		opensm = "opensm"
+	}
+	p := programs{find("ibsim"), find("ibsim-run"), find(opensm)}
+	if missing != nil {
+		return p, fmt.Errorf("the lab needs programs that are not installed (%s); on Debian or Ubuntu run: "+
+			"sudo apt install opensm ibsim-utils libumad2sim0 infiniband-diags", strings.Join(missing, ", "))
+	}
+	return p, nil
+}
+
+// anchorPaths makes absolute the arguments that name a file of the user's,
+// since OpenSM runs in the lab's folder and skips most files that it cannot find.
+func anchorPaths(args []string) []string {
+	out := make([]string, len(args))
+	for i, arg := range args {
+		out[i] = arg
+		flag, value := "", arg
+		if name, rest, ok := strings.Cut(arg, "="); ok && strings.HasPrefix(arg, "-") {
+			flag, value = name+"=", rest
+		}
+		if info, err := os.Stat(value); err != nil || !info.Mode().IsRegular() {
+			continue
+		}
+		if abs, err := filepath.Abs(value); err == nil {
+			out[i] = flag + abs
+		}
+	}
+	return out
+}

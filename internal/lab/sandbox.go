@@ -1,0 +1,150 @@
+package lab
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// A sandbox is a temporary folder and a process group, which both go when the
+// owner closes it or dies. Two shells see to that, each waiting for the end of
+// a pipe, which the kernel delivers even after SIGKILL:
+//
+//   - The killer leads the group. Only the owner holds its pipe. A child that
+//     is being started holds it too, until after it has joined the group.
+//   - The sweeper stands outside the group. The owner and every member hold
+//     its pipe, so it removes the folder when nothing can write there any more.
+//
+// Neither is in the terminal's process group, so Ctrl-C reaches no member.
+// Pdeathsig would not do: it fires when the starting thread ends.
+type sandbox struct {
+	dir             string
+	killer, sweeper watchdog
+}
+
+const (
+	// SIGHUP comes when the owner dies while a member is stopped.
+	awaitEnd     = "trap '' HUP INT TERM; read -r _; "
+	killerScript = awaitEnd + "kill -KILL 0"
+	// Each link in litterDir is named for a process, and leads to its working folder.
+	sweeperScript = awaitEnd + `for d in "$1"/` + litterDir + `/*; do rm -rf -- "$d/sys-${d##*/}"; done; rm -rf -- "$1"`
+)
+
+type watchdog struct {
+	cmd  *exec.Cmd
+	pipe *os.File
+}
+
+func startWatchdog(script, dir string) (watchdog, error) {
+	r, w, err := os.Pipe()
+	if err != nil {
+		return watchdog{}, err
+	}
+	defer r.Close()
+	cmd := exec.Command("/bin/sh", "-c", script, "ibstress-lab", dir)
+	cmd.Stdin, cmd.Dir, cmd.Env = r, "/", environ()
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	if err := cmd.Start(); err != nil {
+		w.Close()
+		return watchdog{}, err
+	}
+	return watchdog{cmd, w}, nil
+}
+
+// release lets the watchdog do its work, and waits for it.
+func (w watchdog) release() {
+	w.pipe.Close()
+	overdue := time.AfterFunc(10*time.Second, func() { _ = w.cmd.Process.Kill() })
+	defer overdue.Stop()
+	_ = w.cmd.Wait() // the killer ends by its own signal
+}
+
+func newSandbox() (*sandbox, error) {
+	dir, err := filepath.Abs(filepath.Join(os.TempDir(), "ibstress-lab-"+strings.ToLower(rand.Text()[:12])))
+	if err != nil {
+		return nil, err
+	}
+	s := &sandbox{dir: dir}
+	if s.sweeper, err = startWatchdog(sweeperScript, dir); err != nil {
+		return nil, err
+	}
+	if s.killer, err = startWatchdog(killerScript, dir); err != nil {
+		s.sweeper.release()
+		return nil, err
+	}
+	if err := os.Mkdir(dir, 0o700); err != nil {
+		_ = s.close()
+		return nil, fmt.Errorf("cannot make the lab's folder (TMPDIR says where): %w", err)
+	}
+	return s, nil
+}
+
+func (s *sandbox) path(name string) string { return filepath.Join(s.dir, name) }
+
+func (s *sandbox) close() error {
+	// The killer's id cannot be reused before release has waited for it.
+	_ = syscall.Kill(-s.killer.cmd.Process.Pid, syscall.SIGKILL)
+	s.killer.release()
+	s.sweeper.release()
+	return os.RemoveAll(s.dir)
+}
+
+// process is a program that runs in a sandbox.
+type process struct {
+	*os.Process
+	name  string
+	log   string
+	ended chan struct{}
+	state *os.ProcessState // set before ended is closed
+}
+
+// start runs cmd in the sandbox, with its output in the file <name>.log.
+func (s *sandbox) start(name string, cmd *exec.Cmd) (*process, error) {
+	p := &process{name: name, log: s.path(strings.ToLower(name) + ".log"), ended: make(chan struct{})}
+	log, err := os.OpenFile(p.log, os.O_RDWR|os.O_CREATE|os.O_APPEND|os.O_TRUNC, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	cmd.Dir, cmd.Stdout, cmd.Stderr = s.dir, log, log
+	cmd.ExtraFiles = []*os.File{s.sweeper.pipe}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: s.killer.cmd.Process.Pid}
+	if err := cmd.Start(); err != nil {
+		log.Close()
+		return nil, fmt.Errorf("cannot start %s: %w", name, err)
+	}
+	p.Process = cmd.Process
+	go func() {
+		_ = cmd.Wait()
+		p.state = cmd.ProcessState
+		close(p.ended)
+	}()
+	go keepShort(log, p.ended)
+	return p, nil
+}
+
+// kill ends p and waits for it.
+func (p *process) kill() error {
+	if err := p.Kill(); err != nil && !errors.Is(err, os.ErrProcessDone) {
+		return err
+	}
+	<-p.ended
+	return nil
+}
+
+// environ returns our environment and more, without the settings that would
+// send a lab's programs to another simulator or break ibsim-run.
+func environ(more ...string) []string {
+	var env []string
+	for _, v := range os.Environ() {
+		if !strings.HasPrefix(v, "IBSIM_") && !strings.HasPrefix(v, "SIM_") && !strings.HasPrefix(v, "LD_PRELOAD=") {
+			env = append(env, v)
+		}
+	}
+	return append(env, more...)
+}
