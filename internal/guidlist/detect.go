@@ -76,7 +76,9 @@ func (in *reader) detect() form {
 
 var spreadsheetError = regexp.MustCompile(`^#(?:N/A|REF!|VALUE!|NAME\?|NUM!)`)
 
-// isComment also accepts the warnings that tools print among their output.
+// isComment also accepts the warnings that tools print among their output, and
+// the fence around text copied from Markdown.
 func isComment(text string) bool {
-	return strings.HasPrefix(text, "#") && !spreadsheetError.MatchString(text) || strings.HasPrefix(text, "ibwarn: ")
+	return strings.HasPrefix(text, "#") && !spreadsheetError.MatchString(text) ||
+		strings.HasPrefix(text, "ibwarn: ") || text == "```"
 }

@@ -12,7 +12,6 @@ import (
 
 const (
 	decimalDigits = "0123456789"
-	hexDigits     = decimalDigits + "abcdefABCDEF"
 
 	roundedAdvice = "was rounded by a spreadsheet; format the column as text and enter the GUIDs again, with 0x"
 )
@@ -79,7 +78,9 @@ func parseGroups(s string) (uint64, error) {
 func hasHexPrefix(s string) bool { return len(s) >= 2 && s[0] == '0' && s[1]|0x20 == 'x' }
 
 // only reports whether s is one or more of chars.
-func only(s, chars string) bool { return s != "" && strings.TrimLeft(s, chars) == "" }
+func only(s, chars string) bool {
+	return s != "" && !strings.ContainsFunc(s, func(r rune) bool { return !strings.ContainsRune(chars, r) })
+}
 
 // holdsGUID reports whether text has in it something that can hardly be
 // anything but a GUID, though perhaps a damaged one. Such text is never skipped.

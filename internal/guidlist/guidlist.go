@@ -111,7 +111,10 @@ func (in *reader) next() bool {
 		raw := strings.TrimPrefix(in.lines.Text(), "\ufeff")
 		if len(raw) > maxLine {
 			in.err = in.tooLong(in.read)
-		} else if text := strings.TrimSpace(raw); text != "" {
+			break
+		}
+		raw = strings.ReplaceAll(raw, "\u00a0", " ") // as pasted from a web page
+		if text := strings.TrimSpace(raw); text != "" {
 			in.at = line{in.read, raw, text}
 			return true
 		}

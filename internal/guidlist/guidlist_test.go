@@ -65,6 +65,7 @@ func TestSamples(t *testing.T) {
 			for _, end := range []string{"\r\n", "\r", " \n"} {
 				check(t, strings.ReplaceAll(text, "\n", end), c.want, c.warnings...)
 			}
+			check(t, strings.ReplaceAll(text, " ", "\u00a0"), c.want, c.warnings...)
 			for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
 				wide, _ := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(text)
 				check(t, wide, c.want, c.warnings...)
@@ -95,7 +96,7 @@ func TestForms(t *testing.T) {
 		"Host,Port GUID\na,@1\nHost,Port GUID\n#c,@N\nb,@2\n":                                 "begin with #",
 		"Host  Node GUID  Port GUID\n----  ----  ----\nnode 1  @N  @1\nb  @N  @2\n":           "",
 		"node_guid port_guid\n@N @1\n@N @2\n":                                                 "",
-		"| Host | Port GUID |\n|---|---|\n| a | @1 |\n| b | @2 |\n":                           "",
+		"```\n| Host | Port GUID |\n|---|---|\n| a | @1 |\n| b | @2 |\n```":                   "",
 		"$ ibstat | grep 'Port GUID'\n\t\tPort GUID: @1\n\t\tPort GUID: @2\n":                 "",
 		"CA 'a'\nNode GUID: @N\nPort 1:\nPort GUID: @1\nPort 2:\nState: Down\nPort GUID: @2":  "f:7: ports that were not active",
 		"Port GUID: @1\nCA 'b'\nPort GUID: 0x0\nLink layer: Ethernet\nCA 'c'\nPort GUID: @2":  "f:3: Ethernet ports",
@@ -111,34 +112,34 @@ const nodeTable = "START_NODES\nNodeType,NodeGUID\n1,@N\n2,0x9\nEND_NODES\n"
 
 func TestRefusals(t *testing.T) {
 	records := sample(t, "saquery-noderecords.txt")
+	cut, _, _ := strings.Cut(records, "port_guid")
 	for text, want := range map[string]string{
-		"":                                      "f: the file holds no port GUIDs",
-		"# nothing\nHost,Port GUID\n":           "f: the file holds no port GUIDs",
-		sample(t, "ibhosts.txt"):                "f:1: this is the output of ibhosts or ibnodes, which holds node GUIDs; get port GUIDs with",
-		"Rack 4\nHost,Node GUID\na,@N\n":        "f:2: the table has node GUIDs but no column of port GUIDs",
-		"hello\n@1\n":                           `f:1: "hello" is not a GUID`,
-		"@1\nPort GUID\n@2\n":                   `f:2: "Port" is not a GUID`,
-		"a,@N,@1\n":                             "add a header",
-		"1 @1\n":                                `f:1: cannot tell whether "1"`,
-		"db01,@1\n":                             `f:1: cannot tell whether "db01"`,
-		"@1 17\n":                               `f:1: cannot tell whether "17"`,
-		"783,964,675,506,257\n":                 "f:1: cannot tell",
-		"@1 0002c9030000002l\n":                 "is not a GUID",
-		"@1 (@2)\n":                             "is not a GUID",
-		"@1\n#N/A\n":                            `f:2: "#N/A" is not a GUID`,
-		"@1\n\n0x0\n":                           `f:3: "0x0" is zero`,
-		"a;Port GUID\nb;7,83965E+14\n":          `f:2: "7,83965E+14" was rounded`,
-		"@1\n13283823460123400000\n":            "f:2: 13283823460123400000 was rounded",
-		"Host,Node GUID,Port GUID\na,b,@N,@1\n": "f:2: the row has 4 cells and the header 3",
-		"Host,Node GUID,Port GUID\na,@N,\n":     "has no port GUID in column 3",
-		"Host,Port GUID\n\"a,@1\nb,@2\n":        "f:2: a quoted cell is not closed",
-		"Host Node GUID Port GUID\na @N @1\n":   "f:1:",
-		"START_PORTS\nNodeGuid,PortGuid\n@N,@1": "END_PORTS is missing",
-		"Hca 1 \"H0\"\n[1] \"L0\"[1]\n":         "f:2: the CA's port has no GUID",
-		"PK\x03\x04\x14":                        "save it as CSV",
-		records[:100]:                           "f:",
-		records[:strings.Index(records, "\t\tport_guid")]:    "cut short",
-		records[:strings.Index(records, "0001\n\t\tpartit")]: "cut short",
+		"":                                       "f: the file holds no port GUIDs",
+		"# nothing\nHost,Port GUID\n":            "f: the file holds no port GUIDs",
+		sample(t, "ibhosts.txt"):                 "f:1: this is the output of ibhosts or ibnodes, which holds node GUIDs; get port GUIDs with",
+		"Rack 4\nHost,Node GUID\na,@N\n":         "f:2: the table has node GUIDs but no column of port GUIDs",
+		"hello\n@1\n":                            `f:1: "hello" is not a GUID`,
+		"@1\nPort GUID\n@2\n":                    `f:2: "Port" is not a GUID`,
+		"a,@N,@1\n":                              "add a header",
+		"1 @1\n":                                 `f:1: cannot tell whether "1"`,
+		"db01,@1\n":                              `f:1: cannot tell whether "db01"`,
+		"@1 17\n":                                `f:1: cannot tell whether "17"`,
+		"783,964,675,506,257\n":                  "f:1: cannot tell",
+		"@1 0002c9030000002l\n":                  "is not a GUID",
+		"@1 (@2)\n":                              "is not a GUID",
+		"@1\n#N/A\n":                             `f:2: "#N/A" is not a GUID`,
+		"@1\n\n0x0\n":                            `f:3: "0x0" is zero`,
+		"a;Port GUID\nb;7,83965E+14\n":           `f:2: "7,83965E+14" was rounded`,
+		"@1\n13283823460123400000\n":             "f:2: 13283823460123400000 was rounded",
+		"Host,Node GUID,Port GUID\na,b,@N,@1\n":  "f:2: the row has 4 cells and the header 3",
+		"Host,Node GUID,Port GUID\na,@N,\n":      "has no port GUID in column 3",
+		"Host,Port GUID\n\"a,@1\nb,@2\n":         "f:2: a quoted cell is not closed",
+		"Host Node GUID Port GUID\na @N @1\n":    "f:1:",
+		"START_PORTS\nNodeGuid,PortGuid\n@N,@1":  "END_PORTS is missing",
+		"Hca 1 \"H0\"\n[1] \"L0\"[1]\n":          "f:2: the CA's port has no GUID",
+		"PK\x03\x04\x14":                         "save it as CSV",
+		cut:                                      "cut short",
+		cut + "port_guid....0x0002c9":            "cut short",
 		records + "@1\n":                         "does not belong in the output of saquery",
 		sample(t, "ibstat.txt") + "@1\n":         "does not belong in the output of ibstat",
 		sample(t, "guid2lid") + "@1\n":           "does not belong",
