@@ -1,0 +1,47 @@
+package mad
+
+// Components of a PathRecord.
+const (
+	PathServiceID  Mask = 3
+	PathDGID       Mask = 1 << 2
+	PathSGID       Mask = 1 << 3
+	PathDLID       Mask = 1 << 4
+	PathSLID       Mask = 1 << 5
+	PathReversible Mask = 1 << 11
+	PathNumbPath   Mask = 1 << 12
+	PathPKey       Mask = 1 << 13
+)
+
+// PathSize is the size of a PathRecord.
+const PathSize = 64
+
+// Path is the fields of a PathRecord that ibstress uses. MTU, Rate and Life include their selectors.
+type Path struct {
+	DGID, SGID       GID
+	DLID, SLID, PKey uint16
+	Reversible       bool
+	NumbPath, SL     uint8
+	MTU, Rate, Life  uint8
+}
+
+// Put writes the record at the start of b, whose other fields stay as they are.
+func (r *Path) Put(b []byte) {
+	_ = b[PathSize-1]
+	*(*GID)(b[8:24]), *(*GID)(b[24:40]) = r.DGID, r.SGID
+	be.PutUint16(b[40:], r.DLID)
+	be.PutUint16(b[42:], r.SLID)
+	if b[49] = r.NumbPath & 0x7f; r.Reversible {
+		b[49] |= 0x80
+	}
+	be.PutUint16(b[50:], r.PKey)
+	b[53], b[54], b[55], b[56] = r.SL&0xf, r.MTU, r.Rate, r.Life
+}
+
+// ParsePath reads the record at the start of b, which has PathSize bytes or more.
+func ParsePath(b []byte) Path {
+	return Path{
+		DGID: GID(b[8:24]), SGID: GID(b[24:40]), DLID: be.Uint16(b[40:]), SLID: be.Uint16(b[42:]),
+		Reversible: b[49]&0x80 != 0, NumbPath: b[49] & 0x7f, PKey: be.Uint16(b[50:]),
+		SL: b[53] & 0xf, MTU: b[54], Rate: b[55], Life: b[56],
+	}
+}
