@@ -86,16 +86,26 @@ func (r *Recording) Add(h Histogram) error {
 // Count returns the number of values.
 func (r *Recording) Count() int64 { return r.buckets.TotalCount() }
 
-// Percentile returns the value at p, from 0 to 100; 0 if there are no values.
-func (r *Recording) Percentile(p float64) int64 {
-	switch {
-	case r.Count() == 0:
-		return 0
-	case p >= 100:
+// Percentile returns the smallest value that p percent of the values do not
+// exceed; 0 if there are none. With too few values for p, that is the maximum.
+func (r *Recording) Percentile(p float64) int64 { return r.atRank(rankOf(p, r.Count())) }
+
+// rankOf rounds up. The library rounds to nearest, which hides the slowest of a few values.
+func rankOf(percent float64, count int64) int64 {
+	const slack = 1 - 1e-14 // 99.9% of 1,000 is a hair over 999 in floating point
+	return max(int64(math.Ceil(float64(count)*percent/100*slack)), 1)
+}
+
+// atRank returns the rank'th smallest value, counting from 1.
+func (r *Recording) atRank(rank int64) int64 {
+	if rank >= r.Count() {
 		return r.max
 	}
-	return min(max(r.buckets.ValueAtPercentile(p), r.min), r.max)
+	return min(max(r.buckets.ValueAtPercentile(100*float64(rank)/float64(r.Count())), r.min), r.max)
 }
+
+// Resolves reports whether h has enough values to tell percentile p from the maximum.
+func (h Histogram) Resolves(p float64) bool { return rankOf(p, h.Count) < h.Count }
 
 // Histogram returns what has been recorded so far.
 func (r *Recording) Histogram() Histogram {

@@ -1,8 +1,8 @@
 package results
 
 import (
+	"cmp"
 	"errors"
-	"math"
 	"time"
 )
 
@@ -114,10 +114,92 @@ func (r *Result) Summarize() error {
 // Until returns when a percentage of all the ports, failed ones too, was back.
 // It reports false if that many never were.
 func (b *Back) Until(percent float64) (ns int64, ok bool) {
-	rank := int64(math.Ceil(float64(b.Ports) * percent / 100))
+	rank := rankOf(percent, b.Ports)
 	times, err := b.Time.Recording()
 	if err != nil || b.Time.Count == 0 || rank > b.Time.Count {
 		return 0, false
 	}
-	return times.Percentile(100 * float64(rank) / float64(b.Time.Count)), true
+	return times.atRank(rank), true
+}
+
+// Back returns the record of the first headline load that brought ports back,
+// or nil if there is none.
+func (r *Result) Back() *Back {
+	for i := range r.Phases {
+		for _, l := range r.Headline(&r.Phases[i]) {
+			if l.Back != nil {
+				return l.Back
+			}
+		}
+	}
+	return nil
+}
+
+// Name returns the run's profile, or else its command.
+func (r *Result) Name() string { return cmp.Or(r.Profile, r.Command) }
+
+// Unit returns what the result's rate counts, in the plural: MADs or calls.
+func (r *Result) Unit() string {
+	unit := ""
+	for i := range r.Phases {
+		for _, l := range r.Headline(&r.Phases[i]) {
+			if unit != "" && unit != l.unit() {
+				return "operations"
+			}
+			unit = l.unit()
+		}
+	}
+	return cmp.Or(unit, mads)
+}
+
+const mads = "MADs"
+
+func (l *Load) unit() string {
+	if l.Kind == "hbl" || l.Kind == "verbs" {
+		return "calls"
+	}
+	return mads
+}
+
+// placed is a load with its phase.
+type placed struct {
+	phase *Phase
+	*Load
+}
+
+// label is "phase/load", or one name where that says all.
+func (p placed) label() string {
+	if p.phase.Name == p.Name {
+		return p.Name
+	}
+	return p.phase.Name + "/" + p.Name
+}
+
+// measured returns the loads of the measured phases, canaries too.
+func (r *Result) measured() []placed {
+	var loads []placed
+	for i := range r.Phases {
+		for j := range r.Phases[i].Loads {
+			if p := &r.Phases[i]; p.Measured {
+				loads = append(loads, placed{p, &p.Loads[j]})
+			}
+		}
+	}
+	return loads
+}
+
+// Timeline returns the timeline of a phase's headline loads, added up.
+func (r *Result) Timeline(p *Phase) ([]Interval, error) {
+	loads := r.Headline(p)
+	if len(loads) == 1 {
+		return loads[0].Timeline, nil
+	}
+	var sum Load
+	for _, l := range loads {
+		sum.DurationNS = max(sum.DurationNS, l.DurationNS)
+		if err := sum.addTimeline(l.Timeline, 0); err != nil {
+			return nil, err
+		}
+	}
+	return sum.Timeline, nil
 }

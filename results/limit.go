@@ -1,0 +1,201 @@
+package results
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"ibstress/internal/human"
+)
+
+// Limit is a bound on one figure of a run, such as p99<50ms.
+type Limit struct {
+	text    string
+	figure  figure
+	percent float64 // which percentile, or which part of the ports
+	share   bool    // the bound is a share from 0 to 1, not a count
+	op      string
+	bound   float64
+}
+
+type figure int
+
+const (
+	latencyFigure figure = iota
+	backFigure
+	rateFigure
+	timeoutsFigure
+	failuresFigure
+)
+
+var (
+	limitForm  = regexp.MustCompile(`^([^<>=]*)(<=|>=|<|>)([^<>=]*)$`)
+	rankedForm = regexp.MustCompile(`^(p|back)(\d+(?:\.\d+)?)$`)
+	numberForm = regexp.MustCompile(`^(\d+\.?\d*|\.\d+) ?(%|k|/s|e\d+)?$`)
+	timeForm   = regexp.MustCompile(`^(\d+\.?\d*|\.\d+) ?(ns|us|µs|μs|ms|s|m|min|h)$`)
+)
+
+// ParseLimit reads a limit: a figure, one of < <= > >=, and a bound.
+//
+//	p99<50ms  p99.9<=1s  max<2s   latency
+//	back99<5s  back<10s           time until 99% or all of the ports are back
+//	qps>10000                     operations that succeeded, a second
+//	timeouts<0.1%  failures<1     a share or a count
+func ParseLimit(s string) (Limit, error) {
+	l, err := parseLimit(s)
+	if err != nil {
+		return Limit{}, fmt.Errorf("limit %q: %w", s, err)
+	}
+	return l, nil
+}
+
+func parseLimit(s string) (Limit, error) {
+	s = strings.NewReplacer("≤", "<=", "≥", ">=").Replace(strings.Join(strings.Fields(strings.ToLower(s)), " "))
+	m := limitForm.FindStringSubmatch(s)
+	switch {
+	case m == nil && !strings.ContainsAny(s, "<>="):
+		return Limit{}, errors.New("it has no < or >; in a shell put it in quotes, as in 'p99<50ms'")
+	case m == nil:
+		return Limit{}, errors.New("want one figure, one of < <= > >=, and one bound, as in 'p99<50ms'")
+	}
+	name, bound := strings.TrimSpace(m[1]), strings.TrimSpace(m[3])
+	l := Limit{op: m[2], text: name + m[2] + strings.ReplaceAll(bound, " ", "")}
+	if err := l.setFigure(name); err != nil {
+		return Limit{}, err
+	}
+	if err := l.setBound(name, bound); err != nil {
+		return Limit{}, err
+	}
+	if l.op == "<" && l.bound == 0 {
+		return Limit{}, fmt.Errorf("%s is never below 0; write <= to allow 0", name)
+	}
+	return l, nil
+}
+
+func (l *Limit) setFigure(name string) error {
+	switch name {
+	case "max":
+		l.figure, l.percent = latencyFigure, 100
+	case "back":
+		l.figure, l.percent = backFigure, 100
+	case "qps", "rate":
+		l.figure = rateFigure
+	case "timeouts":
+		l.figure = timeoutsFigure
+	case "failures":
+		l.figure = failuresFigure
+	default:
+		m := rankedForm.FindStringSubmatch(name)
+		if m == nil {
+			return fmt.Errorf("unknown figure %q: use p50, p99, p99.9 or another percentile, max, qps, timeouts, failures, back50, back99 or back", name)
+		}
+		if m[1] == "back" {
+			l.figure = backFigure
+		}
+		digits := m[2]
+		if len(digits) > 2 && strings.HasPrefix(digits, "99") && !strings.Contains(digits, ".") {
+			digits = "99." + digits[2:] // p999
+		}
+		var err error
+		if l.percent, err = strconv.ParseFloat(digits, 64); err != nil || l.percent <= 0 || l.percent > 100 {
+			return fmt.Errorf("%s: the percentage must be above 0 and at most 100", name)
+		}
+	}
+	return nil
+}
+
+func (l *Limit) setBound(name, text string) error {
+	if l.figure == latencyFigure || l.figure == backFigure {
+		m := timeForm.FindStringSubmatch(text)
+		if m == nil {
+			return fmt.Errorf("%s needs a time with a unit, such as 500us, 50ms or 1.5s", name)
+		}
+		d, err := time.ParseDuration(m[1] + strings.TrimSuffix(m[2], "in"))
+		l.bound = float64(d)
+		return err
+	}
+	m := numberForm.FindStringSubmatch(text)
+	wrongUnit := "/s"
+	want := "a count such as 10, or a share such as 0.1%"
+	if l.figure == rateFigure {
+		wrongUnit, want = "%", "a rate such as 10000 or 10k"
+	}
+	if m == nil || m[2] == wrongUnit {
+		return fmt.Errorf("%s needs %s", name, want)
+	}
+	l.share = m[2] == "%"
+	exponent := strings.NewReplacer("%", "e-2", "k", "e3", "/s", "").Replace(m[2]) // so that 0.1% is exactly 1 in 1,000
+	var err error
+	if l.bound, err = strconv.ParseFloat(m[1]+exponent, 64); err != nil {
+		return fmt.Errorf("%s needs %s", name, want)
+	}
+	switch {
+	case l.share && l.bound > 1:
+		return errors.New("a share is at most 100%")
+	case l.figure != rateFigure && !l.share && l.bound != math.Trunc(l.bound):
+		return fmt.Errorf("a count is a whole number; for a share, write %s%%", text)
+	}
+	return nil
+}
+
+// String returns the limit in a form that ParseLimit reads.
+func (l Limit) String() string { return l.text }
+
+// Check holds the limit against some loads' totals. back may be nil. A figure
+// that was not measured never meets its limit.
+func (l Limit) Check(scope string, t Totals, back *Back) Requirement {
+	value, got, ok := l.measure(t, back)
+	q := Requirement{Scope: scope, Limit: l.text, Got: got}
+	if ok {
+		q.Met = strings.Contains(l.op, "=") && value == l.bound ||
+			strings.Contains(l.op, "<") && value < l.bound ||
+			strings.Contains(l.op, ">") && value > l.bound
+	}
+	return q
+}
+
+func (l Limit) measure(t Totals, back *Back) (value float64, got string, ok bool) {
+	if l.figure == backFigure {
+		if back == nil {
+			return 0, "no load here brings ports back", false
+		}
+		ns, ok := back.Until(l.percent)
+		if !ok {
+			return 0, fmt.Sprintf("only %s of %s came back", human.Count(back.Time.Count), human.Plural(back.Ports, "port")), false
+		}
+		return float64(ns), human.Duration(ns), true
+	}
+	if t.Operations() == 0 {
+		return 0, "nothing was measured", false
+	}
+	switch l.figure {
+	case rateFigure:
+		return t.Rate(), human.Rate(t.Rate()) + " a second", true
+	case timeoutsFigure:
+		return l.part(t.Requests.TimedOut, t.Requests.Sent, "attempt")
+	case failuresFigure:
+		return l.part(t.Failures(), t.Operations(), "operation")
+	}
+	latency, err := t.Latency.Recording()
+	if err != nil || latency.Count() == 0 {
+		return 0, "no latency was measured", false
+	}
+	ns := latency.Percentile(l.percent)
+	if got = human.Duration(ns); l.percent < 100 && !t.Latency.Resolves(l.percent) {
+		got += " (the slowest of only " + human.Count(t.Latency.Count) + ")"
+	}
+	return float64(ns), got, true
+}
+
+func (l Limit) part(n, of int64, noun string) (value float64, got string, ok bool) {
+	got = human.Count(n) + " of " + human.Plural(of, noun)
+	if !l.share {
+		return float64(n), got, of > 0
+	}
+	share := float64(n) / float64(max(of, 1))
+	return share, human.Percent(share) + ", " + got, of > 0
+}

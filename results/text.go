@@ -1,0 +1,228 @@
+package results
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"ibstress/internal/human"
+)
+
+// namesShown is how many ports, and how many causes, a line of the summary names.
+const namesShown = 5
+
+// page is a summary in the making.
+type page struct {
+	strings.Builder
+	// marked is set once a percentile has been marked as having too few samples.
+	marked bool
+}
+
+// row writes lines beside a label.
+func (p *page) row(label string, lines ...string) {
+	for _, text := range lines {
+		for line := range strings.Lines(text) {
+			fmt.Fprintf(p, "  %-10s %s\n", label, strings.TrimRight(line, "\n"))
+			label = ""
+		}
+	}
+}
+
+// WriteText writes the summary for people. It leaves out Warnings, which a run
+// prints as they arise.
+func (r *Result) WriteText(w io.Writer) error {
+	total, err := r.Totals()
+	if err != nil {
+		return err
+	}
+	canaries, err := r.Canaries()
+	if err != nil {
+		return err
+	}
+	var p page
+	target := r.Target
+	if r.Simulated {
+		target += " (simulated)"
+	}
+	fmt.Fprintf(&p, "%s on %s: %s\n", r.Name(), target, r.Verdict().Text)
+	p.row("target", r.TargetNote)
+	if r.Shard.Of > 1 {
+		p.row("ranks", r.Shard.String())
+	}
+	p.row("ports", r.portsDone())
+	loads := r.measured()
+	if len(loads) > 1 {
+		p.row("in all", rate(total, r.Unit()))
+	}
+	for _, l := range loads {
+		if len(loads) > 1 {
+			p.WriteString("\n" + l.title() + "\n")
+		}
+		if err := p.load(l.Load); err != nil {
+			return err
+		}
+	}
+	if p.marked {
+		p.row("", "* too few samples to tell it from the maximum")
+	}
+	var notes page
+	for _, c := range canaries {
+		notes.row("canary", c.Name+": "+c.String())
+	}
+	notes.aside(r)
+	notes.conclusions(r)
+	if notes.Len() > 0 {
+		p.WriteString("\n" + notes.String())
+	}
+	_, err = io.WriteString(w, p.String())
+	return err
+}
+
+func (p placed) title() string {
+	var notes []string
+	if p.Kind != p.Name && p.Kind != "" {
+		notes = append(notes, p.Kind)
+	}
+	if p.Canary && p.Name != "canary" {
+		notes = append(notes, "canary")
+	}
+	if len(notes) == 0 {
+		return p.label()
+	}
+	return p.label() + " (" + strings.Join(notes, ", ") + ")"
+}
+
+// String names the ranks: "rank 2 of 4", "all 4 ranks".
+func (s Shard) String() string {
+	if len(s.Ranks) == s.Of {
+		return "all " + human.Plural(s.Of, "rank")
+	}
+	return fmt.Sprintf("%s of %d", rankList(s.Ranks), s.Of)
+}
+
+func rankList(ranks []int) string {
+	var names []string
+	for _, rank := range ranks {
+		names = append(names, fmt.Sprint(rank))
+	}
+	if len(names) == 1 {
+		return "rank " + names[0]
+	}
+	return "ranks " + firstOf(names)
+}
+
+// firstOf lists the first few names, and counts the rest.
+func firstOf(names []string) string {
+	if len(names) <= namesShown {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %s more", strings.Join(names[:namesShown], ", "), human.Count(len(names)-namesShown))
+}
+
+// portsDone calls ports done only if the result can vouch for each of them.
+func (r *Result) portsDone() string {
+	total, failed := r.Ports.Total, len(r.Ports.Failed)
+	lost, unsent := r.lost()
+	unsure := r.Partial || len(r.Errors) > 0 || unsent > 0 || lost > 0 && failed == 0
+	switch {
+	case total == 0:
+		return ""
+	case unsure && failed > 0:
+		return fmt.Sprintf("%s, of which %s failed", human.Count(total), human.Count(failed))
+	case unsure:
+		return human.Count(total)
+	}
+	return fmt.Sprintf("%s of %s done", human.Count(total-failed), human.Count(total))
+}
+
+// aside writes what happened outside the measured loads.
+func (p *page) aside(r *Result) {
+	var strays Strays
+	var phases []string
+	for _, phase := range r.Phases {
+		strays.Add(phase.Strays)
+		if phase.Measured {
+			continue
+		}
+		var sent, failed int64
+		for _, l := range phase.Loads {
+			for _, op := range l.Ops {
+				sent, failed = sent+op.Requests.Sent, failed+op.Failed+op.Unfinished
+			}
+		}
+		phases = append(phases, fmt.Sprintf("%s %s (%s)", phase.Name, human.Duration(phase.DurationNS),
+			cmp.Or(counts(count{sent, "sent"}, count{failed, "failed"}), "nothing sent")))
+	}
+	p.row("unmeasured", strings.Join(phases, ", "))
+	p.row("strays", counts(count{strays.Late, "late"}, count{strays.Repeated, "repeated"},
+		count{strays.Foreign, "foreign"}, count{strays.Malformed, "malformed"}))
+	if sm := r.SM; sm != nil {
+		p.row("SM", fmt.Sprintf("%s used %s of CPU time while measured, and at most %s of memory",
+			cmp.Or(sm.Version, "it"), human.Duration(sm.CPUNS), human.Bytes(float64(sm.PeakRSS))))
+	}
+}
+
+// conclusions writes what the reader must not miss, last, where the eye rests.
+func (p *page) conclusions(r *Result) {
+	p.row("caution", r.Caveats()...)
+	var findings []string
+	for _, f := range r.Findings {
+		findings = append(findings, f.Text)
+	}
+	p.row("found", findings...)
+	for _, q := range r.Requirements {
+		label, scope := "MISSED", ""
+		if q.Met {
+			label = "met"
+		}
+		if q.Scope != "" {
+			scope = " in " + q.Scope
+		}
+		p.row(label, fmt.Sprintf("%s%s: %s", q.Limit, scope, q.Got))
+	}
+	for _, e := range r.Errors {
+		p.row("ERROR", e)
+	}
+	p.failedPorts(r.Ports.Failed)
+}
+
+func (p *page) failedPorts(failed []FailedPort) {
+	var causes []string
+	guids := map[string][]string{}
+	for _, port := range failed {
+		if guids[port.Cause] == nil {
+			causes = append(causes, port.Cause)
+		}
+		guids[port.Cause] = append(guids[port.Cause], port.GUID)
+	}
+	slices.SortStableFunc(causes, func(a, b string) int { return len(guids[b]) - len(guids[a]) })
+	unnamed := len(failed)
+	for _, cause := range causes[:min(len(causes), namesShown)] {
+		p.row("FAILED", human.Plural(len(guids[cause]), "port")+": "+cause, firstOf(guids[cause]))
+		unnamed -= min(len(guids[cause]), namesShown)
+	}
+	if more := len(causes) - namesShown; more > 0 {
+		p.row("FAILED", "ports with "+human.Plural(more, "other cause"))
+	}
+	if unnamed > 0 {
+		p.row("", "--json names every failed port, in ports.failed")
+	}
+}
+
+// count is a number of things that is worth a mention unless it is 0.
+type count struct {
+	n    int64
+	what string
+}
+
+func counts(all ...count) string {
+	var parts []string
+	for _, c := range all {
+		if c.n != 0 {
+			parts = append(parts, human.Count(c.n)+" "+c.what)
+		}
+	}
+	return strings.Join(parts, ", ")
+}

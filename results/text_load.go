@@ -1,0 +1,138 @@
+package results
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"strings"
+
+	"ibstress/internal/human"
+)
+
+// load writes one measured load's part of the summary.
+func (p *page) load(l *Load) error {
+	t, err := l.Totals()
+	if err != nil {
+		return err
+	}
+	failover := l.Kind == "failover" // its rate is mostly the hosts' back-off
+	if failover {
+		p.back(l.Back)
+	}
+	p.row("rate", rate(t, l.unit()))
+	if t.Records > 0 {
+		p.row("records", fmt.Sprintf("%s records/s, %s/s", human.Rate(t.PerSecond(t.Records)), human.Bytes(t.PerSecond(t.Bytes))))
+	}
+	if l.AllToAll > 0 && t.Rate() > 0 {
+		ns := min(float64(l.AllToAll)/t.Rate()*1e9, math.MaxInt64/2)
+		p.row("all-to-all", fmt.Sprintf("a job start (%s) would take %s at this rate", human.Plural(l.AllToAll, "path"), human.Duration(int64(ns))))
+	}
+	if !failover {
+		p.back(l.Back)
+	}
+	if l.Plan != nil {
+		p.row("plan", l.Plan.describe())
+	}
+	if l.Window.Max > 0 {
+		p.row("window", l.Window.describe()+", on "+human.Plural(l.Workers, "worker"))
+	} else {
+		p.row("workers", human.Count(l.Workers))
+	}
+	p.operations(l.Ops)
+	return nil
+}
+
+func rate(t Totals, unit string) string {
+	return fmt.Sprintf("%s %s/s (%s succeeded in %s)", human.Rate(t.Rate()), unit, human.Count(t.Succeeded), human.Duration(t.DurationNS))
+}
+
+func (p *page) back(b *Back) {
+	if b == nil || b.Ports == 0 {
+		return
+	}
+	var steps []string
+	for _, percent := range []float64{50, 99, 100} {
+		when := "never"
+		if ns, ok := b.Until(percent); ok {
+			when = "after " + human.Duration(ns)
+		}
+		steps = append(steps, fmt.Sprintf("%g%% %s", percent, when))
+	}
+	p.row("ports back", fmt.Sprintf("%s; %s at the first try", strings.Join(steps, ", "), human.Percent(float64(b.FirstTry)/float64(b.Ports))))
+	var last []string
+	for _, s := range b.Stragglers[:min(len(b.Stragglers), 3)] {
+		last = append(last, fmt.Sprintf("%s (%s)", s.GUID, human.Duration(s.TimeNS)))
+	}
+	p.row("stragglers", strings.Join(last, ", "))
+}
+
+func (p *Plan) describe() string {
+	s := "everything due at once"
+	if p.QPS > 0 {
+		s = human.Rate(p.QPS) + " a second"
+	}
+	s += "; fell at most " + human.Duration(p.BehindNS) + " behind"
+	if p.Unsent > 0 {
+		s += "; " + human.Count(p.Unsent) + " never sent"
+	}
+	return s
+}
+
+func (w Window) describe() string {
+	s := human.Count(w.Final) + " in flight"
+	if w.Adaptive && w.Min < w.Max {
+		s += fmt.Sprintf(" at the end, adapted between %s and %s", human.Count(w.Min), human.Count(w.Max))
+	}
+	return s
+}
+
+// operations writes the latency table, and how each operation ended.
+func (p *page) operations(ops []Op) {
+	width := 10
+	var used []Op
+	for _, op := range ops {
+		if op.Requests.Sent+op.Latency.Count > 0 {
+			used, width = append(used, op), max(width, len(op.Name))
+		}
+	}
+	if len(used) == 0 {
+		return
+	}
+	fmt.Fprintf(p, "\n  %-*s %11s %9s  %9s  %9s  %9s  %9s\n", width, "latency", "count", "p50", "p90", "p99", "p99.9", "max")
+	for _, op := range used {
+		h := op.Latency
+		fmt.Fprintf(p, "  %-*s %11s %10s %10s %10s %10s %9s\n", width, op.Name, human.Count(h.Count),
+			p.cell(h, 50, h.P50), p.cell(h, 90, h.P90), p.cell(h, 99, h.P99), p.cell(h, 99.9, h.P999), human.Duration(h.Max))
+	}
+	var outcomes []string
+	for _, op := range used {
+		outcomes = append(outcomes, op.outcomes()...)
+	}
+	p.WriteString("\n")
+	p.row("outcomes", outcomes...)
+}
+
+func (p *page) cell(h Histogram, percent float64, ns int64) string {
+	if h.Resolves(percent) {
+		return human.Duration(ns) + " "
+	}
+	p.marked = true
+	return human.Duration(ns) + "*"
+}
+
+// outcomes tells how the operations ended and, if that is not all, their attempts.
+func (o *Op) outcomes() []string {
+	lines := []string{o.Name + ": " + cmp.Or(counts(count{o.Succeeded, "succeeded"}, count{o.Expected, "refused as expected"},
+		count{o.Failed, "FAILED"}, count{o.Unfinished, "unfinished"}), "none ended")}
+	q := o.Requests
+	if attempts := counts(count{q.Retried, "retried"}, count{q.TimedOut, "timed out"}, count{q.Busy, "told to wait (BUSY)"},
+		count{o.Wrong, "answered wrongly"}, count{q.Abandoned, "abandoned at the end"}); attempts != "" {
+		lines = append(lines, fmt.Sprintf("  of %s: %s", human.Plural(q.Sent, "attempt"), attempts))
+	}
+	for _, s := range o.Statuses {
+		if s.Code != 0 {
+			lines = append(lines, fmt.Sprintf("  %s answered: %s", human.Count(s.Count), cmp.Or(s.Name, fmt.Sprintf("status 0x%04x", s.Code))))
+		}
+	}
+	return lines
+}

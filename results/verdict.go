@@ -1,0 +1,92 @@
+package results
+
+import (
+	"fmt"
+	"strings"
+
+	"ibstress/internal/human"
+)
+
+// Verdict says in a few words how a run went.
+type Verdict struct {
+	// Good means that the run was whole, nothing failed, and every limit was met.
+	Good bool
+	Text string
+}
+
+// Verdict sums up the run's failures and limits.
+func (r *Result) Verdict() Verdict {
+	var faults []string
+	if r.Partial {
+		faults = append(faults, "partial, cut short")
+	}
+	if n := len(r.Errors); n > 0 {
+		faults = append(faults, human.Plural(n, "error"))
+	}
+	failed, unsent := r.lost()
+	if n := len(r.Ports.Failed); n > 0 {
+		faults = append(faults, human.Plural(n, "port")+" failed")
+	} else if failed > 0 {
+		faults = append(faults, human.Plural(failed, "operation")+" failed")
+	}
+	if unsent > 0 {
+		faults = append(faults, human.Plural(unsent, "operation")+" never sent")
+	}
+	missed := 0
+	for _, q := range r.Requirements {
+		if !q.Met {
+			missed++
+		}
+	}
+	v := Verdict{Good: len(faults)+missed == 0}
+	if len(faults) == 0 {
+		faults = append(faults, "all done")
+	}
+	if missed > 0 {
+		faults = append(faults, fmt.Sprintf("%d of %s missed", missed, human.Plural(len(r.Requirements), "limit")))
+	} else if len(r.Requirements) > 0 {
+		faults = append(faults, "every limit met")
+	}
+	v.Text = strings.Join(faults, "; ")
+	return v
+}
+
+// lost counts the measured operations that were given up, and those never sent.
+func (r *Result) lost() (failed, unsent int64) {
+	for _, l := range r.measured() {
+		for _, op := range l.Ops {
+			if failed += op.Failed; !r.Partial { // what an interruption cuts off is no fault of the run
+				failed += op.Unfinished
+			}
+		}
+		if l.Plan != nil {
+			unsent += l.Plan.Unsent
+		}
+	}
+	return failed, unsent
+}
+
+// saturated is the CPU share from which a worker can be said to have had no time to spare.
+const saturated = 0.9
+
+// Caveats says where the generator, and not the SM, may have set the figures.
+func (r *Result) Caveats() []string {
+	var caveats []string
+	var busiest float64
+	for _, l := range r.measured() {
+		if l.unit() == mads { // a verbs call does its work on the caller's CPU
+			busiest = max(busiest, l.CPUShare)
+		}
+	}
+	if busiest >= saturated {
+		text := fmt.Sprintf("the generator was the limit, not the SM: a worker was busy %.0f%% of the time", 100*busiest)
+		if !r.Simulated {
+			text += "; try more --workers"
+		}
+		caveats = append(caveats, text)
+	}
+	if n := r.Environment.Throttled; n > 0 {
+		caveats = append(caveats, "a CPU quota stopped the generator "+human.Plural(n, "time")+", and those pauses are in the latencies")
+	}
+	return caveats
+}
