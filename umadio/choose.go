@@ -1,0 +1,84 @@
+package umadio
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Want narrows the choice of a port. The zero value takes the first that has an SA.
+type Want struct {
+	// Device is a name such as mlx5_0, or empty for any.
+	Device string
+	// Number is a port's number, or 0 for any.
+	Number int
+	// AnyLink accepts a link layer other than InfiniBand.
+	AnyLink bool
+	// AnySM accepts a port that knows of no subnet manager.
+	AnySM bool
+}
+
+// capSMDisabled marks, among the devices of a multi-plane adapter, the one for SA traffic.
+const capSMDisabled = 0x400
+
+// Find returns the first active port that fits. Unlike libibumad it takes the
+// devices in a fixed order, and never settles for a port that cannot work.
+func (h Host) Find(w Want) (Port, error) {
+	all := h.Ports()
+	if len(all) == 0 {
+		return Port{}, fmt.Errorf("%w: %s lists none", ErrNoDevice, h.path("sys/class/infiniband"))
+	}
+	if err := h.CheckDriver(); err != nil {
+		return Port{}, err
+	}
+	var usable []Port
+	var names, faults []string
+	for _, p := range all {
+		names = append(names, p.String())
+		if w.Device != "" && w.Device != p.Device || w.Number != 0 && w.Number != p.Number {
+			continue
+		}
+		if fault := w.fault(p); fault != "" {
+			faults = append(faults, p.String()+" "+fault)
+		} else {
+			usable = append(usable, p)
+		}
+	}
+	switch {
+	case len(usable) > 0:
+		plane := slices.IndexFunc(usable, func(p Port) bool {
+			return p.GUID() == usable[0].GUID() && p.capabilities&capSMDisabled != 0
+		})
+		return usable[max(plane, 0)], nil
+	case len(faults) > 0:
+		return Port{}, fmt.Errorf("%w: %s", ErrNoSubnet, strings.Join(faults, "; "))
+	}
+	return Port{}, fmt.Errorf("%w matches %s: this host has %s", ErrNoDevice, w.describe(), strings.Join(names, ", "))
+}
+
+// fault says why a port will not do, or nothing if it will.
+func (w Want) fault(p Port) string {
+	switch {
+	case p.LinkLayer != InfiniBand && !w.AnyLink:
+		return "is " + p.LinkLayer + ", which has no SA"
+	case p.State == PortInit:
+		return "is Initializing: no subnet manager has configured it"
+	case p.State != PortActive:
+		return "is " + p.State.String()
+	case p.SMLID == 0 && !w.AnySM:
+		return "knows of no subnet manager"
+	case p.Node == "":
+		return "has no umad device"
+	}
+	return ""
+}
+
+func (w Want) describe() string {
+	switch {
+	case w.Number == 0:
+		return fmt.Sprintf("%q", w.Device)
+	case w.Device == "":
+		return fmt.Sprintf("port %d", w.Number)
+	}
+	return fmt.Sprintf("%q port %d", w.Device, w.Number)
+}
