@@ -1,0 +1,26 @@
+package model
+
+import "ibstress/internal/mad"
+
+const (
+	linkByToPort mad.Mask = 1 << 2
+	linkByToLID  mad.Mask = 1 << 3
+)
+
+func (sa *SA) link(q *query) mad.Status {
+	nodes := sa.selected(q)
+	for node := nodes.first; node < nodes.limit && q.wantsMore(); node++ {
+		for port := 1; port <= sa.ports(node) && sa.lid(node) != 0; port++ {
+			far, farPort := sa.peer(node, port)
+			if q.has(mad.LinkByFromPort) && port != int(q.record[2]) || q.has(linkByToPort) && farPort != int(q.record[3]) ||
+				q.has(linkByToLID) && sa.lid(far) != be.Uint16(q.record[4:]) {
+				continue
+			}
+			r := q.add(mad.LinkSize)
+			mad.PutLID(r, sa.lid(node))
+			r[2], r[3] = uint8(port), uint8(farPort)
+			be.PutUint16(r[4:], sa.lid(far))
+		}
+	}
+	return mad.OK
+}
