@@ -1,0 +1,87 @@
+package kerneltest
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"flag"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"ibstress/internal/need"
+)
+
+// TestKernel has a subtest for each test of package guest.
+func TestKernel(t *testing.T) {
+	if testing.Short() || runtime.GOARCH != "amd64" {
+		t.Skip("boots an amd64 virtual machine")
+	}
+	qemu, kernel, logs := need.Program(t, "qemu-system-x86_64"), debianKernel(t), t.TempDir()
+	_, pattern, _ := strings.Cut(flag.Lookup("test.run").Value.String(), "/")
+	initrd := initramfs(t, kernel, pattern)
+	ctx, cancel := context.WithTimeout(t.Context(), 9*time.Minute)
+	defer cancel()
+	boot := exec.CommandContext(ctx, qemu, "-accel", "tcg", "-smp", "2", "-m", "768",
+		"-nodefaults", "-nic", "none", "-display", "none", "-no-reboot",
+		"-serial", "file:"+filepath.Join(logs, "console"), "-serial", "file:"+filepath.Join(logs, "tests"),
+		"-kernel", filepath.Join(kernel, "vmlinuz"), "-initrd", initrd,
+		"-append", "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check cryptomgr.notests")
+	boot.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	if out, err := boot.CombinedOutput(); err != nil {
+		t.Errorf("QEMU: %v\n%s", err, out)
+	}
+	console, err := os.ReadFile(filepath.Join(logs, "console"))
+	check(t, err)
+	output, err := os.ReadFile(filepath.Join(logs, "tests"))
+	check(t, err)
+
+	t.Logf("on %s", filepath.Base(kernel))
+	replay(t, output)
+	if t.Failed() {
+		t.Logf("the guest's console:\n%s", console)
+	}
+}
+
+// replay turns the output of the guest's tests into subtests.
+func replay(t *testing.T, output []byte) {
+	convert := exec.Command("go", "tool", "test2json")
+	convert.Stdin = bytes.NewReader(output)
+	var names []string
+	texts, ends := map[string]string{}, map[string]string{}
+	for line := range bytes.Lines(run(t, convert)) {
+		var event struct{ Action, Test, Output string }
+		check(t, json.Unmarshal(line, &event))
+		name, _, nested := strings.Cut(event.Test, "/")
+		switch {
+		case event.Action == "output":
+			texts[name] += event.Output
+		case nested:
+		case event.Action == "run":
+			names = append(names, name)
+		default:
+			ends[name] = event.Action
+		}
+	}
+	// The guest's own marks would be taken for this process's.
+	marks := regexp.MustCompile(`(?m)^ *=== .*\n|--- `)
+	for _, name := range names {
+		t.Run(name, func(t *testing.T) {
+			t.Log("\n" + marks.ReplaceAllString(texts[name], ""))
+			if ends[name] == "skip" {
+				need.Skip(t, "skipped in the guest")
+			} else if ends[name] != "pass" {
+				t.Fail()
+			}
+		})
+	}
+	if ends[""] != "pass" || len(names) == 0 {
+		t.Errorf("the guest's tests did not pass:\n%s", texts[""])
+	}
+}
