@@ -77,7 +77,9 @@ func (l *Load) Add(other Load, shift int64) error {
 		}
 		errs = append(errs, l.Ops[i].Add(op))
 	}
-	return errors.Join(append(errs, l.addTimeline(other.Timeline, shift))...)
+	var err error
+	l.Timeline, err = regrid(l.DurationNS, slices.Concat(l.Timeline, shifted(other.Timeline, shift)))
+	return errors.Join(append(errs, err)...)
 }
 
 // add keeps each side's times as they are: a port's wait starts with its own rank's storm.
@@ -90,30 +92,50 @@ func (b *Back) add(other Back) error {
 	return b.Time.Add(other.Time)
 }
 
-func (l *Load) addTimeline(other []Interval, shift int64) error {
+func shifted(timeline []Interval, shift int64) []Interval {
+	timeline = slices.Clone(timeline)
+	for i := range timeline {
+		timeline[i].OffsetNS += shift
+	}
+	return timeline
+}
+
+// regrid returns a timeline of the given duration, with each of the intervals
+// added to the step that holds its middle.
+func regrid(duration int64, intervals []Interval) ([]Interval, error) {
 	var grid []Interval
-	for offset := int64(0); offset == 0 || offset < l.DurationNS; {
+	for offset := int64(0); offset == 0 || offset < duration; {
 		_, length := IntervalAt(offset)
-		grid = append(grid, Interval{OffsetNS: offset, LengthNS: min(length, l.DurationNS-offset)})
+		grid = append(grid, Interval{OffsetNS: offset, LengthNS: min(length, duration-offset)})
 		offset += length
 	}
-	add := func(from Interval, shift int64) error {
-		start, _ := IntervalAt(from.OffsetNS + shift + from.LengthNS/2)
+	latencies := make([][]Histogram, len(grid))
+	for _, from := range intervals {
+		start, _ := IntervalAt(from.OffsetNS + from.LengthNS/2)
 		i, _ := slices.BinarySearchFunc(grid, start, func(x Interval, at int64) int { return cmp.Compare(x.OffsetNS, at) })
-		to := &grid[min(i, len(grid)-1)]
+		i = min(i, len(grid)-1)
+		to := &grid[i]
 		to.Sent += from.Sent
 		to.Succeeded += from.Succeeded
 		to.Failed += from.Failed
 		to.TimedOut += from.TimedOut
-		return to.Latency.Add(from.Latency)
+		if from.Latency.Count != 0 {
+			latencies[i] = append(latencies[i], from.Latency)
+		}
 	}
-	var errs []error
-	for _, interval := range l.Timeline {
-		errs = append(errs, add(interval, 0))
+	sum := NewRecording()
+	for i, parts := range latencies {
+		if len(parts) == 1 {
+			grid[i].Latency = parts[0]
+		} else if len(parts) > 1 {
+			sum.Reset()
+			for _, h := range parts {
+				if err := sum.Add(h); err != nil {
+					return nil, err
+				}
+			}
+			grid[i].Latency = sum.Histogram()
+		}
 	}
-	for _, interval := range other {
-		errs = append(errs, add(interval, shift))
-	}
-	l.Timeline = grid
-	return errors.Join(errs...)
+	return grid, nil
 }

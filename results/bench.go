@@ -17,7 +17,8 @@ func (r *Result) WriteBench(w io.Writer) error {
 	}
 	out := bufio.NewWriter(w)
 	// benchstat compares only lines with equal keys, so the version and host stay out.
-	fmt.Fprintf(out, "target: %s\nsimulated: %t\npartial: %t\nUnit ops/s better=higher\n", word(r.Target), r.Simulated, r.Partial)
+	fmt.Fprintf(out, "target: %s\nsimulated: %t\npartial: %t\nsettings: %s\nUnit ops/s better=higher\n",
+		word(r.Target), r.Simulated, r.Partial, r.settingsLine())
 	name := "BenchmarkIbstress/run=" + word(r.Name())
 	ports := "/ports=" + strconv.Itoa(r.Ports.Total) // last, since benchstat takes a final -N for GOMAXPROCS
 	benchLine(out, name+ports, total, r.Back())
@@ -40,8 +41,8 @@ func benchLine(w io.Writer, name string, t Totals, back *Back) {
 	if t.Operations() == 0 {
 		return
 	}
-	fmt.Fprintf(w, "%s\t%d\t%.3f ops/s\t%d p50-ns\t%d p99-ns\t%d max-ns\t%g failures/op",
-		name, t.Operations(), t.Rate(), t.Latency.P50, t.Latency.P99, t.Latency.Max, t.FailureShare())
+	fmt.Fprintf(w, "%s\t%d\t%.3f ops/s\t%d p50-ns\t%d p99-ns\t%g failures/op",
+		name, t.Operations(), t.Rate(), t.Latency.P50, t.Latency.P99, t.FailureShare())
 	if back != nil {
 		if ns, ok := back.Until(100); ok {
 			fmt.Fprintf(w, "\t%d back-ns", ns)

@@ -1,26 +1,41 @@
 package results
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"os"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
 // WriteJSON writes the result in its saved form.
-func (r *Result) WriteJSON(w io.Writer) error {
+func (r *Result) WriteJSON(w io.Writer) error { return writeJSON(w, new(r.saved())) }
+
+// saved returns a copy in which the lists that scripts loop over are never null.
+func (r *Result) saved() Result {
 	saved := *r
-	// Scripts loop over these, so they are never null.
+	saved.FormatVersion = FormatVersion
 	saved.Ports.Failed = append([]FailedPort{}, r.Ports.Failed...)
 	saved.Phases = append([]Phase{}, r.Phases...)
-	return writeJSON(w, &saved)
+	return saved
 }
 
 // WriteJSON writes the study in its saved form.
-func (s *Study) WriteJSON(w io.Writer) error { return writeJSON(w, s) }
+func (s *Study) WriteJSON(w io.Writer) error {
+	saved := *s
+	saved.FormatVersion = FormatVersion
+	saved.Findings = append([]Finding{}, s.Findings...)
+	saved.Trials = make([]Trial, len(s.Trials))
+	for i, trial := range s.Trials {
+		trial.Result = trial.Result.saved()
+		saved.Trials[i] = trial
+	}
+	return writeJSON(w, &saved)
+}
 
 func writeJSON[T Result | Study](w io.Writer, saved *T) error {
 	enc := json.NewEncoder(w)
@@ -35,6 +50,19 @@ type Saved struct {
 	Study  *Study
 }
 
+// ReadFile reads a saved result or study. Its errors name the file.
+func ReadFile(path string) (Saved, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return Saved{}, err
+	}
+	saved, err := Read(bytes.NewReader(data))
+	if err != nil {
+		return Saved{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return saved, nil
+}
+
 // Read reads what the WriteJSON of a Result or a Study wrote.
 func Read(r io.Reader) (Saved, error) {
 	data, err := io.ReadAll(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
@@ -47,7 +75,7 @@ func Read(r io.Reader) (Saved, error) {
 		Phases        json.RawMessage
 	}
 	if err := json.Unmarshal(data, &head); err != nil {
-		return Saved{}, fmt.Errorf("not an ibstress result: %w", err)
+		return Saved{}, fmt.Errorf("not a whole result as --json writes it: %w", err)
 	}
 	switch {
 	case head.FormatVersion > FormatVersion:
@@ -80,6 +108,11 @@ func (r *Result) check() error {
 		for _, l := range p.Loads {
 			if l.DurationNS < 0 || l.DurationNS > maxDuration {
 				return fmt.Errorf("damaged result: %s/%s claims to last %d ns", p.Name, l.Name, l.DurationNS)
+			}
+			if l.Back != nil {
+				if err := scratch.Add(l.Back.Time); err != nil {
+					return fmt.Errorf("%s/%s: %w", p.Name, l.Name, err)
+				}
 			}
 			for _, op := range l.Ops {
 				if q := op.Requests; q.Sent != q.Answered+q.TimedOut+q.Abandoned {

@@ -190,16 +190,13 @@ func (r *Result) measured() []placed {
 
 // Timeline returns the timeline of a phase's headline loads, added up.
 func (r *Result) Timeline(p *Phase) ([]Interval, error) {
-	loads := r.Headline(p)
-	if len(loads) == 1 {
-		return loads[0].Timeline, nil
+	var duration int64
+	var intervals []Interval
+	for _, l := range r.Headline(p) {
+		duration, intervals = max(duration, l.DurationNS), append(intervals, l.Timeline...)
 	}
-	var sum Load
-	for _, l := range loads {
-		sum.DurationNS = max(sum.DurationNS, l.DurationNS)
-		if err := sum.addTimeline(l.Timeline, 0); err != nil {
-			return nil, err
-		}
+	if intervals == nil {
+		return nil, nil
 	}
-	return sum.Timeline, nil
+	return regrid(duration, intervals)
 }

@@ -1,0 +1,250 @@
+// Package compare judges whether repeats of a new build are worse than those of
+// an old one. It takes medians and the Mann-Whitney U test from golang.org/x/perf.
+package compare
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"golang.org/x/perf/benchmath"
+
+	"ibstress/internal/human"
+)
+
+// falseAlarms is the share of comparisons of a build with itself that may find
+// a regression. It is split evenly among the figures that vary.
+const falseAlarms = 0.05
+
+// NoGate is the maxRegress of a comparison that only informs.
+const NoGate = math.MaxFloat64
+
+// Outcome is what a comparison found for one figure.
+type Outcome int
+
+// The outcomes of a figure.
+const (
+	// Unjudged figures have too few samples, or no known better way.
+	Unjudged Outcome = iota
+	// Same figures did not change by more than noise can explain.
+	Same
+	// Better figures improved significantly.
+	Better
+	// Worse figures worsened significantly, but by no more than is allowed.
+	Worse
+	// Regressed figures worsened significantly, and by more than is allowed.
+	Regressed
+)
+
+// Row is one figure on both sides.
+type Row struct {
+	// Subject is a benchmark, a value of a sweep, or empty for plain results.
+	Subject, Figure string
+	Old, New        Sample
+	// Change is the new median over the old, less 1. From an old median of 0 it is infinite.
+	Change float64
+	// P is the two-sided p-value of the U test.
+	P       float64
+	Outcome Outcome
+
+	unit   string
+	better int
+}
+
+// Sample is a figure's values in the repeats of one side.
+type Sample struct {
+	// Values are in rising order.
+	Values []float64
+	Median float64
+}
+
+// Comparison is the judgement of two sides.
+type Comparison struct {
+	Old, New string
+	Rows     []Row
+	// Obstacles say why the sides, or some of their figures, cannot be judged.
+	// With any, the absence of a regression proves nothing.
+	Obstacles []string
+	Notes     []string
+
+	maxRegress float64
+}
+
+// Compare judges the side after a change against the side before it. A figure
+// has regressed if it is significantly worse, and its median by more than
+// maxRegress (0.1 for 10%).
+func Compare(before, after *Side, maxRegress float64) *Comparison {
+	c := &Comparison{Old: before.Name, New: after.Name, maxRegress: maxRegress}
+	c.Obstacles = slices.Concat(before.flaws, after.flaws, mismatches(before, after))
+	fit := len(c.Obstacles) == 0
+	c.pair(before, after)
+	c.note(before, after)
+	if fit {
+		c.judge()
+	}
+	c.Obstacles, c.Notes = distinct(c.Obstacles), distinct(c.Notes)
+	return c
+}
+
+// Regressions returns the rows that regressed.
+func (c *Comparison) Regressions() []Row {
+	return slices.DeleteFunc(slices.Clone(c.Rows), func(r Row) bool { return r.Outcome != Regressed })
+}
+
+func mismatches(before, after *Side) []string {
+	if (len(before.runs) == 0) != (len(after.runs) == 0) {
+		return []string{"one side has results and the other Go benchmark lines"}
+	}
+	var found []string
+	for _, r := range before.runs {
+		if other := after.first(r.subject); other != nil {
+			if text := differences(r.Result, other.Result); text != "" {
+				found = append(found, "the sides ran with different settings ("+text+")")
+			}
+		}
+	}
+	for _, key := range fixedKeys {
+		if values := distinct(slices.Concat(before.config[key], after.config[key])); len(values) > 1 {
+			found = append(found, fmt.Sprintf("the benchmarks differ in %s (%s)", key, strings.Join(values, " and ")))
+		}
+	}
+	return found
+}
+
+// pair makes a row of each figure that both sides have.
+func (c *Comparison) pair(before, after *Side) {
+	var gone, added []string
+	for _, old := range before.series {
+		now := after.find(old)
+		if now == nil {
+			gone = append(gone, after.lacks(old))
+			continue
+		}
+		a, b := sample(old.values), sample(now.values)
+		row := Row{
+			Subject: old.subject, Figure: old.figure, unit: old.unit, better: old.better,
+			Old: Sample{a.Values, median(a)}, New: Sample{b.Values, median(b)}, P: min(benchmath.AssumeNothing.Compare(a, b).P, 1),
+		}
+		if row.New.Median != row.Old.Median {
+			row.Change = (row.New.Median - row.Old.Median) / math.Abs(row.Old.Median)
+		}
+		c.Rows = append(c.Rows, row)
+	}
+	for _, now := range after.series {
+		if before.find(now) == nil {
+			added = append(added, before.lacks(now))
+		}
+	}
+	if len(c.Rows) == 0 {
+		c.Obstacles = append(c.Obstacles, "the sides have no figure in common")
+		return
+	}
+	if len(gone) > 0 {
+		c.Obstacles = append(c.Obstacles, "missing from the new side: "+strings.Join(distinct(gone), ", "))
+	}
+	if len(added) > 0 {
+		c.Notes = append(c.Notes, "only on the new side: "+strings.Join(distinct(added), ", "))
+	}
+}
+
+// lacks names a figure that the side does not have, or its subject if it has none of that.
+func (s *Side) lacks(x *series) string {
+	if slices.ContainsFunc(s.series, func(y *series) bool { return y.subject == x.subject }) {
+		return x.subject + " " + x.figure
+	}
+	return x.subject
+}
+
+// note adds what the reader should know about the runs.
+func (c *Comparison) note(before, after *Side) {
+	var hosts []string
+	limited := 0
+	runs := slices.Concat(before.runs, after.runs)
+	for _, r := range runs {
+		hosts = append(hosts, r.Environment.Host)
+		if len(r.Caveats()) > 0 {
+			limited++
+		}
+	}
+	if slices.ContainsFunc(runs, func(r run) bool { return r.Simulated }) || slices.Contains(before.config["simulated"], "true") {
+		c.Notes = append(c.Notes, "the target is simulated: these figures are not those of a real SM or device")
+	} else if limited > 0 {
+		c.Notes = append(c.Notes, fmt.Sprintf("the generator was short of CPU in %d of %d runs, which can hide a change in the SM", limited, len(runs)))
+	}
+	if hosts = distinct(hosts); len(hosts) > 1 {
+		c.Notes = append(c.Notes, "the runs are from different hosts: "+strings.Join(hosts, "; "))
+	}
+}
+
+func (c *Comparison) judge() {
+	var judged, varying int
+	for _, row := range c.Rows {
+		if row.better == 0 {
+			c.Notes = append(c.Notes, fmt.Sprintf("%s is not judged: add a line such as \"Unit %[1]s better=higher\"", row.Figure))
+			continue
+		}
+		if judged++; len(distinct(slices.Concat(row.Old.Values, row.New.Values))) > 1 {
+			varying++
+		}
+	}
+	if judged == 0 && len(c.Rows) > 0 {
+		c.Obstacles = append(c.Obstacles, "no figure says whether higher or lower is better")
+	}
+	// Only the worse half of a two-sided test can raise an alarm.
+	alpha := min(2*falseAlarms/float64(max(varying, 1)), benchmath.DefaultThresholds.CompareAlpha)
+	needed := 2
+	for bestP(needed, needed) > alpha {
+		needed++
+	}
+	for i := range c.Rows {
+		row := &c.Rows[i]
+		n, m := len(row.Old.Values), len(row.New.Values)
+		switch {
+		case row.better == 0:
+		case bestP(n, m) > alpha:
+			c.Obstacles = append(c.Obstacles, fmt.Sprintf("too few samples: %d old and %d new, and it takes %d of each to tell a change from noise", n, m, needed))
+		case row.P > alpha || row.Change == 0:
+			row.Outcome = Same
+			if row.loss() > c.maxRegress {
+				c.Notes = append(c.Notes, fmt.Sprintf("%s is over %s worse, but noise can explain it; more repeats would tell", row.name(), human.Percent(c.maxRegress)))
+			}
+		case row.loss() < 0:
+			row.Outcome = Better
+		case row.loss() > c.maxRegress && c.maxRegress != NoGate:
+			row.Outcome = Regressed
+		default:
+			row.Outcome = Worse
+		}
+	}
+}
+
+// loss is the change, counted positive if it is for the worse.
+func (r Row) loss() float64 { return -float64(r.better) * r.Change }
+
+func (r Row) name() string { return strings.TrimSpace(r.Subject + " " + r.Figure) }
+
+// bestP is the smallest p that samples of these sizes can give: two of all the
+// ways to deal the ranks put one side wholly above the other.
+func bestP(n, m int) float64 {
+	p := 2.0
+	for i := 1; i <= n; i++ {
+		p *= float64(i) / float64(m+i)
+	}
+	return p
+}
+
+func sample(values []float64) *benchmath.Sample {
+	return benchmath.NewSample(slices.Clone(values), &benchmath.DefaultThresholds)
+}
+
+func median(s *benchmath.Sample) float64 { return benchmath.AssumeNothing.Summary(s, 0.95).Center }
+
+// distinct keeps the first of each value, in order.
+func distinct[T comparable](values []T) []T {
+	seen := map[T]bool{}
+	return slices.DeleteFunc(values, func(v T) bool {
+		defer func() { seen[v] = true }()
+		return seen[v]
+	})
+}

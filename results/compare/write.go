@@ -1,0 +1,168 @@
+package compare
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"golang.org/x/perf/benchunit"
+
+	"ibstress/internal/human"
+)
+
+const shareUnit = "failures/op"
+
+// Verdict returns the judgement as a sentence.
+func (c *Comparison) Verdict() string {
+	var regressed []string
+	for _, row := range c.Regressions() {
+		regressed = append(regressed, row.name()+" "+row.change())
+	}
+	worse := slices.ContainsFunc(c.Rows, func(r Row) bool { return r.Outcome == Worse })
+	switch {
+	case len(regressed) > 0:
+		return fmt.Sprintf("Regression of more than %s: %s", human.Percent(c.maxRegress), strings.Join(regressed, ", "))
+	case len(c.Obstacles) > 1:
+		return fmt.Sprintf("Cannot judge: %s (and %s)", c.Obstacles[0], human.Plural(len(c.Obstacles)-1, "more reason"))
+	case len(c.Obstacles) == 1:
+		return "Cannot judge: " + c.Obstacles[0]
+	case c.maxRegress != NoGate:
+		return "No significant regression of more than " + human.Percent(c.maxRegress)
+	case worse:
+		return "Some figures are significantly worse"
+	}
+	return "No figure is significantly worse"
+}
+
+// WriteText writes the comparison as a table for a terminal, with the verdict last.
+func (c *Comparison) WriteText(w io.Writer) error {
+	out := bufio.NewWriter(w)
+	fmt.Fprintf(out, "old: %s\nnew: %s\n\n", c.Old, c.New)
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	for _, cells := range c.table() {
+		fmt.Fprintln(table, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
+	}
+	if err := table.Flush(); err != nil {
+		return err
+	}
+	if len(c.Rows) > 0 {
+		fmt.Fprintln(out)
+	}
+	for _, remark := range c.remarks() {
+		fmt.Fprintln(out, remark)
+	}
+	fmt.Fprintln(out, c.Verdict())
+	return out.Flush()
+}
+
+// WriteMarkdown writes the comparison for a pull request, with the verdict first.
+func (c *Comparison) WriteMarkdown(w io.Writer) error {
+	out := bufio.NewWriter(w)
+	fmt.Fprintf(out, "**%s**\n\nOld: %s. New: %s.\n\n", escape(c.Verdict()), escape(c.Old), escape(c.New))
+	for i, cells := range c.table() {
+		for _, cell := range cells {
+			fmt.Fprintf(out, "| %s ", escape(cell))
+		}
+		fmt.Fprintln(out, "|")
+		if i == 0 {
+			fmt.Fprintln(out, strings.Repeat("|---", len(cells))+"|")
+		}
+	}
+	for _, remark := range c.remarks() {
+		fmt.Fprintf(out, "\n%s\n", escape(remark))
+	}
+	return out.Flush()
+}
+
+var markup = regexp.MustCompile("[\\\\`*_\\[\\]<>|~&$@#]")
+
+func escape(text string) string {
+	return markup.ReplaceAllString(strings.Join(strings.Fields(text), " "), `\$0`)
+}
+
+// remarks are the notes, and the obstacles that the verdict does not name.
+func (c *Comparison) remarks() []string {
+	var remarks []string
+	for _, note := range c.Notes {
+		remarks = append(remarks, "Note: "+note)
+	}
+	for i, obstacle := range c.Obstacles {
+		if i > 0 || len(c.Regressions()) > 0 {
+			remarks = append(remarks, "Cannot judge: "+obstacle)
+		}
+	}
+	return remarks
+}
+
+// table returns a heading and the rows, with a first column of subjects if there are any.
+func (c *Comparison) table() [][]string {
+	if len(c.Rows) == 0 {
+		return nil
+	}
+	subjects := slices.ContainsFunc(c.Rows, func(r Row) bool { return r.Subject != "" })
+	pkg, _, _ := strings.Cut(c.Rows[0].Subject, " ")
+	if slices.ContainsFunc(c.Rows, func(r Row) bool { return !strings.HasPrefix(r.Subject, pkg+" ") }) {
+		pkg = "" // only a package that all rows share goes without saying
+	}
+	table := [][]string{{"", "figure", "old", "new", "change", "p", "n", "outcome"}}
+	for i, r := range c.Rows {
+		subject := strings.TrimPrefix(r.Subject, pkg+" ")
+		if i > 0 && c.Rows[i-1].Subject == r.Subject {
+			subject = ""
+		}
+		table = append(table, []string{
+			subject, r.Figure, r.Old.format(r.unit), r.New.format(r.unit), r.change(), fmt.Sprintf("%.3f", r.P),
+			fmt.Sprintf("%d+%d", len(r.Old.Values), len(r.New.Values)), r.Outcome.String(),
+		})
+	}
+	for i := 0; !subjects && i < len(table); i++ {
+		table[i] = table[i][1:]
+	}
+	return table
+}
+
+// String returns the outcome in a word or two.
+func (o Outcome) String() string {
+	return [...]string{"not judged", "same", "better", "worse", "REGRESSION"}[o]
+}
+
+func (r Row) change() string {
+	switch {
+	case math.IsInf(r.Change, 0):
+		return "from 0"
+	case r.Change == 0:
+		return "0%"
+	}
+	return fmt.Sprintf("%+.1f%%", 100*r.Change)
+}
+
+// format returns the median, and how far the furthest repeat was from it.
+func (s Sample) format(unit string) string {
+	var text string
+	switch v := s.Median; {
+	case unit == shareUnit:
+		text = human.Percent(v)
+	case isTime(unit) && v >= 1e-6:
+		text = human.Duration(int64(math.Round(v * 1e9)))
+	case isTime(unit):
+		text = human.Rate(v*1e9) + " ns"
+	case v < 0 || v >= 1e9:
+		text = benchunit.Scale(v, benchunit.Decimal)
+	case v == math.Trunc(v):
+		text = human.Count(int64(v))
+	default:
+		text = human.Rate(v)
+	}
+	if strings.HasSuffix(unit, "/s") {
+		text += "/s"
+	}
+	if spread := max(s.Median-s.Values[0], s.Values[len(s.Values)-1]-s.Median); spread > 0 && s.Median > 0 {
+		text += fmt.Sprintf(" ±%.0f%%", math.Ceil(100*spread/s.Median))
+	}
+	return text
+}
