@@ -17,13 +17,18 @@ const (
 	offAttribute   = 16
 	methodGet      = 0x01
 	methodSet      = 0x02
+	methodGetMulti = 0x14
 	methodResponse = 0x80
 	statusBusy     = 0x0001
 )
 
 // signature packs a MAD's class and attribute with a method.
 func signature(mad []byte, method byte) uint32 {
-	return uint32(mad[offClass])<<24 | uint32(method)<<16 | uint32(binary.BigEndian.Uint16(mad[offAttribute:]))
+	attribute := binary.BigEndian.Uint16(mad[offAttribute:])
+	if method == methodGetMulti|methodResponse { // it is answered with another attribute
+		attribute = 0
+	}
+	return uint32(mad[offClass])<<24 | uint32(method)<<16 | uint32(attribute)
 }
 
 // seal gives a filled request its slot and transaction id.

@@ -105,6 +105,9 @@ func (m Message) SetTID(tid uint32) { be.PutUint32(m[12:], tid) }
 // Attribute returns the kind of record.
 func (m Message) Attribute() Attribute { return Attribute(be.Uint16(m[16:])) }
 
+// SetAttribute sets the kind of record.
+func (m Message) SetAttribute(a Attribute) { be.PutUint16(m[16:], uint16(a)) }
+
 // Key returns the SM_Key.
 func (m Message) Key() uint64 { return be.Uint64(m[36:]) }
 

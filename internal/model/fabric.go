@@ -27,6 +27,7 @@ type fabric struct {
 	hosts, cabled, leaves, spines int
 	adopted                       []uint64
 	index                         map[uint64]int32 // of adopted
+	unlinked                      map[int]bool     // hosts whose cables are out
 }
 
 func newFabric(ports int, guids []uint64) fabric {
@@ -77,7 +78,19 @@ func (f *fabric) lid(node int) uint16 {
 }
 
 // byGUID returns the node that has a port GUID, or noNode.
-func (f *fabric) byGUID(guid uint64) int {
+func (f *fabric) byGUID(guid uint64) int { return f.present(f.numberOf(guid)) }
+
+// absent reports whether a node is unlinked.
+func (f *fabric) absent(node int) bool { return len(f.unlinked) > 0 && f.unlinked[node] }
+
+func (f *fabric) present(node int) int {
+	if f.absent(node) {
+		return noNode
+	}
+	return node
+}
+
+func (f *fabric) numberOf(guid uint64) int {
 	if f.adopted != nil {
 		if node, ok := f.index[guid]; ok {
 			return int(node)
@@ -97,7 +110,7 @@ func (f *fabric) byLID(lid uint16) int {
 	case lid == 0 || lid > f.topLID():
 		return noNode
 	case int(lid) <= f.cabled:
-		return int(lid) - 1
+		return f.present(int(lid) - 1)
 	}
 	return f.hosts + int(lid) - f.cabled - 1
 }

@@ -2,18 +2,16 @@ package model
 
 import "ibstress/internal/mad"
 
-const (
-	linkByToPort mad.Mask = 1 << 2
-	linkByToLID  mad.Mask = 1 << 3
-)
+const linkByToPort mad.Mask = 1 << 2
 
 func (sa *SA) link(q *query) mad.Status {
 	nodes := sa.selected(q)
 	for node := nodes.first; node < nodes.limit && q.wantsMore(); node++ {
 		for port := 1; port <= sa.ports(node) && sa.lid(node) != 0; port++ {
 			far, farPort := sa.peer(node, port)
-			if q.has(mad.LinkByFromPort) && port != int(q.record[2]) || q.has(linkByToPort) && farPort != int(q.record[3]) ||
-				q.has(linkByToLID) && sa.lid(far) != be.Uint16(q.record[4:]) {
+			if sa.absent(node) || sa.absent(far) ||
+				q.has(mad.LinkByFromPort) && port != int(q.record[2]) || q.has(linkByToPort) && farPort != int(q.record[3]) ||
+				q.has(mad.LinkByToLID) && sa.lid(far) != be.Uint16(q.record[4:]) {
 				continue
 			}
 			r := q.add(mad.LinkSize)

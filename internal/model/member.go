@@ -68,6 +68,9 @@ func (sa *SA) join(q *query, want *mad.Member, node int) mad.Status {
 	}
 	m |= membership(want.JoinState)
 	sa.groups.set(g, node, m)
+	if fresh {
+		sa.notify(mad.TrapGroupCreated, r.MGID)
+	}
 	reply := *r
 	reply.PortGID, reply.JoinState, reply.Proxy = want.PortGID, m.state(), want.Proxy
 	reply.Put(q.add(mad.MemberSize))
@@ -154,7 +157,9 @@ func (sa *SA) withdraw(g *group, node int, bits uint8) uint8 {
 	sa.groups.set(g, node, left)
 	if before&fullBits != 0 && after&fullBits == 0 {
 		if g.full--; g.full == 0 {
-			sa.groups.dissolve(g)
+			if sa.groups.dissolve(g); !g.exists {
+				sa.notify(mad.TrapGroupDeleted, g.record.MGID)
+			}
 		}
 	}
 	return left.state()

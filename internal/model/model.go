@@ -44,13 +44,15 @@ type SA struct {
 
 	mu sync.Mutex // guards all below
 	fabric
-	groups  groups
-	faults  Faults
-	silent  map[uint64]bool
-	random  *rand.Rand
-	frozen  bool
-	noProxy bool
-	idleAt  float64 // when the server of Faults.Rate has worked off its queue
+	events
+	services []service
+	groups   groups
+	faults   Faults
+	silent   map[uint64]bool
+	random   *rand.Rand
+	frozen   bool
+	noProxy  bool
+	idleAt   float64 // when the server of Faults.Rate has worked off its queue
 	// The request at hand is kept here, or it would be allocated each time.
 	asked ring.MAD
 	query query

@@ -18,7 +18,7 @@ func (sa *SA) node(q *query) mad.Status {
 		if n.NodeGUID = n.PortGUID - 1; sa.isSwitch(node) {
 			n.Type, n.NodeGUID = mad.NodeSwitch, n.PortGUID
 		}
-		if q.has(mad.NodeByType) && n.Type != want.Type || q.has(nodeByNodeGUID) && n.NodeGUID != want.NodeGUID {
+		if sa.absent(node) || q.has(mad.NodeByType) && n.Type != want.Type || q.has(nodeByNodeGUID) && n.NodeGUID != want.NodeGUID {
 			continue
 		}
 		r := q.add(mad.NodeSize)

@@ -37,6 +37,9 @@ func (sa *SA) path(q *query) mad.Status {
 	for source := sources.first; source < sources.limit && q.wantsMore(); source++ {
 		p.SGID, p.SLID = sa.gid(source), sa.pathLID(source)
 		for destination := destinations.first; destination < destinations.limit && q.wantsMore(); destination++ {
+			if sa.absent(source) || sa.absent(destination) {
+				continue
+			}
 			p.DGID, p.DLID = sa.gid(destination), sa.pathLID(destination)
 			if p.Life = mad.Exactly | packetLife; source == destination {
 				p.Life = mad.Exactly

@@ -14,7 +14,7 @@ func (sa *SA) portInfo(q *query) mad.Status {
 		if node == smNode {
 			capabilities = capabilityIsSM
 		}
-		if sa.lid(node) == 0 || q.has(portByCapabilities) && capabilities&wanted != wanted {
+		if sa.lid(node) == 0 || sa.absent(node) || q.has(portByCapabilities) && capabilities&wanted != wanted {
 			continue
 		}
 		first := 1
@@ -47,4 +47,9 @@ func (f *fabric) putPortInfo(r []byte, node, port int, capabilities uint32) {
 	info[37], info[39], info[40] = 4<<4, 8, 8 // 8 VLs, and the sizes of their arbitration tables
 	info[41], info[43] = linkMTU, 4<<4        // the highest MTU; VLs in use
 	info[50], info[51] = 32, packetLife       // GUIDs; the subnet's timeout
+	if f.isSwitch(node) && port > 0 {
+		if far, _ := f.peer(node, port); f.absent(far) {
+			info[32], info[33] = 1<<4|1, 2<<4|2 // down, polling
+		}
+	}
 }

@@ -50,8 +50,13 @@ func (q *query) wantsMore() bool {
 
 // dispatch adds a query's records, and returns its status.
 func (sa *SA) dispatch(attribute mad.Attribute, q *query) mad.Status {
-	if attribute == mad.AttrMCMember {
+	switch attribute {
+	case mad.AttrMCMember:
 		return sa.member(q)
+	case mad.AttrService:
+		return sa.service(q)
+	case mad.AttrInformInfo:
+		return sa.inform(q)
 	}
 	if q.method == mad.Set || q.method == mad.Delete {
 		return noReply
@@ -70,6 +75,24 @@ func (sa *SA) dispatch(attribute mad.Attribute, q *query) mad.Status {
 		read = (*SA).link
 	case mad.AttrSwitchInfo:
 		read = (*SA).switchInfo
+	case mad.AttrInformInfoRecord:
+		read = (*SA).informRecord
+	case mad.AttrSLToVL:
+		read = (*SA).slToVL
+	case mad.AttrVLArb:
+		read = (*SA).vlArb
+	case mad.AttrGUIDInfo:
+		read = (*SA).guidInfo
+	case mad.AttrPKeyTable:
+		read = (*SA).pkeyTable
+	case mad.AttrLFT:
+		read = (*SA).lft
+	case mad.AttrMFT:
+		read = (*SA).mft
+	case mad.AttrSMInfo:
+		read = (*SA).smInfo
+	case mad.AttrMultiPath:
+		return sa.multiPath(q)
 	default:
 		return noReply
 	}
