@@ -199,3 +199,11 @@ func (l Limit) part(n, of int64, noun string) (value float64, got string, ok boo
 	share := float64(n) / float64(max(of, 1))
 	return share, human.Percent(share) + ", " + got, of > 0
 }
+
+// String returns the limit with what was measured: "p99<50ms in storm/path: 12.0 ms".
+func (q Requirement) String() string {
+	if q.Scope == "" {
+		return q.Limit + ": " + q.Got
+	}
+	return q.Limit + " in " + q.Scope + ": " + q.Got
+}

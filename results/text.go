@@ -173,14 +173,11 @@ func (p *page) conclusions(r *Result) {
 	}
 	p.row("found", findings...)
 	for _, q := range r.Requirements {
-		label, scope := "MISSED", ""
 		if q.Met {
-			label = "met"
+			p.row("met", q.String())
+		} else {
+			p.row("MISSED", q.String())
 		}
-		if q.Scope != "" {
-			scope = " in " + q.Scope
-		}
-		p.row(label, fmt.Sprintf("%s%s: %s", q.Limit, scope, q.Got))
 	}
 	for _, e := range r.Errors {
 		p.row("ERROR", e)

@@ -1,0 +1,210 @@
+package report
+
+import (
+	"errors"
+	"math"
+	"slices"
+	"time"
+
+	"gonum.org/v1/plot/plotter"
+
+	"ibstress/internal/human"
+	"ibstress/results"
+)
+
+// track is what one colour stands for in the charts of runs: a run's headline
+// loads or, if there is only one run, the loads of one name.
+type track struct {
+	name    string
+	color   int
+	latency results.Histogram
+	// timelines has one for each phase, with offsets from the first measured phase.
+	timelines [][]results.Interval
+	back      *results.Back
+}
+
+func (t *track) addTimeline(timeline []results.Interval, shift time.Duration) {
+	timeline = slices.Clone(timeline)
+	for i := range timeline {
+		timeline[i].OffsetNS += int64(shift)
+	}
+	t.timelines = append(t.timelines, timeline)
+}
+
+func measured(r *results.Result) []results.Phase {
+	return slices.DeleteFunc(slices.Clone(r.Phases), func(p results.Phase) bool { return !p.Measured })
+}
+
+func runTrack(r run) (track, error) {
+	t := track{name: r.Name, color: r.Color, latency: r.totals.Latency, back: r.Back()}
+	phases := measured(r.Result)
+	for i, p := range phases {
+		timeline, err := r.Timeline(&phases[i])
+		if err != nil {
+			return t, err
+		}
+		t.addTimeline(timeline, p.Start.Sub(phases[0].Start))
+	}
+	return t, nil
+}
+
+func loadTracks(r *results.Result) ([]track, error) {
+	var tracks []track
+	phases := measured(r)
+	for _, p := range phases {
+		for _, l := range p.Loads {
+			i := slices.IndexFunc(tracks, func(t track) bool { return t.name == l.Name })
+			if i < 0 {
+				i, tracks = len(tracks), append(tracks, track{name: l.Name, color: len(tracks), back: l.Back})
+			}
+			totals, err := l.Totals()
+			if err = errors.Join(err, tracks[i].latency.Add(totals.Latency)); err != nil {
+				return nil, err
+			}
+			tracks[i].addTimeline(l.Timeline, p.Start.Sub(phases[0].Start))
+		}
+	}
+	return tracks, nil
+}
+
+// runCharts draws one run load by load, or several runs overlaid.
+func runCharts(runs []run) ([]chart, error) {
+	tracks, spreads, err := tracksOf(runs)
+	if err != nil {
+		return nil, err
+	}
+	percentiles := chart{Title: "Latency by percentile", Caption: "From the first planned send to completion. Both scales are logarithmic.", x: percentileAxis, y: latencyAxis}
+	for _, t := range spreads {
+		points, err := percentileCurve(t.latency)
+		if err != nil {
+			return nil, err
+		}
+		percentiles.lines = append(percentiles.lines, t.line(points))
+	}
+	back := chart{Title: "Ports rejoined over time", Caption: "The share of all ports that was back, in the first round.",
+		x: axis{label: "time since the storm began", format: asTime}, y: axis{format: human.Percent, atLeast: 1}}
+	rate := chart{Title: "Rate over time", Caption: "Operations that succeeded, a second.", x: elapsedAxis, y: axis{format: asNumber}}
+	latency := chart{Title: "Latency over time", Caption: "p99, and dashed p50, of the operations that ended in each step.", x: elapsedAxis, y: latencyAxis}
+	timeouts := chart{Title: "Timeouts over time", Caption: "Attempts that timed out, and dashed the operations given up, a second.", x: elapsedAxis, y: axis{format: asNumber, atLeast: 4}}
+	for _, t := range tracks {
+		points, err := backCurve(t.back)
+		if err != nil {
+			return nil, err
+		}
+		if len(points) > 0 {
+			back.lines = append(back.lines, t.line(points))
+		}
+		rate.lines = append(rate.lines, t.rates(func(i results.Interval) int64 { return i.Succeeded }))
+		latency.lines = append(latency.lines,
+			t.latencies(func(h results.Histogram) int64 { return h.P99 }), dashed(t.latencies(func(h results.Histogram) int64 { return h.P50 })))
+		timeouts.lines = append(timeouts.lines,
+			t.rates(func(i results.Interval) int64 { return i.TimedOut }), dashed(t.rates(func(i results.Interval) int64 { return i.Failed })))
+	}
+	return slices.DeleteFunc([]chart{percentiles, back, rate, latency, timeouts}, chart.empty), nil
+}
+
+// tracksOf returns the tracks to draw over time, and those to draw by
+// percentile. They differ for a single load, whose operations are told apart.
+func tracksOf(runs []run) (tracks, spreads []track, err error) {
+	if len(runs) != 1 {
+		for _, r := range runs {
+			t, err := runTrack(r)
+			if err != nil {
+				return nil, nil, err
+			}
+			tracks = append(tracks, t)
+		}
+		return tracks, tracks, nil
+	}
+	tracks, err = loadTracks(runs[0].Result)
+	phases := measured(runs[0].Result)
+	if len(phases) != 1 || len(phases[0].Loads) != 1 {
+		return tracks, tracks, err
+	}
+	for _, op := range phases[0].Loads[0].Ops {
+		if op.Latency.Count > 0 {
+			spreads = append(spreads, track{name: op.Name, color: len(spreads), latency: op.Latency})
+		}
+	}
+	return tracks, spreads, err
+}
+
+func (t track) line(pieces ...plotter.XYs) line {
+	return line{Name: t.name, style: style{Color: t.color}, pieces: pieces}
+}
+
+func dashed(l line) line {
+	l.Name, l.Dashed = "", true
+	return l
+}
+
+// rates draws a count a second, as a step for each interval.
+func (t track) rates(count func(results.Interval) int64) line {
+	var pieces []plotter.XYs
+	for _, timeline := range t.timelines {
+		var points plotter.XYs
+		for i := 0; i < len(timeline); i++ {
+			step, n := timeline[i], count(timeline[i])
+			if last := timeline[len(timeline)-1]; i == len(timeline)-2 && last.LengthNS < step.LengthNS/2 {
+				// A sliver at the end would show as a spike.
+				step.LengthNS, n, i = step.LengthNS+last.LengthNS, n+count(last), i+1
+			}
+			points = append(points, level(step, float64(n)*1e9/float64(max(step.LengthNS, 1)))...)
+		}
+		pieces = append(pieces, points)
+	}
+	return t.line(pieces...)
+}
+
+// latencies draws a percentile of each interval, with a gap where no operation ended.
+func (t track) latencies(percentile func(results.Histogram) int64) line {
+	var pieces []plotter.XYs
+	for _, timeline := range t.timelines {
+		joined := false
+		for _, step := range timeline {
+			if step.Latency.Count > 0 {
+				if !joined {
+					pieces = append(pieces, nil)
+				}
+				last := &pieces[len(pieces)-1]
+				*last = append(*last, level(step, float64(max(percentile(step.Latency), 1)))...)
+			}
+			joined = step.Latency.Count > 0
+		}
+	}
+	return t.line(pieces...)
+}
+
+func level(step results.Interval, y float64) plotter.XYs {
+	return plotter.XYs{{X: float64(step.OffsetNS), Y: y}, {X: float64(step.OffsetNS + step.LengthNS), Y: y}}
+}
+
+// curvePoints is how many points make a smooth curve.
+const curvePoints = 120
+
+// percentileCurve has at X the latency that one operation in X exceeds, and ends at the maximum.
+func percentileCurve(h results.Histogram) (plotter.XYs, error) {
+	r, err := h.Recording()
+	if err != nil || h.Count == 0 {
+		return nil, err
+	}
+	var points plotter.XYs
+	for i := range curvePoints + 1 {
+		n := math.Pow(float64(h.Count+1), float64(i)/curvePoints)
+		points = append(points, plotter.XY{X: n, Y: float64(max(r.Percentile(100-100/n), 1))})
+	}
+	return points, nil
+}
+
+func backCurve(b *results.Back) (plotter.XYs, error) {
+	if b == nil || b.Time.Count == 0 {
+		return nil, nil
+	}
+	r, err := b.Time.Recording()
+	points := plotter.XYs{{}, {X: float64(b.Time.Min)}}
+	for i := 1; i <= curvePoints; i++ {
+		part := float64(i) / curvePoints
+		points = append(points, plotter.XY{X: float64(r.Percentile(100 * part)), Y: part * float64(b.Time.Count) / float64(b.Ports)})
+	}
+	return points, err
+}
