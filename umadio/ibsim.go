@@ -28,6 +28,9 @@ const (
 	simMessage = simHead + ring.MADSize
 	simAt      = ring.HeadSize - simHead // where it begins in a Frame
 	simStatus  = simAt + 16
+	simLength  = simAt + 24
+
+	rmppFlags, rmppActive = 26, 1
 )
 
 // SimConfig says where to attach to a running ibsim.
@@ -156,8 +159,12 @@ func (s *Sim) Receive(in *ring.Inbox) (more bool, err error) {
 	in.Arrivals = in.Arrivals[:n]
 	for i := range n {
 		frame := &in.Frames[i]
+		length := uint64(max(int(s.in.messages[i].length)-simHead, 0))
+		if frame.MAD[rmppFlags]&rmppActive != 0 { // behind a short table lies what was on the sender's stack
+			length = min(length, binary.BigEndian.Uint64(frame.Head[simLength:]))
+		}
 		in.Arrivals[i] = ring.Arrival{
-			MAD:     frame.MAD[:max(int(s.in.messages[i].length)-simHead, 0)],
+			MAD:     frame.MAD[:length],
 			Expired: binary.BigEndian.Uint32(frame.Head[simStatus:]) != 0,
 		}
 	}

@@ -72,6 +72,9 @@ func (r *Member) Put(b []byte) {
 	}
 }
 
+// proxyBits is ProxyJoin, and the bit in which OpenSM sends it from a little-endian host.
+const proxyBits = 0x80 | 0x01
+
 // ParseMember reads the record at the start of b, which has MemberSize bytes or more.
 func ParseMember(b []byte) Member {
 	word := be.Uint32(b[44:])
@@ -79,7 +82,7 @@ func ParseMember(b []byte) Member {
 		MGID: *MemberMGIDOf(b), PortGID: *MemberPortOf(b), QKey: be.Uint32(b[32:]), MLID: MemberMLIDOf(b),
 		MTU: b[38], TClass: b[39], PKey: be.Uint16(b[40:]), Rate: b[42], Life: b[43],
 		SL: uint8(word >> 28), FlowLabel: word >> 8 & 0xfffff, HopLimit: uint8(word),
-		Scope: b[48] >> 4, JoinState: MemberStateOf(b), Proxy: b[49]&0x80 != 0,
+		Scope: b[48] >> 4, JoinState: MemberStateOf(b), Proxy: b[49]&proxyBits != 0,
 	}
 }
 

@@ -5,7 +5,7 @@ import "ibstress/internal/mad"
 // The capabilities that OpenSM announces.
 const (
 	capabilities  = 0x2602
-	capabilities2 = 0x1568
+	capabilities2 = 0xb5e8
 	responseTime  = 16
 )
 
@@ -14,6 +14,7 @@ func (sa *SA) classPortInfo(q *query) mad.Status {
 		return mad.Invalid
 	}
 	r := q.add(mad.ClassPortInfoSize)
+	q.size = 0 // it is no record
 	r[0], r[1] = 1, mad.ClassVersion
 	be.PutUint16(r[2:], capabilities)
 	be.PutUint32(r[4:], capabilities2<<5|responseTime)

@@ -43,7 +43,10 @@ func (sa *SA) listMember(q *query, want *mad.Member, g *group, node int, m membe
 	}
 	r := g.record
 	if r.PortGID, r.JoinState, r.Proxy = (mad.GID{}), 0, false; q.key != 0 {
-		r.PortGID, r.JoinState, r.Proxy = sa.gid(node), m.state(), m&proxied != 0
+		r.PortGID, r.JoinState = sa.gid(node), m.state()
 	}
-	r.Put(q.add(mad.MemberSize))
+	b := q.add(mad.MemberSize)
+	if r.Put(b); q.key != 0 && m&proxied != 0 {
+		b[49] = 1 // where OpenSM puts ProxyJoin on a little-endian host
+	}
 }

@@ -58,7 +58,7 @@ func (f *fabric) pathEnd(byGID bool, gid *mad.GID, byLID bool, lid uint16) (span
 	nodes := f.all()
 	if byGID {
 		if gid.Prefix() != mad.DefaultPrefix {
-			return span{}, mad.BadGID
+			return span{}, mad.OK
 		}
 		node := f.byGUID(gid.GUID())
 		if byLID && node != noNode && f.byLID(lid) != noNode && f.byLID(lid) != node {
