@@ -14,11 +14,7 @@ import (
 const namesShown = 5
 
 // page is a summary in the making.
-type page struct {
-	strings.Builder
-	// marked is set once a percentile has been marked as having too few samples.
-	marked bool
-}
+type page struct{ strings.Builder }
 
 // row writes lines beside a label.
 func (p *page) row(label string, lines ...string) {
@@ -63,9 +59,6 @@ func (r *Result) WriteText(w io.Writer) error {
 		if err := p.load(l.Load); err != nil {
 			return err
 		}
-	}
-	if p.marked {
-		p.row("", "* too few samples to tell it from the maximum")
 	}
 	var notes page
 	for _, c := range canaries {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"ibstress/internal/human"
@@ -102,7 +103,10 @@ func (p *page) operations(ops []Op) {
 	for _, op := range used {
 		h := op.Latency
 		fmt.Fprintf(p, "  %-*s %11s %10s %10s %10s %10s %9s\n", width, op.Name, human.Count(h.Count),
-			p.cell(h, 50, h.P50), p.cell(h, 90, h.P90), p.cell(h, 99, h.P99), p.cell(h, 99.9, h.P999), human.Duration(h.Max))
+			cell(h, 50, h.P50), cell(h, 90, h.P90), cell(h, 99, h.P99), cell(h, 99.9, h.P999), human.Duration(h.Max))
+	}
+	if slices.ContainsFunc(used, func(op Op) bool { return !op.Latency.Resolves(99.9) }) {
+		p.row("", "* too few samples to tell it from the maximum")
 	}
 	var outcomes []string
 	for _, op := range used {
@@ -112,11 +116,10 @@ func (p *page) operations(ops []Op) {
 	p.row("outcomes", outcomes...)
 }
 
-func (p *page) cell(h Histogram, percent float64, ns int64) string {
+func cell(h Histogram, percent float64, ns int64) string {
 	if h.Resolves(percent) {
 		return human.Duration(ns) + " "
 	}
-	p.marked = true
 	return human.Duration(ns) + "*"
 }
 

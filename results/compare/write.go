@@ -43,11 +43,7 @@ func (c *Comparison) Verdict() string {
 func (c *Comparison) WriteText(w io.Writer) error {
 	out := bufio.NewWriter(w)
 	fmt.Fprintf(out, "old: %s\nnew: %s\n\n", c.Old, c.New)
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	for _, cells := range c.table() {
-		fmt.Fprintln(table, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
-	}
-	if err := table.Flush(); err != nil {
+	if err := c.WriteTable(out); err != nil {
 		return err
 	}
 	if len(c.Rows) > 0 {
@@ -58,6 +54,15 @@ func (c *Comparison) WriteText(w io.Writer) error {
 	}
 	fmt.Fprintln(out, c.Verdict())
 	return out.Flush()
+}
+
+// WriteTable writes the table of WriteText alone.
+func (c *Comparison) WriteTable(w io.Writer) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	for _, cells := range c.table() {
+		fmt.Fprintln(table, strings.Join(cells, "\t"))
+	}
+	return table.Flush()
 }
 
 // WriteMarkdown writes the comparison for a pull request, with the verdict first.

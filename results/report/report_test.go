@@ -1,0 +1,127 @@
+package report
+
+import (
+	"encoding/xml"
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"gonum.org/v1/plot/plotter"
+
+	rt "ibstress/internal/resulttest"
+	"ibstress/results"
+)
+
+const ms = time.Millisecond
+
+// storm is a run in which n ports came back, one each millisecond.
+func storm(t *testing.T, n int) *results.Result {
+	r := rt.Simple(t, time.Duration(n)*ms, rt.Ramp(n, ms)...)
+	r.Phases[0].Loads[0].Back = rt.Back(int64(n), rt.Ramp(n, ms)...)
+	r.SM = &results.SMUsage{CPUNS: int64(n) * 1e6, PeakRSS: 5e7}
+	return r
+}
+
+func ofRun(name string, r *results.Result) Input { return Input{name, results.Saved{Result: r}} }
+
+func ofSweep(t *testing.T, vary string, values ...int) Input {
+	s := &results.Study{Study: "sweep", Profile: "storm", Vary: vary, Target: "lab", Findings: []results.Finding{{Text: "the knee is here"}}}
+	for _, v := range values {
+		s.Trials = append(s.Trials, results.Trial{Value: float64(v), Result: *storm(t, max(v, 1))})
+	}
+	return Input{"sweep", results.Saved{Study: s}}
+}
+
+var (
+	svgs    = regexp.MustCompile(`(?s)<svg.*?</svg>`)
+	unsound = regexp.MustCompile(`NaN|Inf\b|ZgotmplZ|<script|src=|url\(|@import|href="[^d]`)
+)
+
+// drawn returns the page, which must be whole, self-contained, and hold the texts in their order.
+func drawn(t *testing.T, inputs []Input, texts ...string) string {
+	t.Helper()
+	var out strings.Builder
+	if err := Write(&out, inputs...); err != nil {
+		t.Fatal(err)
+	}
+	if found := unsound.FindString(out.String()); found != "" {
+		t.Errorf("the page holds %q", found)
+	}
+	for _, svg := range svgs.FindAllString(out.String(), -1) {
+		if err := xml.Unmarshal([]byte(svg), new(struct{})); err != nil {
+			t.Error(err)
+		}
+	}
+	rest := out.String()
+	for _, text := range texts {
+		var ok bool
+		if _, rest, ok = strings.Cut(rest, text); !ok {
+			t.Fatalf("%q is missing or out of order in\n%s", text, svgs.ReplaceAllString(out.String(), ""))
+		}
+	}
+	return out.String()
+}
+
+func TestOneRun(t *testing.T) {
+	r := storm(t, 500)
+	r.Simulated, r.Requirements = true, []results.Requirement{{Limit: "p99<1ms", Got: "495 ms"}}
+	drawn(t, []Input{ofRun("a", r)}, `verdict bad`, "1 of 1 limit missed", "simulated</span>", "Missed p99&lt;1ms: 495 ms", "1,000</b>", "MADs/s",
+		"Latency by percentile", "p99<", "Ports rejoined over time", "Rate over time", "Latency over time", "Timeouts over time", "window=8")
+}
+
+func TestRunsOverlaid(t *testing.T) {
+	drawn(t, []Input{ofRun("old", storm(t, 200)), ofRun("new", storm(t, 900))},
+		"all done", "all done", "<table>", "old</td>", "new</td>", "Latency by percentile", "#0072B2", "#D55E00", "old</span>", "new</span>")
+}
+
+func TestStudies(t *testing.T) {
+	drawn(t, []Input{ofSweep(t, "ports", 64, 64, 256, 1024)}, "4 trials, all done", "the knee is here",
+		"Time until all ports were back by ports", "Rate by ports", "Latency by ports", "SM CPU time", "SM memory", "ports 1,024</td>", "Latency by percentile")
+	drawn(t, []Input{ofSweep(t, "qps", 100, 200), ofSweep(t, "window", 0, 8), ofSweep(t, "qps", 300), ofRun("a", storm(t, 5))}, "Rate by qps", "Rate by window", "Runs")
+}
+
+func TestThinResultsStillDraw(t *testing.T) {
+	drawn(t, []Input{ofRun("none", rt.Result(t))}, "</html>")
+	drawn(t, []Input{ofRun("idle", rt.Simple(t, time.Second))}, "</html>")
+	drawn(t, []Input{ofRun("instant", rt.Simple(t, 1, 0))}, "Latency by percentile")
+	drawn(t, []Input{ofSweep(t, "ports", 1)}, "Rate by ports")
+	drawn(t, []Input{ofSweep(t, "ports"), ofSweep(t, "ports", 8, 64)}, "verdict bad", "0 trials")
+}
+
+func TestUsersTextStaysText(t *testing.T) {
+	const text = `</svg><u>"x" & y`
+	r := storm(t, 10)
+	r.Profile, r.TargetNote, r.Errors, r.Settings = text, text, []string{text}, map[string]string{text: text}
+	r.Phases[0].Loads[0].Name, r.Phases[0].Loads[0].Ops[0].Name = text, text
+	if page := drawn(t, []Input{ofRun(text, r), ofRun(text, r), ofSweep(t, text, 1, 2)}, "&lt;u&gt;"); strings.Contains(page, "<u>") {
+		t.Error("a name became markup")
+	}
+}
+
+func TestCurvesShowTheData(t *testing.T) {
+	r := rt.Simple(t, 1010*ms, rt.Ramp(1010, ms)...)
+	r.Phases[0].Loads[0].Back = rt.Back(200, rt.Ramp(100, ms)...)
+	r.Phases[0].Loads[0].Timeline[0].TimedOut = 3
+	one, err := newRun("a", r)
+	if err != nil {
+		t.Fatal(err)
+	}
+	charts, err := runCharts([]run{one})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, want := range [][2]plotter.XY{ // the first and the last point
+		{{X: 1, Y: 1e6}, {X: 1011, Y: 1010e6}}, {{}, {X: 100e6, Y: 0.5}}, {{Y: 1000}, {X: 1010e6, Y: 1000}},
+		{{Y: 99e6}, {X: 1010e6, Y: 1010e6}}, {{Y: 30}, {X: 1010e6}},
+	} {
+		points := slices.Concat(charts[i].lines[0].pieces...)
+		for j, got := range []plotter.XY{points[0], points[len(points)-1]} {
+			if math.Abs(got.X-want[j].X) > want[j].X/1000 || math.Abs(got.Y-want[j].Y) > want[j].Y/1000 {
+				t.Errorf("%s: got %v, want %v", charts[i].Title, got, want[j])
+			}
+		}
+	}
+}

@@ -1,0 +1,129 @@
+package results_test
+
+import (
+	"io"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"ibstress/internal/human"
+	rt "ibstress/internal/resulttest"
+	"ibstress/results"
+)
+
+func written(t *testing.T, write func(io.Writer) error) string {
+	t.Helper()
+	var text strings.Builder
+	if err := write(&text); err != nil {
+		t.Fatal(err)
+	}
+	return text.String()
+}
+
+func canary(duration time.Duration, latencies ...time.Duration) results.Load {
+	l := rt.Load("canary", duration, latencies...)
+	l.Canary = true
+	return l
+}
+
+func TestSummaryOfACleanRun(t *testing.T) {
+	const want = `path on lab: all done
+  target     a real SM on a simulated fabric
+  ports      64 of 64 done
+  rate       100 MADs/s (200 succeeded in 2.00 s)
+  window     8 in flight, on 1 worker
+
+  latency          count       p50        p90        p99      p99.9        max
+  get                200    100 ms     180 ms     198 ms     200 ms*    200 ms
+             * too few samples to tell it from the maximum
+
+  outcomes   get: 200 succeeded
+`
+	if got := written(t, rt.Simple(t, 2*time.Second, rt.Ramp(200, ms)...).WriteText); got != want {
+		t.Errorf("got\n%s\nwant\n%s", got, want)
+	}
+}
+
+func TestSummaryTells(t *testing.T) {
+	for name, c := range map[string]struct {
+		change     func(r *results.Result, l *results.Load)
+		want, none string
+	}{
+		"simulated": {func(r *results.Result, _ *results.Load) { r.Target, r.Simulated = "model", true }, "on model (simulated)", ""},
+		"partial":   {func(r *results.Result, _ *results.Load) { r.Partial = true }, "partial", "done"},
+		"error":     {func(r *results.Result, _ *results.Load) { r.Errors = []string{"a leak"} }, "1 error|ERROR      a leak", "done"},
+		"warning":   {func(r *results.Result, _ *results.Load) { r.Warnings = []string{"said before"} }, "all done", "said before"},
+		"calls":     {func(_ *results.Result, l *results.Load) { l.Kind, l.CPUShare = "hbl", 1 }, "100 calls/s", "generator"},
+		"busy":      {func(_ *results.Result, l *results.Load) { l.CPUShare = 0.97 }, "the generator was the limit|97%", ""},
+		"throttled": {func(r *results.Result, _ *results.Load) { r.Environment.Throttled = 3 }, "quota stopped the generator 3 times", ""},
+		"records":   {func(_ *results.Result, l *results.Load) { l.Ops[0].Records, l.Ops[0].Bytes = 4000, 5e6 }, "2,000 records/s, 2.50 MB/s", ""},
+		"job start": {func(_ *results.Result, l *results.Load) { l.AllToAll = 4032 }, "(4,032 paths) would take 40.3 s", ""},
+		"strays":    {func(r *results.Result, _ *results.Load) { r.Phases[0].Strays.Late = 2 }, "strays     2 late\n", ""},
+		"plan": {func(_ *results.Result, l *results.Load) { l.Plan = &results.Plan{QPS: 500, BehindNS: 2e9, Unsent: 800} },
+			"800 operations never sent|500 a second; fell at most 2.00 s behind", "done"},
+		"back": {func(_ *results.Result, l *results.Load) { l.Back = rt.Back(100, rt.Ramp(99, ms)...) },
+			"50% after 50.0 ms, 99% after 99.0 ms, 100% never; 99% at the first try|0x0000000000000063 (99.0 ms)", ""},
+		"limits": {func(r *results.Result, _ *results.Load) {
+			r.Requirements = []results.Requirement{{Limit: "qps>1", Got: "100", Met: true}, {Scope: "a/b", Limit: "p99<1ms", Got: "198 ms"}}
+		}, "1 of 2 limits missed|MISSED     p99<1ms in a/b: 198 ms|met        qps>1: 100", ""},
+		"refusals": {func(_ *results.Result, l *results.Load) {
+			op := &l.Ops[0]
+			op.Succeeded, op.Expected, op.Failed, op.Requests.Busy = 100, 60, 40, 7
+			op.Statuses = append(op.Statuses, results.Status{Code: 0x100, Name: "no resources", Count: 40})
+		}, "40 operations failed|50.0 MADs/s|60 refused as expected, 40 FAILED|7 told to wait (BUSY)|40 answered: no resources", "64 done"},
+		"failed ports": {func(r *results.Result, _ *results.Load) {
+			r.Ports.Failed = []results.FailedPort{{GUID: "0xa", Cause: "refused"}}
+			for i := range 9 {
+				r.Ports.Failed = append(r.Ports.Failed, results.FailedPort{GUID: human.GUID(uint64(i)), Cause: "no reply"})
+			}
+		}, "10 ports failed|54 of 64 done|9 ports: no reply|and 4 more|1 port: refused|0xa|--json names every", ""},
+		"set-up": {func(r *results.Result, _ *results.Load) {
+			r.Phases = append(r.Phases, results.Phase{Name: "verify", DurationNS: 5e6, Loads: []results.Load{rt.Load("v", 5*ms, ms)}})
+		}, "unmeasured verify 5.00 ms (1 sent)", "201"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := rt.Simple(t, 2*time.Second, rt.Ramp(200, ms)...)
+			c.change(r, &r.Phases[0].Loads[0])
+			text := written(t, r.WriteText)
+			for want := range strings.SplitSeq(c.want, "|") {
+				if !strings.Contains(text, want) {
+					t.Errorf("no %q in\n%s", want, text)
+				}
+			}
+			if c.none != "" && strings.Contains(text, c.none) {
+				t.Errorf("%q in\n%s", c.none, text)
+			}
+		})
+	}
+}
+
+func TestOutputsOfARunThatNeverBegan(t *testing.T) {
+	r := rt.Result(t)
+	r.Errors = []string{"the SA is silent"}
+	for _, write := range []func(io.Writer) error{r.WriteText, r.WriteHlog, r.WriteBench, r.WriteJSON} {
+		if text := written(t, write); strings.Contains(text, "NaN") || strings.Contains(text, "null") || strings.Contains(text, "Benchmark") {
+			t.Errorf("got\n%s", text)
+		}
+	}
+}
+
+func TestCanaryRecovery(t *testing.T) {
+	steps := func(n int, latency time.Duration) []time.Duration { return slices.Repeat([]time.Duration{latency}, n) }
+	for want, after := range map[string][]time.Duration{ // one for each 100 ms
+		"back at its baseline as soon as the storm ended": steps(30, ms),
+		"back at its baseline 500 ms after":               slices.Concat(steps(5, 80*ms), steps(25, ms)),
+		"back at its baseline 800 ms after":               slices.Concat(steps(5, 80*ms), steps(2, ms), steps(1, 80*ms), steps(22, ms)),
+		"back at its baseline 200 ms after":               slices.Concat(steps(2, 80*ms), steps(20, ms), steps(1, 80*ms), steps(7, ms)),
+		"still not back at its baseline 3.00 s after":     steps(30, 80*ms),
+		"still not back at its baseline 3.00 s":           nil,
+	} {
+		r := rt.Result(t, rt.Phase("before", canary(time.Second, steps(10, ms)...)),
+			rt.Phase("storm", rt.Load("join", time.Second, ms), canary(time.Second, steps(10, 90*ms)...)),
+			rt.Phase("after", canary(3*time.Second, after...)))
+		text := written(t, r.WriteText)
+		if !strings.Contains(text, "baseline p50 1.00 ms, p99 1.00 ms; in the storm p50 90.0 ms, p99 90.0 ms; "+want) {
+			t.Errorf("no %q in\n%s", want, text)
+		}
+	}
+}
