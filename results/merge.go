@@ -87,7 +87,7 @@ func checkLaunch(parts []Part) (missing []int, err error) {
 			return nil, fmt.Errorf("%s is a whole run, not one rank of a launch; report and compare take separate runs", part.Name)
 		}
 		both := first.Name + " and " + part.Name
-		if found := first.Differences(part.Result); len(found) > 0 {
+		if found := first.differences(part.Result, local); len(found) > 0 {
 			return nil, fmt.Errorf("%s ran with different settings (%s)", both, strings.Join(found, "; "))
 		}
 		if shard.Launch != first.Shard.Launch {

@@ -87,7 +87,7 @@ func TestMergeRefuses(t *testing.T) {
 		"rank 0 is repeated: it is in r0.json and in r2.json": func(r *results.Result) { r.Shard.Ranks = []int{0} },
 		`different launches ("job 7" and "job 8")`:            func(r *results.Result) { r.Shard.Launch = "job 8" },
 		"window: 8 and 16":         func(r *results.Result) { r.Settings["window"] = "16" },
-		"path qps: not set and 5":  func(r *results.Result) { r.Phases[0].Loads[0].Settings = map[string]string{"qps": "5"} },
+		"(qps: not set and 5)":     func(r *results.Result) { r.Phases[0].Loads[0].Settings = map[string]string{"qps": "5"} },
 		"target: lab and model":    func(r *results.Result) { r.Target = "model" },
 		"number of ranks: 3 and 4": func(r *results.Result) { r.Shard.Of = 4 },
 		"r2.json is a whole run":   func(r *results.Result) { r.Shard = results.Shard{Ranks: []int{0}, Of: 1} },

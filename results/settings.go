@@ -4,39 +4,61 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
-// incidental lists the options that do not shape a load: where it runs from,
-// where its outputs go, and which SM is under test.
-var incidental = []string{
-	"json", "hlog", "bench", "require", "shard", "start-at", "cpus", "ca", "port", "C", "P", "F", "file", "force", "target",
-	"opensm", "opensm-arg", "model-rate", "model-delay", "model-loss",
+// local reports whether an option says only where a process runs from.
+func local(option string) bool {
+	return slices.Contains([]string{"shard", "ca", "port", "cpus", "guids", "target"}, option)
 }
 
-// shape returns the options that shape the run's load. Those of a single load
-// are named "phase/load option".
-func (r *Result) shape() map[string]string {
+// incidental reports whether an option may differ between runs of one load:
+// it is local, or a matter of chance, or says which SM is under test.
+func incidental(option string) bool {
+	return local(option) || slices.Contains([]string{"seed", "force", "opensm"}, option) || strings.HasPrefix(option, "model-")
+}
+
+// canonical gives 2000 and 2e3 one spelling, and so too 60s and 1m.
+func canonical(value string) string {
+	if n, err := strconv.ParseFloat(value, 64); err == nil && math.Abs(n) < 1e15 {
+		return strconv.FormatFloat(n, 'f', -1, 64)
+	}
+	if d, err := time.ParseDuration(value); err == nil {
+		return d.String()
+	}
+	return value
+}
+
+// shape returns the run's options but those to ignore. One that belongs to one
+// of several loads is named "phase/load option".
+func (r *Result) shape(ignore func(option string) bool) map[string]string {
 	shape := map[string]string{}
 	add := func(scope string, settings map[string]string) {
 		for key, value := range settings {
-			if !slices.Contains(incidental, key) && (scope == "" || r.Settings[key] != value) {
-				shape[scope+key] = value
+			if !ignore(key) {
+				shape[scope+key] = canonical(value)
 			}
 		}
 	}
 	add("", r.Settings)
-	for _, l := range r.measured() {
-		add(l.label()+" ", l.Settings)
+	loads := r.measured()
+	for _, l := range loads {
+		if len(loads) == 1 {
+			add("", l.Settings)
+		} else {
+			add(l.label()+" ", l.Settings)
+		}
 	}
 	return shape
 }
 
 // settingsLine returns the shape on one line.
 func (r *Result) settingsLine() string {
-	shape := r.shape()
+	shape := r.shape(incidental)
 	var pairs []string
 	for _, key := range slices.Sorted(maps.Keys(shape)) {
 		pairs = append(pairs, strings.Join(strings.Fields(key+"="+shape[key]), "."))
@@ -47,7 +69,9 @@ func (r *Result) settingsLine() string {
 // Differences names each way in which two runs were asked to do different
 // things, as "window: 8 and 16". What a run adapted by itself is no difference,
 // nor is the build or the speed of the SM.
-func (r *Result) Differences(other *Result) []string {
+func (r *Result) Differences(other *Result) []string { return r.differences(other, incidental) }
+
+func (r *Result) differences(other *Result, ignore func(option string) bool) []string {
 	var found []string
 	differ := func(what, a, b string) {
 		if a != b {
@@ -61,11 +85,11 @@ func (r *Result) Differences(other *Result) []string {
 		return found // the rest follows from these
 	}
 	a, b := r, other
-	if r.Partial || other.Partial { // it may not have reached all its loads
-		a, b = &Result{Settings: r.Settings}, &Result{Settings: other.Settings}
+	if r.cutShort() || other.cutShort() {
+		a, b = r.sharedWith(other), other.sharedWith(r)
 	}
 	differ("loads", a.loadNames(), b.loadNames())
-	mine, theirs := a.shape(), b.shape()
+	mine, theirs := a.shape(ignore), b.shape(ignore)
 	keys := slices.AppendSeq(slices.Collect(maps.Keys(mine)), maps.Keys(theirs))
 	slices.Sort(keys)
 	for _, key := range slices.Compact(keys) {
@@ -80,4 +104,15 @@ func (r *Result) loadNames() string {
 		names = append(names, l.title())
 	}
 	return strings.Join(names, " + ")
+}
+
+func (r *Result) cutShort() bool { return r.Partial || len(r.Errors) > 0 }
+
+// sharedWith returns r with only the phases that other reached too.
+func (r *Result) sharedWith(other *Result) *Result {
+	shared := *r
+	shared.Phases = slices.DeleteFunc(slices.Clone(r.Phases), func(p Phase) bool {
+		return !slices.ContainsFunc(other.Phases, func(q Phase) bool { return q.Name == p.Name })
+	})
+	return &shared
 }

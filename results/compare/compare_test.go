@@ -130,6 +130,7 @@ func TestCannotJudge(t *testing.T) {
 func TestAdaptedValuesAndTheSMsBuildMayDiffer(t *testing.T) {
 	old, now := newMachine(t, 0.01), newMachine(t, 0.01)
 	now.base.Phases[0].Loads[0].Window.Final = 3
+	old.base.Settings["duration"], now.base.Settings["duration"] = "60s", "1m"
 	now.base.Settings["opensm"] = "./new/opensm"
 	if c := compare.Compare(side(t, old.repeats(5, 1)), side(t, now.repeats(5, 1)), 0.1); len(c.Obstacles) > 0 {
 		t.Error(c.Verdict())
