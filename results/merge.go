@@ -114,6 +114,7 @@ func (r *Result) addTop(part *Result) {
 		r.Start = part.Start
 	}
 	r.Ports.Total += part.Ports.Total
+	r.Ports.Unreached += part.Ports.Unreached
 	r.Ports.Failed = append(r.Ports.Failed, part.Ports.Failed...)
 	r.Shard.Ranks = append(r.Shard.Ranks, part.Shard.Ranks...)
 	maps.DeleteFunc(r.Settings, func(key, value string) bool { return part.Settings[key] != value })

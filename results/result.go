@@ -51,6 +51,8 @@ type Result struct {
 type Ports struct {
 	Total  int          `json:"total"`
 	Failed []FailedPort `json:"failed"`
+	// Unreached ports did not fail, but the load ended before their turn.
+	Unreached int `json:"unreached,omitempty"`
 }
 
 // FailedPort names a port for which something failed for good.

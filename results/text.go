@@ -122,6 +122,9 @@ func (r *Result) portsDone() string {
 	switch {
 	case total == 0:
 		return ""
+	case r.Ports.Unreached > 0:
+		return fmt.Sprintf("%s of %s done; the load ended before the turn of %s",
+			human.Count(max(total-failed-r.Ports.Unreached, 0)), human.Count(total), human.Count(r.Ports.Unreached))
 	case unsure && failed > 0:
 		return fmt.Sprintf("%s, of which %s failed", human.Count(total), human.Count(failed))
 	case unsure:

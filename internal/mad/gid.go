@@ -59,3 +59,9 @@ func (g GID) IsIPoIB() bool {
 
 // String returns the IPv6 form.
 func (g GID) String() string { return netip.AddrFrom16(g).String() }
+
+// Set overwrites g with two halves.
+func (g *GID) Set(prefix, guid uint64) {
+	be.PutUint64(g[:], prefix)
+	be.PutUint64(g[8:], guid)
+}

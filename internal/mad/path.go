@@ -45,3 +45,18 @@ func ParsePath(b []byte) Path {
 		SL: b[53] & 0xf, MTU: b[54], Rate: b[55], Life: b[56],
 	}
 }
+
+// PathDGIDOf returns the DGID field of the record b, to read or to patch.
+func PathDGIDOf(b []byte) *GID { return (*GID)(b[8:24]) }
+
+// PathSGIDOf returns the SGID field of the record b, to read or to patch.
+func PathSGIDOf(b []byte) *GID { return (*GID)(b[24:40]) }
+
+// PathLIDsOf returns the source and destination LIDs of the record b.
+func PathLIDsOf(b []byte) (slid, dlid uint16) { return be.Uint16(b[42:]), be.Uint16(b[40:]) }
+
+// PutPathLIDs sets the source and destination LIDs of the record b.
+func PutPathLIDs(b []byte, slid, dlid uint16) {
+	be.PutUint16(b[40:], dlid)
+	be.PutUint16(b[42:], slid)
+}

@@ -1,0 +1,161 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"ibstress/internal/job"
+	"ibstress/internal/option"
+)
+
+// The headings of the list of commands, which help sorts by name.
+const (
+	loadCommands   = "Loads"
+	studyCommands  = "Profiles and studies"
+	resultCommands = "Saved results"
+	toolCommands   = "Tools"
+)
+
+// command is one subcommand. Its file registers it from an init function.
+type command struct {
+	name, category string
+	// usage is one line, args the arguments after the flags, and help the rest.
+	usage, args, help string
+	// options lists the flags. It is asked only when they are needed.
+	options func() []option.Option
+	// wraps says that the first argument ends the flags: the rest is another program's.
+	wraps bool
+	run   func(in *invocation) error
+}
+
+var commands []*command
+
+func register(c *command) { commands = append(commands, c) }
+
+// invocation is a command line, taken apart.
+type invocation struct {
+	// ctx ends with job.ErrInterrupted after a call of catchSignals, and cleanup after a second signal.
+	ctx, cleanup context.Context
+	ui           *job.UI
+	// flags are in the order of the command's options, repeats in the order given.
+	flags []flagValue
+	args  []string
+}
+
+type flagValue struct {
+	option option.Option
+	value  string
+}
+
+// apply gives each flag to the first of the sets that has it.
+func (in *invocation) apply(sets ...*option.Set) error {
+	for _, f := range in.flags {
+		for _, set := range sets {
+			if _, ok := set.Find(f.option.Name); !ok {
+				continue
+			}
+			if err := set.Set(f.option.Name, f.value); err != nil {
+				return job.Usagef("%s: %w", f.option.Flag(), err)
+			}
+			break
+		}
+	}
+	return nil
+}
+
+// env returns what a run takes from the command.
+func (in *invocation) env() job.Env {
+	return job.Env{UI: in.ui, Version: version(), Cleanup: in.cleanup}
+}
+
+// union lists the options of some sets. Of two with one name it keeps the first.
+func union(sets ...*option.Set) []option.Option {
+	var all []option.Option
+	for _, set := range sets {
+		for _, o := range set.List() {
+			if !slices.ContainsFunc(all, func(other option.Option) bool { return other.Name == o.Name }) {
+				all = append(all, o)
+			}
+		}
+	}
+	return all
+}
+
+const description = `Try it with nothing installed:  ibstress mcm-rereg --target model --ports 4096
+
+Exit codes: 0 all done; 1 something failed for good; 2 bad flag or input; 3 no device,
+permission or answer; 4 a limit was missed, or a regression found; 130 interrupted.`
+
+// newApp returns the program as the library sees it.
+func newApp(ui *job.UI) *cli.App {
+	app := &cli.App{
+		Name: "ibstress", HelpName: "ibstress", Usage: "load an InfiniBand subnet administrator, and measure it", Description: description,
+		UsageText: "ibstress COMMAND [flags]\nibstress COMMAND --help",
+		Version:   version(), Writer: ui.Stdout, ErrWriter: ui.Stderr, DisableSliceFlagSeparator: true, HideHelpCommand: true,
+		ExitErrHandler: func(*cli.Context, error) {}, OnUsageError: usageError,
+	}
+	for _, c := range commands {
+		app.Commands = append(app.Commands, c.define(ui))
+	}
+	slices.SortFunc(app.Commands, func(a, b *cli.Command) int { return strings.Compare(a.Name, b.Name) })
+	return app
+}
+
+func usageError(_ *cli.Context, err error, _ bool) error { return job.Usage(err) }
+
+func (c *command) define(ui *job.UI) *cli.Command {
+	options := c.options()
+	defined := &cli.Command{
+		Name: c.name, Category: c.category, Usage: c.usage, Description: c.help, HideHelpCommand: true, OnUsageError: usageError,
+		UsageText: strings.TrimSpace("ibstress " + c.name + " [flags] " + c.args),
+	}
+	for _, o := range options {
+		defined.Flags = append(defined.Flags, newFlag(o))
+	}
+	defined.Action = func(line *cli.Context) error {
+		in := &invocation{ctx: line.Context, ui: ui, args: line.Args().Slice()}
+		if c.args == "" && len(in.args) > 0 {
+			return job.Usagef("%s takes flags only, and %q is none; see ibstress %s --help", c.name, in.args[0], c.name)
+		}
+		for i, o := range options {
+			for _, value := range defined.Flags[i].(*flag).values {
+				in.flags = append(in.flags, flagValue{o, value})
+			}
+		}
+		return c.run(in)
+	}
+	return defined
+}
+
+// dispatch runs the command that args name.
+func dispatch(ctx context.Context, args []string, ui *job.UI) error {
+	app := newApp(ui)
+	if len(args) == 0 {
+		app.Writer = ui.Stderr
+		_ = app.RunContext(ctx, []string{app.Name, "--help"})
+		return exit(job.ExitUsage)
+	}
+	if args[0] == "help" {
+		args = append(slices.Clone(args[1:]), "--help")
+	}
+	i := slices.IndexFunc(commands, func(c *command) bool { return c.name == args[0] })
+	switch {
+	case i >= 0:
+		rest, err := normalize(args[1:], commands[i].options(), commands[i].wraps)
+		if err != nil {
+			return job.Usagef("%w; see ibstress %s --help", err, args[0])
+		}
+		args = append([]string{args[0]}, rest...)
+	case slices.Contains([]string{"-h", "--help", "-v", "--version"}, args[0]):
+		args = args[:1]
+	case strings.HasPrefix(args[0], "-"):
+		return job.Usagef("the command comes first, and then its flags: ibstress COMMAND %s", flagName(args[0]))
+	default:
+		return job.Usage(fmt.Errorf("no such command as %q; see ibstress --help", args[0]))
+	}
+	return app.RunContext(ctx, append([]string{app.Name}, args...))
+}

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"context"
+	"slices"
+
+	"ibstress/internal/guidlist"
+	"ibstress/internal/job"
+	"ibstress/internal/option"
+)
+
+func init() {
+	register(&command{
+		name: "guids", category: toolCommands, usage: "print port GUIDs: those of a file, or the fabric's CA ports",
+		help: "With -F it reads a list, a spreadsheet or the output of ibnetdiscover, saquery, ibstat or ibdiagnet,\n" +
+			"and sends nothing. Without -F it asks the SA.",
+		options: func() []option.Option {
+			settings, load := job.NewSettings(true), job.NewLoad(listing(nil))
+			options := slices.DeleteFunc(union(settings.Options, load.Options), func(o option.Option) bool {
+				return o.Name == "force" || !slices.Contains([]string{job.GroupTarget, job.GroupLab}, o.Group) &&
+					!slices.Contains([]string{"timeout", "retries", "window"}, o.Name)
+			})
+			options[slices.IndexFunc(options, func(o option.Option) bool { return o.Name == "guids" })].Usage = "read this file, - for standard input, and ask no SA"
+			return options
+		},
+		run: printGUIDs,
+	})
+}
+
+// listing is a kind of load whose set-up finds the fabric's ports.
+func listing(into *[]uint64) *job.Kind {
+	return &job.Kind{Name: "guids", SA: true, New: func() job.Job {
+		return job.Errand(func(ctx context.Context, s *job.Session, l *job.Load) (err error) {
+			*into, err = s.Discover(ctx, l)
+			return err
+		})
+	}}
+}
+
+func printGUIDs(in *invocation) error {
+	var guids []uint64
+	settings, load := job.NewSettings(true), job.NewLoad(listing(&guids))
+	if err := in.apply(settings.Options, load.Options); err != nil {
+		return err
+	}
+	if settings.GUIDFile != "" {
+		list, err := job.ReadGUIDs(settings.GUIDFile)
+		if err != nil {
+			return err
+		}
+		for _, warning := range list.Warnings {
+			in.ui.Warn(warning)
+		}
+		return guidlist.Write(in.ui.Stdout, list.GUIDs)
+	}
+	settings.NoPorts = true
+	plan := &job.Plan{Command: "guids", Settings: settings, Phases: []job.Phase{{Loads: []*job.Load{load}}}}
+	if err := plan.Check(); err != nil {
+		return err
+	}
+	defer in.catchSignals()()
+	if _, err := job.Run(in.ctx, plan, in.env()); err != nil {
+		return err
+	}
+	if settings.Target.Name == "model" {
+		in.ui.Note("these are the ports of a simulated fabric")
+	}
+	return guidlist.Write(in.ui.Stdout, guids)
+}

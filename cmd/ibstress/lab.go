@@ -1,0 +1,94 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"syscall"
+
+	"ibstress/internal/job"
+	"ibstress/internal/lab"
+	"ibstress/internal/option"
+)
+
+func init() {
+	register(&command{
+		name: "lab", category: toolCommands, usage: "run a command beside a private OpenSM on ibsim", args: "-- COMMAND...", wraps: true,
+		help: "The command starts once the SA answers, and the lab goes when it ends. The exit code is the command's.\n" +
+			"In a lab, ibstress defaults to --target ibsim, and saquery and the other tools reach its fabric.",
+		options: func() []option.Option { return labOptions(new(lab.Config)).List() },
+		run:     runLab,
+	})
+}
+
+func labOptions(c *lab.Config) *option.Set {
+	ports := option.Option{Name: "ports", Arg: "N", Usage: fmt.Sprintf("CA ports of a generated fat tree (default %d)", job.DefaultPorts), Parse: option.Int(&c.Ports, 1, lab.MaxPorts)}
+	return option.NewSet(option.In("", append([]option.Option{ports}, job.LabOptions(c)...)...))
+}
+
+func runLab(in *invocation) error {
+	config := lab.Config{Progress: func(stage string) { in.ui.Note("lab: " + stage) }}
+	if err := in.apply(labOptions(&config)); err != nil {
+		return err
+	}
+	if config.Ports == 0 && config.Topology == "" {
+		config.Ports = job.DefaultPorts
+	}
+	if err := config.Check(); err != nil {
+		return err
+	}
+	if len(in.args) == 0 {
+		return job.Usagef("lab needs a command to run, as in: ibstress lab --ports 64 -- bash")
+	}
+	// The signals are caught throughout, so that none ends us before the lab.
+	signals := make(chan os.Signal, 4)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+	defer signal.Stop(signals)
+	stop := in.catchSignals()
+	l, err := lab.Start(in.ctx, config)
+	interrupted := in.ctx.Err() != nil
+	stop()
+	if err == nil {
+		defer l.Close()
+	}
+	if interrupted {
+		return job.ErrInterrupted
+	} else if err != nil {
+		return job.Unavailable(err)
+	}
+	return supervise(l, in, signals)
+}
+
+// supervise runs the user's command, passes signals on to it, and ends as it does.
+func supervise(l *lab.Lab, in *invocation, signals <-chan os.Signal) error {
+	cmd := l.Command(context.Background(), in.args[0], in.args[1:]...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, in.ui.Stdout, in.ui.Stderr
+	if err := cmd.Start(); err != nil {
+		return job.Usage(err)
+	}
+	ended := make(chan error)
+	go func() { ended <- cmd.Wait() }()
+	for died := l.Done(); ; {
+		select {
+		case s := <-signals:
+			_ = cmd.Process.Signal(s) // it may just have ended
+		case <-died:
+			in.ui.Note(l.Err().Error())
+			died = nil
+		case err := <-ended:
+			var failed *exec.ExitError
+			switch {
+			case err == nil && died == nil:
+				return exit(job.ExitUnavailable)
+			case !errors.As(err, &failed):
+				return err
+			case failed.Exited():
+				return exit(failed.ExitCode())
+			}
+			return exit(128 + int(failed.Sys().(syscall.WaitStatus).Signal()))
+		}
+	}
+}

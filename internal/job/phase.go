@@ -1,0 +1,272 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"ibstress/engine"
+	"ibstress/internal/human"
+	"ibstress/results"
+)
+
+// entry is a load in one run of its phase.
+type entry struct {
+	load     *Load
+	work     Work
+	pace     engine.Pace
+	progress *engine.Progress
+}
+
+// runPhase runs a phase of the plan: its warm-up, and then once for each round of a Resetter.
+func (r *runner) runPhase(ctx context.Context, p Phase) error {
+	r.whole = append(r.whole, slices.DeleteFunc(slices.Clone(p.Loads), hasWork)...)
+	if p.Loads = slices.DeleteFunc(slices.Clone(p.Loads), func(l *Load) bool { return !hasWork(l) }); len(p.Loads) == 0 {
+		return nil
+	}
+	if err := r.warmUp(ctx, p); err != nil {
+		return err
+	}
+	first := len(r.records)
+	for _, l := range p.Loads {
+		r.records = append(r.records, record{phase: p.Name, load: l})
+	}
+	var elapsed time.Duration
+	for round := int64(1); ; round++ {
+		phase, err := r.runSideBySide(ctx, p.Name, r.entries(p.Loads), !p.Unmeasured)
+		for i, part := range phase.Loads {
+			r.records[first+i].parts = append(r.records[first+i].parts, part)
+		}
+		if err != nil {
+			return err
+		}
+		elapsed += time.Duration(phase.DurationNS)
+		again := slices.ContainsFunc(p.Loads, func(l *Load) bool {
+			_, resets := l.Job.(Resetter)
+			return resets && (l.Rounds > 0 || l.Duration > 0) && (l.Rounds == 0 || round < l.Rounds) && (l.Duration == 0 || elapsed < l.Duration)
+		})
+		if again && round == maxStorms {
+			r.Warn(fmt.Sprintf("%s ends after %d rounds, the most that a result holds as phases of their own", p.Name, maxStorms))
+		}
+		if !again || round == maxStorms {
+			r.whole = append(r.whole, p.Loads...)
+			return nil
+		}
+		if err := r.reset(ctx, p.Loads); err != nil {
+			return err
+		}
+	}
+}
+
+func hasWork(l *Load) bool {
+	work := l.Job.Work()
+	return work.SA != nil || work.Local != nil
+}
+
+// maxStorms is the most rounds of a Resetter.
+const maxStorms = 1000
+
+func (r *runner) warmUp(ctx context.Context, p Phase) error {
+	loads := slices.DeleteFunc(slices.Clone(p.Loads), func(l *Load) bool { return l.Warmup == 0 })
+	if len(loads) == 0 {
+		return nil
+	}
+	entries := r.entries(loads)
+	for i := range entries {
+		e := &entries[i]
+		e.pace.Duration, e.pace.Until = e.load.Warmup, nil
+		if _, resets := e.load.Job.(Resetter); !resets {
+			e.pace.Rounds = 0
+		}
+	}
+	if _, err := r.runSideBySide(ctx, "warmup", entries, false); err != nil {
+		return err
+	}
+	return r.reset(ctx, loads)
+}
+
+func (r *runner) reset(ctx context.Context, loads []*Load) error {
+	for _, l := range loads {
+		if job, ok := l.Job.(Resetter); ok {
+			if err := job.Reset(ctx, r.Session, l); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// entries gives each load its work and its pace.
+func (r *runner) entries(loads []*Load) []entry {
+	var entries []entry
+	var main []*engine.Progress
+	shard := r.Settings.Shard
+	for _, l := range loads {
+		e := entry{load: l, work: l.Job.Work(), progress: new(engine.Progress), pace: engine.Pace{
+			Rounds: l.Rounds, Duration: l.Duration, QPS: l.QPS / float64(shard.Of), Poisson: l.arrivals == "poisson", Seed: l.Seed + uint64(shard.Rank),
+		}}
+		if !l.Canary {
+			main = append(main, e.progress)
+		}
+		entries = append(entries, e)
+	}
+	for i := range entries {
+		e := &entries[i]
+		_, resets := e.load.Job.(Resetter)
+		switch {
+		case resets:
+			e.pace.Rounds, e.pace.Duration = 1, 0
+		case e.pace.Rounds > 0 || e.pace.Duration > 0:
+		case e.load.Canary && len(main) > 0:
+			e.pace.Until = main
+		case e.work.Rounds > 0 || e.work.Duration > 0:
+			e.pace.Rounds, e.pace.Duration = e.work.Rounds, e.work.Duration
+		default:
+			e.pace.Rounds = 1
+		}
+	}
+	return entries
+}
+
+// saLoad completes the engine's load with the user's settings.
+func (r *runner) saLoad(e *entry) *engine.Load {
+	work, l := e.work.SA, e.load
+	work.Name, work.Pace, work.Progress = l.Name, e.pace, e.progress
+	work.Rounds *= max(e.work.Passes, 1)
+	work.Timeout, work.Retries = l.Timeout, l.Retries
+	work.Window, work.Adapt = cmp.Or(l.Window, work.Window), l.Window == 0
+	if room := r.engine.Room(); l.Window > room {
+		r.Warn(fmt.Sprintf("--window %d is more than %s can carry; it is %d here", l.Window, r.Target.Name, room))
+	}
+	return work
+}
+
+// runSideBySide runs the SA loads on the engine and the others beside it, all
+// from one origin, and records the phase. An error in one stops all.
+func (r *runner) runSideBySide(ctx context.Context, name string, entries []entry, measured bool) (results.Phase, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	var onEngine []*engine.Load
+	var gauges []gauge
+	parties := 0
+	for i := range entries {
+		e := &entries[i]
+		g := gauge{name: name, progress: e.progress, duration: e.pace.Duration, tasks: float64(e.work.Tasks) * float64(e.pace.Rounds)}
+		if len(entries) > 1 {
+			g.name += "/" + e.load.Name
+		}
+		if e.work.SA == nil {
+			parties++
+		} else {
+			onEngine = append(onEngine, r.saLoad(e))
+			g.tasks = float64(e.work.SA.Tasks) * float64(e.work.SA.Rounds)
+		}
+		gauges = append(gauges, g)
+	}
+	begun := make(chan struct{})
+	var cpuBefore time.Duration
+	gate := engine.Gate(parties+min(len(onEngine), 1), func() engine.Clock {
+		if measured {
+			r.lineUp(ctx)
+		}
+		cpuBefore = r.smTime()
+		close(begun)
+		return engine.Clock{Start: time.Now()}
+	})
+	stop := r.UI.watch(gauges, begun)
+	phase := results.Phase{Name: name, Measured: measured, Loads: make([]results.Load, len(entries))}
+	var wg sync.WaitGroup
+	var start sync.Once
+	party := func(run func(begin func() engine.Clock) error) {
+		wg.Go(func() {
+			begin := sync.OnceValue(gate)
+			if err := run(begin); err != nil {
+				cancel(err)
+			}
+			clock := begin() // also after a failure, or the others would wait for good
+			start.Do(func() { phase.Start = clock.Start })
+		})
+	}
+	for i, e := range entries {
+		if e.work.Local != nil {
+			party(func(begin func() engine.Clock) (err error) {
+				defer e.progress.Finish()
+				phase.Loads[i], err = e.work.Local(ctx, e.pace, e.progress, begin)
+				return err
+			})
+		}
+	}
+	var sa results.Phase
+	if len(onEngine) > 0 {
+		party(func(begin func() engine.Clock) (err error) {
+			sa, err = r.engine.Run(ctx, engine.Phase{Name: name, Loads: onEngine, Begin: begin})
+			return r.explain(err)
+		})
+	}
+	wg.Wait()
+	stop()
+	if measured {
+		r.smCPU += max(r.smTime()-cpuBefore, 0)
+	}
+	phase.Probes, phase.Strays = sa.Probes, sa.Strays
+	for i, e := range entries {
+		load := &phase.Loads[i]
+		if e.work.SA != nil && len(sa.Loads) > 0 {
+			*load, sa.Loads = sa.Loads[0], sa.Loads[1:]
+		}
+		load.Name, load.Kind, load.Canary, load.Settings = e.load.Name, e.load.Kind.Name, e.load.Canary, e.load.Options.Saved()
+		if e.work.Amend != nil {
+			e.work.Amend(load)
+		}
+		phase.DurationNS = max(phase.DurationNS, load.DurationNS)
+	}
+	r.record(phase)
+	return phase, context.Cause(ctx)
+}
+
+// smTime returns the CPU time that a lab's OpenSM has used.
+func (r *runner) smTime() (cpu time.Duration) {
+	if r.Target != nil && r.Target.Lab != nil {
+		cpu, _, _, _ = r.Target.Lab.Usage() // 0 if it has gone
+	}
+	return cpu
+}
+
+// lineUp waits for --start-at before the first measured phase.
+func (r *runner) lineUp(ctx context.Context) {
+	at := r.Settings.StartAt
+	if r.lined || at.IsZero() {
+		return
+	}
+	r.lined = true
+	wait := time.Until(at)
+	if wait < 0 {
+		r.Warn("--start-at had passed " + human.Duration(int64(-wait)) + " before set-up was done, so this rank starts late")
+		return
+	}
+	r.UI.Note("ready; starting in " + human.Duration(int64(wait)))
+	select {
+	case <-time.After(wait):
+	case <-ctx.Done():
+	}
+}
+
+// announce prints the phases before anything is sent to a real fabric.
+func (r *runner) announce(p *Plan) {
+	for _, l := range p.Loads() {
+		if _, errand := l.Job.(Errand); l.Kind.SA && !errand {
+			words := []string{l.Kind.Name}
+			saved := l.Options.Saved()
+			for _, o := range l.Options.List() {
+				if l.Options.Given(o.Name) && !o.Unsaved {
+					words = append(words, strings.TrimSuffix("--"+o.Name+"="+saved[o.Name], "=true"))
+				}
+			}
+			r.Announce(fmt.Sprintf("%s, from %s to the SA at LID %d", ShellLine(words), r.Target.Local.Name, r.Target.Local.SMLID))
+		}
+	}
+}

@@ -1,0 +1,181 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"ibstress/internal/target"
+	"ibstress/results"
+)
+
+// Env is what a run takes from its caller.
+type Env struct {
+	UI      *UI
+	Version string
+	// Cleanup is the context of clean-up, which outlasts an interrupt; nil means that nothing ends it.
+	Cleanup context.Context
+	// Target, if set, is used in place of one opened for this run, and stays open.
+	Target *target.Target
+}
+
+// Run runs a plan that Check has passed. If it fails before there is anything to
+// report, the result is nil. Otherwise the result holds the error too, and
+// ResultCode gives the exit code.
+func Run(ctx context.Context, p *Plan, env Env) (*results.Result, error) {
+	set := p.Settings
+	r := &runner{cleanup: env.Cleanup, Session: &Session{
+		Settings: set, UI: env.UI, Target: env.Target, runID: set.Shard.runID(), failed: map[uint64]bool{}, phases: map[string]bool{},
+		Result: &results.Result{
+			FormatVersion: results.FormatVersion, Command: p.Command, Profile: p.Profile, Start: time.Now(), Settings: set.Options.Saved(),
+			Shard: results.Shard{Ranks: []int{set.Shard.Rank}, Of: set.Shard.Of, Launch: set.Shard.Launch},
+		},
+	}}
+	if r.cleanup == nil {
+		r.cleanup = context.WithoutCancel(ctx)
+	}
+	if set.GUIDs != nil {
+		for _, warning := range set.GUIDs.Warnings {
+			r.Warn(warning)
+		}
+	}
+	if p.NeedsSA() && r.Target == nil {
+		t, err := set.OpenTarget(ctx, r.UI)
+		if err != nil {
+			return nil, err
+		}
+		defer t.Close()
+		r.Target = t
+	}
+	throttled := throttledPeriods()
+	err := r.run(ctx, p)
+	if Code(err) == ExitUsage || len(r.Result.Phases) == 0 && err != nil {
+		return nil, err
+	}
+	r.Result.Environment = environment(env.Version, r.Result.Environment.Port, throttled)
+	return r.Result, r.conclude(err)
+}
+
+type runner struct {
+	*Session
+	cleanup context.Context
+	// lined says that the first measured phase has begun, after any wait for --start-at.
+	lined bool
+	// whole holds the loads that ran to their end.
+	whole []*Load
+	// records has, for each load, what each of its measured phases recorded.
+	records []record
+	smCPU   time.Duration
+}
+
+type record struct {
+	phase string
+	load  *Load
+	parts []results.Load
+}
+
+func (r *runner) run(ctx context.Context, p *Plan) (err error) {
+	saLoads := slices.DeleteFunc(p.Loads(), func(l *Load) bool { return !l.Kind.SA })
+	if t := r.Target; len(saLoads) > 0 {
+		r.Result.Target, r.Result.Simulated, r.Result.TargetNote = t.Name, t.Simulated, t.Note
+		r.Result.Settings["target"], r.Result.Environment.Port = t.Name, t.Local.Name
+		var stop func()
+		ctx, stop = whileAlive(ctx, t)
+		defer stop()
+		defer r.disconnect()
+		r.announce(p)
+		if err := r.greet(ctx, saLoads[0]); err != nil {
+			return err
+		}
+	}
+	return r.prepared(ctx, saLoads, func() error {
+		for _, phase := range p.Phases {
+			local := slices.DeleteFunc(slices.Clone(phase.Loads), func(l *Load) bool { return l.Kind.SA })
+			if err := r.prepared(ctx, local, func() error { return r.runPhase(ctx, phase) }); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// prepared calls body between the loads' Prepare and their Finish.
+func (r *runner) prepared(ctx context.Context, loads []*Load, body func() error) error {
+	if len(loads) == 0 {
+		return body()
+	}
+	l := loads[0]
+	err := l.Job.Prepare(ctx, r.Session, l)
+	if err == nil {
+		err = r.prepared(ctx, loads[1:], body)
+	}
+	return cmp.Or(err, l.Job.Finish(r.cleanup, r.Session, l, err == nil && slices.Contains(r.whole, l)))
+}
+
+// whileAlive returns a context that also ends if the target's lab does.
+func whileAlive(ctx context.Context, t *target.Target) (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	if t.Lab != nil {
+		go func() {
+			select {
+			case <-t.Lab.Done():
+				cancel(t.Lab.Err())
+			case <-ctx.Done():
+			}
+		}()
+	}
+	return ctx, func() { cancel(nil) }
+}
+
+// conclude completes the result of a run that ended with err.
+func (r *runner) conclude(err error) error {
+	result := r.Result
+	if result.Partial = err != nil; err != nil && !errors.Is(err, ErrInterrupted) {
+		result.Errors = slices.Insert(result.Errors, 0, err.Error())
+	}
+	if r.Target != nil && r.Target.Lab != nil {
+		if _, _, peak, err := r.Target.Lab.Usage(); err == nil {
+			result.SM = &results.SMUsage{Version: r.Target.Lab.Version(), CPUNS: int64(r.smCPU), PeakRSS: peak}
+		}
+	}
+	return cmp.Or(err, result.Summarize(), r.checkLimits())
+}
+
+func (r *runner) checkLimits() error {
+	result := r.Result
+	var backs []*results.Back
+	for _, rec := range r.records {
+		var sum results.Load
+		var duration int64
+		for _, part := range rec.parts {
+			part.Timeline, duration = nil, duration+part.DurationNS
+			if err := sum.Add(part, 0); err != nil {
+				return err
+			}
+		}
+		sum.DurationNS = duration
+		totals, err := sum.Totals()
+		if err != nil {
+			return err
+		}
+		for _, limit := range rec.load.Limits {
+			result.Requirements = append(result.Requirements, limit.Check(rec.phase+"/"+rec.load.Name, totals, sum.Back))
+		}
+		if sum.Back != nil {
+			backs = append(backs, sum.Back)
+		}
+	}
+	all := results.Load{}
+	for _, back := range backs {
+		if err := all.Add(results.Load{Back: back}, 0); err != nil {
+			return err
+		}
+	}
+	totals, err := result.Totals()
+	for _, limit := range r.Settings.Limits {
+		result.Requirements = append(result.Requirements, limit.Check("", totals, all.Back))
+	}
+	return err
+}

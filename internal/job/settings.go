@@ -1,0 +1,256 @@
+package job
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"ibstress/engine"
+	"ibstress/internal/guidlist"
+	"ibstress/internal/lab"
+	"ibstress/internal/mad"
+	"ibstress/internal/model"
+	"ibstress/internal/option"
+	"ibstress/internal/target"
+	"ibstress/results"
+	"ibstress/umadio"
+)
+
+// Settings are the options of a run as a whole.
+type Settings struct {
+	Options *option.Set
+	// Target's Name is empty until Plan.Check has chosen the default of an SA run.
+	Target target.Config
+	Ports  int
+	GRH    bool
+	Key    uint64
+	// GUIDFile is the -F file, and GUIDs what it holds once the plan is checked.
+	// A caller that runs several plans sets GUIDs, so that the file is read once.
+	GUIDFile string
+	GUIDs    *guidlist.List
+	// Workers is 0 if the user has left it open. CPUs are those to pin them to.
+	Workers int
+	CPUs    []int
+	Limits  []results.Limit
+	Shard   Shard
+	StartAt time.Time
+	Outputs Outputs
+	// NoPorts says that the run takes no list of ports, so that none is read.
+	NoPorts bool
+}
+
+// The headings of the options in help. A command may take some groups only.
+const (
+	GroupTarget  = "Target"
+	GroupLab     = "Lab"
+	GroupModel   = "Faults of the model"
+	GroupWorkers = "Workers and hosts"
+	GroupOutput  = "Output"
+)
+
+// DefaultPorts is the size of a lab or a model that is given none.
+const DefaultPorts = 64
+
+// MaxWorkers is the most workers that a run may have.
+const MaxWorkers = 256
+
+// NewSettings returns the defaults. The options of SA targets are there if sa is set.
+func NewSettings(sa bool) *Settings {
+	s := &Settings{Shard: Shard{Of: 1}}
+	t := &s.Target
+	targets, usage := []string{"device", "sim"}, "device (the default), or sim for a fake Gaudi in the process"
+	if sa {
+		targets = []string{target.Umad, target.Ibsim, target.Lab, target.Model}
+		usage = "umad (a real port; the default), ibsim (the default in a lab), lab or model"
+	}
+	lists := [][]option.Option{option.In(GroupTarget, []option.Option{
+		{Name: "target", Arg: "NAME", Usage: usage, Parse: option.OneOf(&t.Name, targets...)},
+		{Name: "ca", Short: "C", Arg: "DEVICE", Usage: "local device, such as mlx5_0", Parse: option.Text(&t.Device)},
+		{Name: "port", Short: "P", Arg: "N", Usage: "local port number", Parse: option.Int(&t.Port, 0, 255)},
+	}...)}
+	if sa {
+		lists = append(lists, s.saOptions(), LabOptions(&t.Lab), s.modelOptions())
+	}
+	lists = append(lists, option.In(GroupWorkers, []option.Option{
+		{Name: "workers", Arg: "N", Usage: "pinned workers; one is enough for most SMs", Parse: option.Int(&s.Workers, 1, MaxWorkers)},
+		{Name: "cpus", Arg: "LIST", Usage: "CPUs to pin them to, such as 2,4-7; without --workers, one on each", Parse: s.parseCPUs},
+		{Name: "shard", Arg: "I/N", Unsaved: true, Usage: "be rank I of N, from 0; srun and mpirun say so themselves", Parse: s.Shard.parse},
+		{Name: "start-at", Arg: "TIME", Unsaved: true, Usage: "start measuring at a time: RFC 3339, or seconds since 1970", Parse: s.parseStartAt},
+	}...), option.In(GroupOutput, append(s.Outputs.options(), requireOption(&s.Limits))...))
+	s.Options = option.NewSet(lists...)
+	return s
+}
+
+func (s *Settings) saOptions() []option.Option {
+	t := &s.Target
+	return option.In(GroupTarget, []option.Option{
+		{Name: "guids", Short: "F", Arg: "FILE", Usage: "port GUIDs, - for standard input; unset, " + DefaultGUIDFile + " if there is one, else all CA ports", Parse: option.Text(&s.GUIDFile)},
+		{Name: "ports", Arg: "N", Usage: fmt.Sprintf("CA ports of a lab or a model (default %d)", DefaultPorts), Parse: option.Int(&s.Ports, 1, model.MaxPorts)},
+		{Name: "grh", Short: "G", Usage: "send every request with a GRH", Parse: option.Bool(&s.GRH)},
+		{Name: "sm-key", Arg: "KEY", Unsaved: true, Usage: "the SA's key, for trusted requests", Parse: option.Secret(&s.Key)},
+		{Name: "pkey", Arg: "PKEY", Usage: "partition (default 0xffff)", Parse: s.parsePKey},
+		{Name: "sm-lid", Arg: "LID", Usage: "address the SA at this LID", Parse: option.Int(&t.SMLID, 1, mad.MaxLID)},
+		{Name: "sm-gid", Arg: "GID", Usage: "address the SA at this GID, with a GRH, on any link layer", Parse: s.parseSMGID},
+		{Name: "force", Usage: "lift the guards that protect a production fabric", Parse: option.Bool(&t.Force)},
+	}...)
+}
+
+// LabOptions returns the options of a lab, apart from its number of ports.
+func LabOptions(c *lab.Config) []option.Option {
+	return option.In(GroupLab, []option.Option{
+		{Name: "topology", Arg: "FILE", Usage: "simulate the fabric of an ibnetdiscover file", Parse: option.Text(&c.Topology)},
+		{Name: "opensm", Arg: "PATH", Usage: "your own build of OpenSM", Parse: option.Text(&c.OpenSM)},
+		// OpenSM's arguments can hold its keys.
+		{Name: "opensm-arg", Arg: "ARG", Many: true, Unsaved: true, Usage: "one more argument for OpenSM", Parse: func(arg string) error {
+			c.OpenSMArgs = append(c.OpenSMArgs, arg)
+			return nil
+		}},
+	}...)
+}
+
+func (s *Settings) modelOptions() []option.Option {
+	f := &s.Target.Model.Faults
+	return option.In(GroupModel, []option.Option{
+		{Name: "model-delay", Arg: "D", Usage: "delay every reply", Parse: option.Duration(&f.Delay, 0, time.Minute)},
+		{Name: "model-rate", Arg: "N", Usage: "answer N requests a second at most", Parse: option.Float(&f.Rate, 1, 1e9)},
+		{Name: "model-loss", Arg: "SHARE", Usage: "lose a share, such as 5%, of the MADs each way", Parse: option.Share(&f.Loss)},
+		{Name: "model-repeat", Arg: "SHARE", Usage: "send a share of the replies twice", Parse: option.Share(&f.Repeat)},
+		{Name: "model-late", Arg: "SHARE", Usage: "send a share of the replies after their timeout", Parse: option.Share(&f.Late)},
+		{Name: "model-busy", Arg: "SHARE", Usage: "answer BUSY to a share of the requests", Parse: option.Share(&f.Busy)},
+		{Name: "model-refuse", Arg: "SHARE", Usage: "refuse a share of the requests", Parse: option.Share(&f.Refuse)},
+		{Name: "model-garbage", Arg: "SHARE", Usage: "send garbage ahead of a share of the replies", Parse: option.Share(&f.Garbage)},
+	}...)
+}
+
+func (s *Settings) parsePKey(text string) error {
+	if option.Int(&s.Target.PKey, 1, math.MaxUint16)(text) != nil || s.Target.PKey == 0x8000 {
+		return fmt.Errorf("%q is not a P_Key, such as 0xffff or 0x8001", text)
+	}
+	return nil
+}
+
+func (s *Settings) parseSMGID(text string) (err error) {
+	s.Target.SMGID, err = mad.ParseGID(text)
+	if err != nil || s.Target.SMGID == (mad.GID{}) || s.Target.SMGID.IsMulticast() {
+		return fmt.Errorf("%q is not a port's GID in IPv6 form, such as fe80::2:c903:0:1", text)
+	}
+	return nil
+}
+
+func (s *Settings) parseCPUs(text string) error {
+	allowed, err := engine.AllowedCPUs()
+	if err != nil {
+		return err
+	}
+	s.CPUs = nil
+	for part := range strings.SplitSeq(text, ",") {
+		from, to, isRange := strings.Cut(strings.TrimSpace(part), "-")
+		if !isRange {
+			to = from
+		}
+		first, errFirst := strconv.Atoi(from)
+		last, errLast := strconv.Atoi(to)
+		if errFirst != nil || errLast != nil || last < first {
+			return fmt.Errorf("%q is not a list of CPUs, such as 2,4-7", text)
+		}
+		for cpu := first; cpu <= last; cpu++ {
+			if !slices.Contains(allowed, cpu) {
+				return fmt.Errorf("this process may not use CPU %d, only %v", cpu, slices.Sorted(slices.Values(allowed)))
+			}
+			if !slices.Contains(s.CPUs, cpu) {
+				s.CPUs = append(s.CPUs, cpu)
+			}
+		}
+	}
+	return nil
+}
+
+// PKey returns the partition that groups and paths are in, as a full member's key.
+func (s *Settings) PKey() uint16 { return cmp.Or(s.Target.PKey, mad.DefaultPKey) | 0x8000 }
+
+// Guarded reports whether the run must spare a production fabric.
+func (s *Settings) Guarded() bool { return s.Target.Name == target.Umad && !s.Target.Force }
+
+// OnIbsim reports whether the run's MADs go through ibsim.
+func (s *Settings) OnIbsim() bool {
+	return s.Target.Name == target.Ibsim || s.Target.Name == target.Lab
+}
+
+// check completes the settings, and reads the files that they name.
+func (s *Settings) check(sa bool) (err error) {
+	if err := s.checkShard(); err != nil {
+		return err
+	}
+	if s.Workers == 0 {
+		s.Workers = len(s.CPUs)
+	}
+	if s.CPUs == nil {
+		if s.CPUs, err = engine.AllowedCPUs(); err != nil {
+			return err
+		}
+	}
+	if sa {
+		s.Target.Name = cmp.Or(s.Target.Name, target.Default())
+		s.Target.Ranks = s.Shard.Of
+		if err := cmp.Or(s.checkFit(), s.readGUIDs()); err != nil {
+			return err
+		}
+		if err := s.checkFabric(); err != nil {
+			return err
+		}
+	}
+	return s.Outputs.check(s.Shard, s.GUIDFile, s.Target.Lab.Topology)
+}
+
+// checkFit refuses options that the target would ignore.
+func (s *Settings) checkFit() error {
+	name := s.Target.Name
+	for _, o := range s.Options.List() {
+		var needs []string
+		switch {
+		case !s.Options.Given(o.Name):
+		case o.Group == GroupLab:
+			needs = []string{target.Lab}
+		case o.Group == GroupModel:
+			needs = []string{target.Model}
+		case o.Name == "ports":
+			needs = []string{target.Lab, target.Model}
+		}
+		if needs != nil && !slices.Contains(needs, name) {
+			return fmt.Errorf("--%s is for --target %s, and the target is %s", o.Name, strings.Join(needs, " or "), name)
+		}
+	}
+	clients := max(s.Workers, 1)
+	if name == target.Ibsim {
+		clients *= s.Shard.Of
+	}
+	if s.OnIbsim() && clients > umadio.SimClients {
+		return fmt.Errorf("ibsim takes %d clients beside the SM, and the workers of all ranks make %d", umadio.SimClients, clients)
+	}
+	return nil
+}
+
+// checkFabric sizes a lab or a model.
+func (s *Settings) checkFabric() error {
+	t := &s.Target
+	switch t.Name {
+	case target.Lab:
+		if t.Lab.Ports = s.Ports; t.Lab.Topology == "" {
+			t.Lab.Ports = cmp.Or(s.Ports, DefaultPorts)
+		} else if s.Ports != 0 {
+			return errors.New("--ports and --topology both describe the lab: give one")
+		}
+		return t.Lab.Check()
+	case target.Model:
+		t.Model.Ports, t.Model.RMPP = cmp.Or(s.Ports, DefaultPorts), true
+		if s.Ports == 0 && s.GUIDs != nil {
+			t.Model.GUIDs = s.GUIDs.GUIDs
+		}
+	}
+	return nil
+}

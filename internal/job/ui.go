@@ -1,0 +1,111 @@
+package job
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/vbauerster/mpb/v8"
+	"github.com/vbauerster/mpb/v8/decor"
+	"golang.org/x/term"
+
+	"ibstress/engine"
+	"ibstress/internal/human"
+)
+
+// UI is where a run speaks to its user.
+type UI struct {
+	Stdout, Stderr io.Writer
+}
+
+// Note prints a line on standard error.
+func (u *UI) Note(text string) { fmt.Fprintln(u.Stderr, "ibstress: "+text) }
+
+// Warn prints a warning.
+func (u *UI) Warn(text string) { u.Note("warning: " + text) }
+
+// gauge is what a progress bar shows of a load.
+type gauge struct {
+	name     string
+	progress *engine.Progress
+	// The load ends after so many tasks or so much time; 0 is no limit.
+	tasks    float64
+	duration time.Duration
+}
+
+const (
+	barSteps = 1000
+	// barAfter keeps bars from flickering up for a phase that is over at once.
+	barAfter = 200 * time.Millisecond
+	barEvery = 100 * time.Millisecond
+)
+
+// watch draws progress bars, if standard error is a terminal, from when begun
+// is closed until the returned function is called.
+func (u *UI) watch(gauges []gauge, begun <-chan struct{}) (stop func()) {
+	if f, ok := u.Stderr.(*os.File); !ok || !term.IsTerminal(int(f.Fd())) {
+		return func() {}
+	}
+	stopped, done := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(done)
+		select {
+		case <-stopped:
+			return
+		case <-begun:
+		}
+		start := time.Now()
+		select {
+		case <-stopped:
+		case <-time.After(barAfter):
+			u.draw(gauges, start, stopped)
+		}
+	}()
+	return func() { close(stopped); <-done }
+}
+
+func (u *UI) draw(gauges []gauge, start time.Time, stopped <-chan struct{}) {
+	screen := mpb.New(mpb.WithOutput(u.Stderr), mpb.WithWidth(24), mpb.WithRefreshRate(barEvery))
+	var bars []*mpb.Bar
+	for _, g := range gauges {
+		bars = append(bars, screen.AddBar(barSteps,
+			mpb.PrependDecorators(decor.Name(g.name, decor.WCSyncSpaceR)),
+			mpb.AppendDecorators(decor.Percentage(decor.WCSyncSpace), decor.Any(func(decor.Statistics) string { return g.text(time.Since(start)) }))))
+	}
+	for {
+		for i, g := range gauges {
+			bars[i].SetCurrent(min(int64(barSteps*g.share(time.Since(start))), barSteps-1))
+		}
+		select {
+		case <-time.After(barEvery):
+		case <-stopped:
+			for _, bar := range bars {
+				bar.Abort(true)
+			}
+			screen.Wait()
+			return
+		}
+	}
+}
+
+func (g gauge) share(elapsed time.Duration) (share float64) {
+	if g.tasks > 0 {
+		share = float64(g.progress.Tasks.Load()) / g.tasks
+	}
+	if g.duration > 0 {
+		share = max(share, float64(elapsed)/float64(g.duration))
+	}
+	return share
+}
+
+func (g gauge) text(elapsed time.Duration) string {
+	text := "  " + human.Rate(float64(g.progress.Succeeded.Load())/elapsed.Seconds()) + "/s"
+	if n := g.progress.TimedOut.Load(); n > 0 {
+		text += ", " + human.Plural(n, "timeout")
+	}
+	if n := g.progress.Failed.Load(); n > 0 {
+		text += ", " + human.Count(n) + " failed"
+	}
+	return text
+}

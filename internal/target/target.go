@@ -1,0 +1,160 @@
+// Package target opens what SA requests are sent to: a real port, a running
+// ibsim, a lab of its own, or the model.
+package target
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"ibstress/engine"
+	"ibstress/internal/lab"
+	"ibstress/internal/mad"
+	"ibstress/internal/model"
+)
+
+// The names of the targets.
+const (
+	Umad  = "umad"
+	Ibsim = "ibsim"
+	Lab   = "lab"
+	Model = "model"
+)
+
+// Default returns the target of a command that names none: ibsim under
+// ibsim-run and in a lab, and else a real port.
+func Default() string {
+	if os.Getenv("IBSTRESS_LAB") != "" || strings.Contains(os.Getenv("LD_PRELOAD"), "umad2sim") {
+		return Ibsim
+	}
+	return Umad
+}
+
+// Config says which target to open, and how.
+type Config struct {
+	Name string
+	// Device and Port choose the local port; empty and 0 mean any.
+	Device string
+	Port   int
+	// PKey is the partition; 0 means the default one.
+	PKey uint16
+	// SMLID and SMGID address the SA by hand, if they are not zero. SMGID implies a GRH.
+	SMLID uint16
+	SMGID mad.GID
+	Force bool
+	// Ranks is the number of processes that share an ibsim; 0 means 1.
+	Ranks int
+	Lab   lab.Config
+	Model model.Config
+}
+
+// Conn is one worker's connection.
+type Conn interface {
+	engine.Transport
+	Close() error
+}
+
+// asConn keeps a nil pointer from becoming a Conn that is not nil.
+func asConn[C Conn](conn C, err error) (Conn, error) {
+	if err != nil {
+		return nil, err
+	}
+	return conn, nil
+}
+
+// Local is the port that requests leave from.
+type Local struct {
+	Name         string
+	GUID, Prefix uint64
+	LID, SMLID   uint16
+}
+
+// GID returns the GID that a port GUID has on the local subnet.
+func (l Local) GID(guid uint64) mad.GID { return mad.MakeGID(l.Prefix, guid) }
+
+// Target is an open target.
+type Target struct {
+	Name string
+	// Note says what is real about it, and Simulated that its SA is not.
+	Note      string
+	Simulated bool
+	Local     Local
+	// RMPP says that tables arrive whole, and CarriesGRH that a GRH does.
+	RMPP, CarriesGRH bool
+	// Guarded marks what may be a production fabric, unless the user has lifted the guards.
+	Guarded bool
+	// Lab is set if the target has started one, Console also in another's lab.
+	Lab     *lab.Lab
+	Console *lab.Console
+	Model   *model.SA
+	// GRH is the destination of every request's GRH, or zero if they have none.
+	// A change holds for the connections opened after it.
+	GRH mad.GID
+
+	// connect opens one of n connections that will be used side by side.
+	connect func(n int) (Conn, error)
+	listen  func() (Conn, error)
+}
+
+// Open opens a target. The context covers only that: it stays until Close.
+func Open(ctx context.Context, c Config) (*Target, error) {
+	switch c.Name {
+	case Umad:
+		return openUmad(c)
+	case Ibsim:
+		return openIbsim(c)
+	case Lab:
+		return openLab(ctx, c)
+	case Model:
+		return openModel(c), nil
+	}
+	return nil, fmt.Errorf("no such target as %q", c.Name)
+}
+
+// Connect opens a connection for each of n workers. The caller closes them.
+func (t *Target) Connect(n int) ([]Conn, error) {
+	var conns []Conn
+	for range n {
+		conn, err := t.connect(n)
+		if err != nil {
+			return nil, errors.Join(err, CloseAll(conns))
+		}
+		conns = append(conns, conn)
+	}
+	return conns, nil
+}
+
+// CloseAll closes connections.
+func CloseAll(conns []Conn) error {
+	var errs []error
+	for _, conn := range conns {
+		errs = append(errs, conn.Close())
+	}
+	return errors.Join(errs...)
+}
+
+// Listen opens a connection that receives the SA's Reports and can answer them.
+func (t *Target) Listen() (Conn, error) {
+	return t.listen()
+}
+
+// GUIDs returns the CA ports if the target has made the fabric itself, and else nil.
+func (t *Target) GUIDs() []uint64 {
+	switch {
+	case t.Model != nil:
+		return t.Model.GUIDs()
+	case t.Lab != nil:
+		return t.Lab.GUIDs()
+	}
+	return nil
+}
+
+// Close removes the target's lab, if it has started one.
+func (t *Target) Close() error {
+	if t.Lab != nil {
+		return t.Lab.Close()
+	}
+	return nil
+}

@@ -1,0 +1,39 @@
+package target
+
+import (
+	"errors"
+	"fmt"
+
+	"ibstress/internal/mad"
+	"ibstress/umadio"
+)
+
+func openUmad(c Config) (*Target, error) {
+	byGID := c.SMGID != mad.GID{}
+	port, err := umadio.Host{}.Find(umadio.Want{Device: c.Device, Number: c.Port, AnyLink: byGID, AnySM: byGID || c.SMLID != 0})
+	if errors.Is(err, umadio.ErrNoDevice) {
+		return nil, fmt.Errorf("%w\nWithout hardware, use --target lab (OpenSM on a simulated fabric), --target ibsim (a running ibsim) or --target model (needs nothing)", err)
+	} else if err != nil {
+		return nil, err
+	}
+	plain, err := port.RouteToSA(c.PKey)
+	if err != nil {
+		return nil, err
+	}
+	if plain.Fixed = byGID || c.SMLID != 0; c.SMLID != 0 {
+		plain.LID = c.SMLID
+	}
+	t := &Target{
+		Name: Umad, Note: "a real port, " + port.String(), RMPP: true, CarriesGRH: true, Guarded: !c.Force, GRH: c.SMGID,
+		Local: Local{Name: port.String(), GUID: port.GUID(), Prefix: port.Prefix(), LID: port.LID, SMLID: plain.LID},
+	}
+	route := func() umadio.Route {
+		if t.GRH == (mad.GID{}) {
+			return plain
+		}
+		return plain.WithGRH(port, t.GRH)
+	}
+	t.connect = func(int) (Conn, error) { return asConn(umadio.NewTransport(port, route())) }
+	t.listen = func() (Conn, error) { return asConn(umadio.NewListener(port, route())) }
+	return t, nil
+}

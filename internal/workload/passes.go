@@ -1,0 +1,72 @@
+package workload
+
+import (
+	"context"
+	"time"
+
+	"ibstress/engine"
+	"ibstress/internal/human"
+	"ibstress/internal/job"
+	"ibstress/internal/mad"
+	"ibstress/results"
+	"ibstress/ring"
+)
+
+// each returns the engine's load for one pass of steps over so many tasks.
+func each(tasks int, ops []string, steps *job.Steps) *engine.Load {
+	return &engine.Load{Tasks: int64(tasks), Ops: ops, Workload: steps}
+}
+
+// cleanupRetries is the least patience of a pass that puts things right, whatever --retries says.
+const cleanupRetries = 8
+
+// firmly gives a pass that puts things right more patience than the user may have given the load.
+func firmly(work *engine.Load) *engine.Load {
+	work.Retries, work.Timeout = cleanupRetries, 100*time.Millisecond
+	return work
+}
+
+// succeeded counts the operations of a pass that did not fail.
+func succeeded(load results.Load) (n int64) {
+	for _, op := range load.Ops {
+		n += op.Succeeded + op.Expected
+	}
+	return n
+}
+
+// leaveAll ends memberships of temporary groups. Of each of so many, at names
+// the group and the port, and says whether the port may be a member.
+func (r *requests) leaveAll(ctx context.Context, s *job.Session, l *job.Load, count int, at func(i int64) (mad.GID, uint64, bool)) error {
+	var open int64
+	for i := range int64(count) {
+		if _, _, maybe := at(i); maybe {
+			open++
+		}
+	}
+	if open == 0 {
+		return nil
+	}
+	load, err := s.Aside(ctx, l, "cleanup", firmly(each(count, []string{"leave"}, &job.Steps{
+		OnStart: func(t *engine.Task) bool {
+			_, _, maybe := at(t.ID)
+			return maybe
+		},
+		OnFill: func(t *engine.Task, request *ring.MAD) {
+			mgid, guid, _ := at(t.ID)
+			r.member(request, &r.leave, &mgid, guid)
+		},
+		OnJudge: func(t *engine.Task, reply []byte) engine.Verdict {
+			mgid, guid, _ := at(t.ID)
+			return judgeLeave(t, reply, &mgid, guid, false)
+		},
+	})))
+	leftBehind(s, open-succeeded(load))
+	return err
+}
+
+// leftBehind tells how to remove memberships that clean-up could not.
+func leftBehind(s *job.Session, n int64) {
+	if n > 0 {
+		s.Fail(human.Plural(n, "membership") + " of temporary groups may remain; to remove them: " + s.Removal())
+	}
+}

@@ -1,0 +1,119 @@
+package workload
+
+import (
+	"ibstress/engine"
+	"ibstress/internal/job"
+	"ibstress/internal/mad"
+	"ibstress/ring"
+)
+
+// requests builds the MADs that several loads send, by patching templates.
+type requests struct {
+	prefix, local, key uint64
+	// group has the parameters with which a join creates its group.
+	group                      mad.Member
+	join, create, leave, check ring.MAD
+	pathByGID, pathByLID       ring.MAD
+}
+
+func newRequests(s *job.Session) *requests {
+	r := &requests{prefix: s.Target.Local.Prefix, local: s.Target.Local.GUID, key: s.Settings.Key}
+	member := mad.Member{JoinState: mad.FullMember}
+	member.Put(mad.Request(&r.join, mad.Set, mad.AttrMCMember, mad.JoinMask, r.key).Data())
+	member.Put(mad.Request(&r.leave, mad.Delete, mad.AttrMCMember, mad.JoinMask, r.key).Data())
+	mad.Request(&r.check, mad.Get, mad.AttrMCMember, mad.MemberMGID|mad.MemberPortGID, r.key)
+	r.setGroup(mad.Member{QKey: mad.IPoIBQKey, PKey: s.Settings.PKey()})
+
+	path, mask := mad.Path{NumbPath: 1, Reversible: true}, mad.PathNumbPath|mad.PathReversible
+	if s.Settings.Target.PKey != 0 {
+		path.PKey, mask = s.Settings.PKey(), mask|mad.PathPKey
+	}
+	path.Put(mad.Request(&r.pathByGID, mad.Get, mad.AttrPath, mask|mad.PathSGID|mad.PathDGID, r.key).Data())
+	path.Put(mad.Request(&r.pathByLID, mad.Get, mad.AttrPath, mask|mad.PathSLID|mad.PathDLID, r.key).Data())
+	return r
+}
+
+// setGroup sets the parameters of the groups that joins create. An MTU or a
+// rate of 0 is left to the SA, and so is the MLID.
+func (r *requests) setGroup(g mad.Member) {
+	mask := mad.CreateMask
+	if g.MTU != 0 {
+		g.MTU, mask = mad.Exactly|g.MTU&0x3f, mask|mad.MemberMTUSelector|mad.MemberMTU
+	}
+	if g.Rate != 0 {
+		g.Rate, mask = mad.Exactly|g.Rate&0x3f, mask|mad.MemberRateSelector|mad.MemberRate
+	}
+	if g.HopLimit != 0 {
+		mask |= mad.MemberHopLimit
+	}
+	g.MLID, g.JoinState, g.Proxy = 0, mad.FullMember, false
+	r.group = g
+	g.Put(mad.Request(&r.create, mad.Set, mad.AttrMCMember, mask, r.key).Data())
+}
+
+// member fills a request about a port's membership from one of the templates.
+func (r *requests) member(request, template *ring.MAD, mgid *mad.GID, guid uint64) {
+	*request = *template
+	record := request[mad.HeaderSize:]
+	*mad.MemberMGIDOf(record) = *mgid
+	mad.MemberPortOf(record).Set(r.prefix, guid)
+}
+
+// judgeMember weighs the reply to a join or a leave, which must name the request's group and port.
+func judgeMember(t *engine.Task, reply []byte, mgid *mad.GID, guid uint64) engine.Verdict {
+	if t.Status != 0 {
+		return engine.VerdictRefused
+	}
+	if !mad.Holds(reply, mad.MemberSize) {
+		return engine.VerdictMalformed
+	}
+	record := reply[mad.HeaderSize:]
+	if *mad.MemberMGIDOf(record) != *mgid || mad.MemberPortOf(record).GUID() != guid {
+		return engine.VerdictWrong
+	}
+	return engine.VerdictSucceeded
+}
+
+// judgeLeave is judgeMember for a port that is perhaps no member: because the
+// caller is not sure, or because an earlier attempt may have taken effect.
+func judgeLeave(t *engine.Task, reply []byte, mgid *mad.GID, guid uint64, sure bool) engine.Verdict {
+	if mad.Status(t.Status) == mad.Invalid && (t.Unsure || !sure) {
+		return engine.VerdictExpected
+	}
+	return judgeMember(t, reply, mgid, guid)
+}
+
+// judgeLookUp weighs the reply to a Get whose record may well not exist.
+func judgeLookUp(t *engine.Task, reply []byte, size int) engine.Verdict {
+	switch {
+	case mad.Status(t.Status) == mad.NoRecords:
+		return engine.VerdictExpected
+	case t.Status != 0:
+		return engine.VerdictRefused
+	case !mad.Holds(reply, size):
+		return engine.VerdictMalformed
+	}
+	return engine.VerdictSucceeded
+}
+
+// path fills a request for the path between two ports.
+func (r *requests) path(request *ring.MAD, from, to uint64) {
+	*request = r.pathByGID
+	mad.PathSGIDOf(request[mad.HeaderSize:]).Set(r.prefix, from)
+	mad.PathDGIDOf(request[mad.HeaderSize:]).Set(r.prefix, to)
+}
+
+// judgePath weighs the reply to a request that path has filled.
+func judgePath(t *engine.Task, reply []byte, from, to uint64) engine.Verdict {
+	if t.Status != 0 {
+		return engine.VerdictRefused
+	}
+	if !mad.Holds(reply, mad.PathSize) {
+		return engine.VerdictMalformed
+	}
+	record := reply[mad.HeaderSize:]
+	if mad.PathSGIDOf(record).GUID() != from || mad.PathDGIDOf(record).GUID() != to {
+		return engine.VerdictWrong
+	}
+	return engine.VerdictSucceeded
+}

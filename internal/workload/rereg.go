@@ -1,0 +1,166 @@
+package workload
+
+import (
+	"errors"
+	"fmt"
+
+	"ibstress/engine"
+	"ibstress/internal/human"
+	"ibstress/internal/job"
+	"ibstress/internal/mad"
+	"ibstress/internal/option"
+	"ibstress/results"
+	"ibstress/ring"
+)
+
+func init() {
+	register(&job.Kind{
+		Name: "mcm-rereg", SA: true, Usage: "re-register ports in a multicast group; or create, join or leave it",
+		Help: "With none of -c, -j and -l, every port first joins, unmeasured. In each measured round every port\n" +
+			"leaves and joins again, and at the end every membership is verified.",
+		New: func() job.Job { return new(rereg) },
+	})
+}
+
+// standing is what is known of a port's membership.
+type standing uint8
+
+const (
+	untouched standing = iota
+	unsure             // a request is on its way, or had no answer
+	member
+	outside
+)
+
+// rereg is the job of mcm-rereg, and the workload of its measured phase.
+type rereg struct {
+	create, join, leave, private bool
+	mgid                         mad.GID
+	rate, mtu, sl                uint8
+	qkey                         uint32
+
+	*requests
+	guids    []uint64
+	standing []standing
+	troubles troubles
+	// live lists the ports of the measured phase: those that passed set-up.
+	live []int32
+	// reached says of each of live that it has ended a round.
+	reached []bool
+	// anchor is a port that holds the group open for a lone member, or 0.
+	anchor uint64
+	ops    []step
+}
+
+func (r *rereg) Options() []option.Option {
+	return []option.Option{
+		{Name: "group", Short: "g", Arg: "MGID", Usage: "the group, in IPv6 form; :: with -c asks the SA for a new one (default: the IPoIB broadcast group)", Parse: func(s string) (err error) {
+			if r.mgid, err = mad.ParseGID(s); err == nil && r.mgid != (mad.GID{}) && !r.mgid.IsMulticast() {
+				err = fmt.Errorf("%s is no multicast GID: those begin with ff", s)
+			}
+			return err
+		}},
+		{Name: "create", Short: "c", Usage: "create the group, and join every port", Parse: option.Bool(&r.create)},
+		{Name: "join", Short: "j", Usage: "only join", Parse: option.Bool(&r.join)},
+		{Name: "leave", Short: "l", Usage: "only leave", Parse: option.Bool(&r.leave)},
+		{Name: "private", Usage: "use a temporary group, and remove it afterwards", Parse: option.Bool(&r.private)},
+		{Name: "rate", Short: "r", Arg: "CODE", Usage: "a new group's encoded rate, such as 3 for 10 Gb/s (for a rate of requests see --qps)", Parse: option.Int(&r.rate, 0, 63)},
+		{Name: "mtu", Short: "m", Arg: "CODE", Usage: "a new group's encoded MTU, from 1 for 256 bytes to 5 for 4096", Parse: option.Int(&r.mtu, 0, 5)},
+		{Name: "sl", Short: "s", Arg: "N", Usage: "a new group's service level", Parse: option.Int(&r.sl, 0, 15)},
+		{Name: "qkey", Arg: "KEY", Default: "0xb1b", Usage: "a new group's Q_Key", Parse: option.Int(&r.qkey, 0, 1<<32-1)},
+	}
+}
+
+func (r *rereg) Check(s *job.Settings, l *job.Load) error {
+	named := l.Options.Given("group")
+	if !named {
+		r.mgid = mad.MakeGID(mad.Broadcast.Prefix()&^0xffff0000|uint64(s.PKey())<<16, mad.Broadcast.GUID())
+	}
+	switch {
+	case r.create && r.join, r.create && r.leave, r.join && r.leave:
+		return errors.New("give at most one of -c, -j and -l")
+	case r.private && named:
+		return errors.New("--private makes up a group, so it cannot go with -g")
+	case r.mgid == mad.GID{} && !r.create:
+		return errors.New("-g :: asks the SA for a new group, and so needs -c")
+	case r.mgid == mad.GID{} && s.Shard.Of > 1:
+		return errors.New("with -g :: each rank would get a group of its own: name the group, or use --private")
+	case r.rate == 1:
+		return errors.New("-r 1 is no encoded rate: they begin with 2, for 2.5 Gb/s")
+	case r.leave && (l.Warmup > 0 || l.Rounds > 1 || l.Duration > 0 && !l.Options.Given("rounds")):
+		return errors.New("a port can leave only once, so -l takes no --warmup and runs one round")
+	case s.Guarded() && r.mgid.IsIPoIB() && !r.private && (named || !r.reregisters()):
+		return fmt.Errorf("%v is an IPoIB group, and a proxy leave can cut a live host off from it: use --private or -g, or --force to go on", r.mgid)
+	}
+	return nil
+}
+
+func (r *rereg) reregisters() bool { return !r.create && !r.join && !r.leave }
+
+func (r *rereg) Work() job.Work {
+	if len(r.live) == 0 {
+		return job.Work{}
+	}
+	load := &engine.Load{Workload: r, Tasks: int64(len(r.live)), Exclusive: true, KeepOne: r.reregisters()}
+	for _, op := range r.ops {
+		load.Ops = append(load.Ops, op.String())
+	}
+	if !r.leave {
+		load.PortName = func(id int64) string { return human.GUID(r.guids[r.live[id]]) }
+	}
+	return job.Work{SA: load, Amend: func(l *results.Load) {
+		if l.Back != nil {
+			l.Back.Ports = int64(len(r.guids)) // those that failed in set-up are not back either
+		}
+	}}
+}
+
+// A task's Step is set once its join has found that the group is gone.
+const recreate = 1
+
+func (r *rereg) Start(*engine.Task) bool { return true }
+
+func (r *rereg) Fill(t *engine.Task, request *ring.MAD) {
+	port := r.live[t.ID]
+	template := &r.requests.join
+	if op := r.ops[t.Op]; op == stepLeave {
+		template = &r.requests.leave
+	} else if op == stepCreate || t.Step == recreate {
+		template = &r.requests.create
+	}
+	if t.Attempt == 0 {
+		t.Scratch, r.standing[port] = uint64(r.standing[port]), unsure
+	}
+	r.member(request, template, &r.mgid, r.guids[port])
+}
+
+func (r *rereg) Judge(t *engine.Task, reply []byte) engine.Verdict {
+	guid := r.guids[r.live[t.ID]]
+	if r.ops[t.Op] == stepLeave {
+		return judgeLeave(t, reply, &r.mgid, guid, standing(t.Scratch) == member)
+	}
+	if mad.Status(t.Status) == mad.TooFewComponents && !r.join {
+		t.Step = recreate
+	}
+	return judgeMember(t, reply, &r.mgid, guid)
+}
+
+func (r *rereg) Next(t *engine.Task, end engine.End) bool {
+	port, op := int(r.live[t.ID]), r.ops[t.Op]
+	switch {
+	case r.troubles.note(port, op, t, end):
+		if end == engine.Refused && !t.Unsure && op != stepLeave {
+			r.standing[port] = standing(t.Scratch)
+		}
+	case op == stepLeave:
+		r.standing[port] = outside
+	default:
+		r.standing[port] = member
+	}
+	// Even a port whose leave has failed joins, so that it ends as a member.
+	if t.Op++; t.Op < len(r.ops) {
+		return true
+	}
+	r.reached[t.ID] = true
+	return false
+}

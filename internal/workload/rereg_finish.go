@@ -1,0 +1,147 @@
+package workload
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"ibstress/engine"
+	"ibstress/internal/human"
+	"ibstress/internal/job"
+	"ibstress/internal/mad"
+	"ibstress/ring"
+)
+
+func (r *rereg) Finish(ctx context.Context, s *job.Session, l *job.Load, whole bool) (err error) {
+	if r.requests == nil {
+		return nil
+	}
+	if r.reregisters() && !r.private {
+		err = r.restore(ctx, s, l)
+	}
+	if whole && err == nil {
+		err = r.verify(ctx, s, l)
+	}
+	r.troubles.report(s, r.guids)
+	r.countUnreached(s)
+	if r.anchor != 0 {
+		q := job.Question{Phase: "anchor", Op: "leave"}
+		r.member(&q.Request, &r.requests.leave, &r.mgid, r.anchor)
+		if reply, _ := s.Ask(ctx, l, q); reply == nil {
+			s.Fail(fmt.Sprintf("%s held %v open, and may still be in it", human.GUID(r.anchor), r.mgid))
+		}
+	}
+	if r.private {
+		err = cmp.Or(err, r.leaveAll(ctx, s, l, len(r.guids), func(port int64) (mad.GID, uint64, bool) {
+			return r.mgid, r.guids[port], r.standing[port] == member || r.standing[port] == unsure
+		}))
+	}
+	return err
+}
+
+// countUnreached says so if the load ended before every port had had its turn.
+func (r *rereg) countUnreached(s *job.Session) {
+	n := 0
+	for id, reached := range r.reached {
+		if _, failed := r.troubles.at(int(r.live[id])); !reached && !failed {
+			n++
+		}
+	}
+	s.Unreached(n)
+}
+
+// restore joins the ports that were caught between their leave and their join.
+func (r *rereg) restore(ctx context.Context, s *job.Session, l *job.Load) error {
+	var caught []int32
+	for _, port := range r.live {
+		if r.standing[port] != member {
+			caught = append(caught, port)
+		}
+	}
+	if len(caught) == 0 {
+		return nil
+	}
+	load, err := s.Aside(ctx, l, "restore", firmly(each(len(caught), []string{"join"}, &job.Steps{
+		OnFill: func(t *engine.Task, request *ring.MAD) {
+			r.member(request, &r.requests.create, &r.mgid, r.guids[caught[t.ID]])
+		},
+		OnNext: func(t *engine.Task, end engine.End) bool {
+			if !r.troubles.note(int(caught[t.ID]), stepJoin, t, end) {
+				r.standing[caught[t.ID]] = member
+			}
+			return false
+		},
+	})))
+	if n := int64(len(caught)) - succeeded(load); n > 0 {
+		s.Fail(fmt.Sprintf("%s may have left %v and not joined again; to join them: %s",
+			human.Plural(n, "port"), r.mgid, s.Command("mcm-rereg", "-j", "--force", "-g", r.mgid.String())))
+	}
+	return err
+}
+
+// What verification can find wrong with a port.
+const (
+	foundOutside = iota + 1
+	foundOwned
+	foundInside
+	foundUnknown
+)
+
+var verifyCauses = [...]string{
+	foundOutside: "no member at the end, though its join succeeded",
+	foundOwned:   "a live host owns this membership, and only that port may change it; --private avoids that",
+	foundInside:  "still a member after its leave: a live host owns this membership, and only that port may change it",
+	foundUnknown: causeUnknown,
+}
+
+// verify asks the SA about every port that the run has touched, and finds out why one was refused.
+func (r *rereg) verify(ctx context.Context, s *job.Session, l *job.Load) error {
+	const get, path = 0, 1
+	causes := make([]uint8, len(r.guids))
+	_, err := s.Aside(ctx, l, "verify", each(len(r.guids), []string{"get", "path"}, &job.Steps{
+		OnStart: func(t *engine.Task) bool {
+			trouble, failed := r.troubles.at(int(t.ID))
+			return trouble.refusedWith(mad.Invalid) || !failed && r.standing[t.ID] != untouched
+		},
+		OnFill: func(t *engine.Task, request *ring.MAD) {
+			if t.Op == get {
+				r.member(request, &r.check, &r.mgid, r.guids[t.ID])
+			} else {
+				r.path(request, r.local, r.guids[t.ID])
+			}
+		},
+		OnJudge: func(t *engine.Task, reply []byte) engine.Verdict {
+			verdict := judgeLookUp(t, reply, mad.MemberSize)
+			if verdict == engine.VerdictSucceeded && t.Op == get && *mad.MemberMGIDOf(mad.Message(reply).Data()) != r.mgid {
+				return engine.VerdictWrong
+			}
+			return verdict
+		},
+		OnNext: func(t *engine.Task, end engine.End) bool {
+			_, refused := r.troubles.at(int(t.ID))
+			found, standing := end == engine.Succeeded, r.standing[t.ID]
+			switch {
+			case r.troubles.note(int(t.ID), stepCheck, t, end):
+			case t.Op == path && !found:
+				causes[t.ID] = foundUnknown
+			case t.Op == path:
+			case refused && !found:
+				t.Op = path
+				return true
+			case refused && standing == untouched:
+				causes[t.ID] = foundOwned
+			case found && standing == outside:
+				causes[t.ID] = foundInside
+			case !found && standing == member:
+				causes[t.ID] = foundOutside
+			}
+			return false
+		},
+	}))
+	for port, cause := range causes {
+		if cause != 0 {
+			s.FailPort(r.guids[port], verifyCauses[cause])
+		}
+	}
+	return err
+}

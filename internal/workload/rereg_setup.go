@@ -1,0 +1,194 @@
+package workload
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"ibstress/engine"
+	"ibstress/internal/human"
+	"ibstress/internal/job"
+	"ibstress/internal/mad"
+	"ibstress/ring"
+)
+
+func (r *rereg) Prepare(ctx context.Context, s *job.Session, l *job.Load) error {
+	ports, err := s.Ports(ctx, l)
+	if err != nil {
+		return err
+	}
+	r.requests, r.guids = newRequests(s), ports.Mine
+	r.standing, r.troubles = make([]standing, len(r.guids)), make(troubles, len(r.guids))
+	r.setGroup(mad.Member{QKey: r.qkey, PKey: s.Settings.PKey(), Rate: r.rate, MTU: r.mtu, SL: r.sl})
+	if err := r.chooseGroup(s, l); err != nil {
+		return err
+	}
+	switch {
+	case r.leave:
+		r.ops = []step{stepLeave}
+	case r.reregisters():
+		r.ops = []step{stepLeave, stepJoin}
+	case r.join && !r.private, r.mgid == mad.GID{}:
+		r.ops = []step{stepJoin}
+	default:
+		r.ops = []step{stepCreate}
+	}
+	if !r.leave || r.private {
+		err = probeProxies(ctx, s, l, r.guids)
+	}
+	if err == nil && r.mgid == (mad.GID{}) {
+		err = r.askForGroup(ctx, s, l)
+	}
+	if err == nil && r.ops[0] == stepLeave && (r.private || !r.leave) {
+		err = r.joinAll(ctx, s, l)
+	}
+	if err != nil {
+		return err
+	}
+	r.live = make([]int32, 0, len(r.guids))
+	for port := range r.guids {
+		if _, failed := r.troubles.at(port); !failed {
+			r.live = append(r.live, int32(port))
+		}
+	}
+	r.reached = make([]bool, len(r.live))
+	if r.reregisters() && len(r.live) == 1 && !r.mgid.IsIPoIB() {
+		return r.dropAnchor(ctx, s, l)
+	}
+	return nil
+}
+
+func (r *rereg) chooseGroup(s *job.Session, l *job.Load) error {
+	if s.Target.Guarded && r.mgid.IsIPoIB() && !r.private {
+		r.private = true
+		s.Warn(fmt.Sprintf("running as --private, on a temporary group: the default, %v, is the live IPoIB one; --force uses it", r.mgid))
+	}
+	if r.private {
+		groups, err := s.TemporaryGroups(1)
+		r.mgid = groups.MGID(0)
+		s.Announce(fmt.Sprintf("%s in the temporary group %v", human.Plural(len(r.guids), "port"), r.mgid))
+		return err
+	}
+	if !r.create && l.Options.Given("rate", "mtu", "sl", "qkey") {
+		s.Warn("-r, -m, -s and --qkey describe a new group, and have no effect without -c or --private")
+	}
+	text := fmt.Sprintf("%s in the group %v", human.Plural(len(r.guids), "port"), r.mgid)
+	if r.reregisters() {
+		text += "; after a kill, join them again with: " + s.Command("mcm-rereg", "-j", "--force", "-g", r.mgid.String())
+	}
+	s.Announce(text)
+	return nil
+}
+
+// createTimeout is long, since a create without an MGID that is sent twice makes two groups.
+const createTimeout = 2 * time.Second
+
+// askForGroup has the SA name a new group, with the first port that it accepts as its member.
+func (r *rereg) askForGroup(ctx context.Context, s *job.Session, l *job.Load) error {
+	var last trouble
+	for port := 0; port < len(r.guids) && last.end != engine.TimedOut; port++ {
+		work := each(1, []string{"create"}, &job.Steps{
+			OnFill: func(_ *engine.Task, request *ring.MAD) {
+				r.member(request, &r.requests.create, &mad.GID{}, r.guids[port])
+			},
+			OnJudge: func(t *engine.Task, reply []byte) engine.Verdict {
+				if t.Status != 0 {
+					return engine.VerdictRefused
+				} else if !mad.Holds(reply, mad.MemberSize) {
+					return engine.VerdictMalformed
+				}
+				r.mgid, r.standing[port] = *mad.MemberMGIDOf(mad.Message(reply).Data()), member
+				return engine.VerdictSucceeded
+			},
+			OnNext: func(t *engine.Task, end engine.End) bool {
+				last = trouble{stepCreate, end, mad.Status(t.Status)}
+				return false
+			},
+		})
+		work.Timeout = createTimeout
+		load, err := s.Aside(ctx, l, "create", work)
+		if len(load.Ops) > 0 && load.Ops[0].Requests.TimedOut > 0 {
+			s.Warn("a create had no answer, and may have left a group whose only member is " + human.GUID(r.guids[port]))
+		}
+		if r.mgid != (mad.GID{}) {
+			s.Find("mgid", 1, fmt.Sprintf("the SA has made the group %v", r.mgid))
+		}
+		if err != nil || r.mgid != (mad.GID{}) {
+			return err
+		}
+		if port == maxCreators {
+			break
+		}
+	}
+	return errors.New("the SA made no group: " + last.String())
+}
+
+// maxCreators is how many more ports may try to create a group after the first has failed.
+const maxCreators = 15
+
+// joinAll makes every port a member, and learns the group's parameters so that
+// a join can create it again as it was.
+func (r *rereg) joinAll(ctx context.Context, s *job.Session, l *job.Load) error {
+	template, op := &r.requests.join, stepJoin
+	if r.private {
+		template, op = &r.requests.create, stepCreate
+	}
+	var learned atomic.Bool
+	var group mad.Member
+	_, err := s.Aside(ctx, l, "setup", each(len(r.guids), []string{"join"}, &job.Steps{
+		OnFill: func(t *engine.Task, request *ring.MAD) {
+			r.standing[t.ID] = unsure
+			r.member(request, template, &r.mgid, r.guids[t.ID])
+		},
+		OnJudge: func(t *engine.Task, reply []byte) engine.Verdict {
+			verdict := judgeMember(t, reply, &r.mgid, r.guids[t.ID])
+			if verdict == engine.VerdictSucceeded && !learned.Load() && learned.CompareAndSwap(false, true) {
+				group = mad.ParseMember(mad.Message(reply).Data())
+			}
+			return verdict
+		},
+		OnNext: func(t *engine.Task, end engine.End) bool {
+			if !r.troubles.note(int(t.ID), op, t, end) {
+				r.standing[t.ID] = member
+			} else if end == engine.Refused && !t.Unsure {
+				r.standing[t.ID] = untouched
+			}
+			return false
+		},
+	}))
+	if learned.Load() {
+		r.setGroup(group)
+	}
+	return err
+}
+
+// dropAnchor joins the local port or the SM's, unless it is a member, since a
+// group goes when its last member leaves. With more ports the engine keeps one in.
+func (r *rereg) dropAnchor(ctx context.Context, s *job.Session, l *job.Load) (err error) {
+	anchor := r.local
+	if anchor == r.guids[r.live[0]] {
+		if anchor, err = s.SMGUID(ctx, l); err != nil {
+			return err
+		}
+	}
+	if anchor != 0 && !slices.Contains(r.guids, anchor) {
+		check, join := job.Question{Phase: "anchor", Op: "get"}, job.Question{Phase: "anchor", Op: "join"}
+		r.member(&check.Request, &r.check, &r.mgid, anchor)
+		r.member(&join.Request, &r.requests.join, &r.mgid, anchor)
+		reply, err := s.Ask(ctx, l, check)
+		if err == nil && reply != nil && reply.Status() == mad.NoRecords {
+			r.anchor = anchor
+			reply, err = s.Ask(ctx, l, join)
+		}
+		if err != nil || reply != nil && reply.Status() == mad.OK {
+			return err
+		}
+	}
+	if r.private {
+		return nil // its join makes it again
+	}
+	return fmt.Errorf("the leave of the only port could destroy %v, and no other port can hold it open: list two ports or more", r.mgid)
+}

@@ -1,0 +1,84 @@
+package workload
+
+import (
+	"fmt"
+	"sync/atomic"
+
+	"ibstress/engine"
+	"ibstress/internal/job"
+	"ibstress/internal/mad"
+)
+
+// step is an operation as the cause of a port's failure names it.
+type step uint8
+
+const (
+	stepJoin step = iota + 1
+	stepLeave
+	stepCreate
+	stepCheck
+	stepPath
+	stepQuery
+)
+
+func (s step) String() string {
+	return [...]string{"", "join", "leave", "create", "check", "path query", "query"}[s]
+}
+
+// trouble is how a step failed for good. The zero value is no trouble.
+type trouble struct {
+	step   step
+	end    engine.End
+	status mad.Status
+}
+
+func (t trouble) refusedWith(status mad.Status) bool {
+	return t.end == engine.Refused && t.status == status
+}
+
+// String puts the trouble into words.
+func (t trouble) String() string {
+	switch {
+	case t.end == engine.TimedOut:
+		return fmt.Sprintf("no answer to its %v, after all retries", t.step)
+	case t.end == engine.Wrong:
+		return fmt.Sprintf("the reply to its %v did not fit the request", t.step)
+	case t.refusedWith(mad.TooFewComponents) && t.step == stepJoin:
+		return fmt.Sprintf("join refused with %v: the group does not exist; -c creates it", t.status)
+	case t.refusedWith(mad.NoResources) && t.step == stepCreate:
+		return fmt.Sprintf("create refused with %v: the SM may be out of MLIDs", t.status)
+	}
+	return fmt.Sprintf("%v refused with %v", t.step, t.status)
+}
+
+// troubles holds each port's first trouble. Workers may note them side by side.
+type troubles []atomic.Uint32
+
+// note keeps the end of a task's operation if it is a failure, and reports whether it is.
+func (ts troubles) note(port int, s step, t *engine.Task, end engine.End) bool {
+	if end.Failed() {
+		ts[port].CompareAndSwap(0, uint32(s)<<24|uint32(end)<<16|uint32(t.Status))
+	}
+	return end.Failed()
+}
+
+func (ts troubles) at(port int) (trouble, bool) {
+	packed := ts[port].Load()
+	return trouble{step(packed >> 24), engine.End(packed >> 16), mad.Status(packed)}, packed != 0
+}
+
+// report names the ports that had trouble.
+func (ts troubles) report(s *job.Session, guids []uint64) {
+	causes := map[trouble]string{} // a million ports may share one
+	for port := range ts {
+		if t, ok := ts.at(port); ok {
+			if causes[t] == "" {
+				causes[t] = t.String()
+			}
+			s.FailPort(guids[port], causes[t])
+		}
+	}
+}
+
+// causeUnknown is the failure of a port to which the SA has no path.
+const causeUnknown = "unknown to the SM, or in no partition with the local port"
