@@ -94,7 +94,9 @@ func (e *Engine) Run(ctx context.Context, p Phase) (results.Phase, error) {
 	}
 	var stop atomic.Bool
 	defer context.AfterFunc(ctx, func() { stop.Store(true) })()
-	stop.Store(ctx.Err() != nil)
+	if ctx.Err() != nil {
+		stop.Store(true)
+	}
 	begin := Gate(len(e.workers), p.Begin)
 	err = RunPinned(len(e.workers), e.cpus, func(i int) error {
 		err := e.workers[i].run(begin(), &stop, p.Hurry)

@@ -130,8 +130,11 @@ func (s *stream) next(now int64) *Task {
 	return t
 }
 
+// maxSkips bounds the search for a task, so that a workload that skips them all can still be stopped.
+const maxSkips = 1 << 16
+
 func (s *stream) start() *Task {
-	for s.canStart() && (!s.paced || s.schedule.Due() < s.end) {
+	for skips := 0; skips < maxSkips && s.canStart() && (!s.paced || s.schedule.Due() < s.end); skips++ {
 		t := s.spare[len(s.spare)-1]
 		*t = Task{index: t.index, planned: unplanned}
 		t.ID, t.Round = s.source.take()

@@ -74,16 +74,30 @@ func (w *watch) late(tid uint32, at int64) {
 			}
 		}
 	}
+	// It is older than the debts remembered: the responder is far behind, but alive.
+	for i := range w.queues {
+		w.queues[i].quietSince = at
+	}
 }
 
-// giveUp notes a request that left at sent and had no reply.
-func (w *watch) giveUp(slot *ring.Slot, sent int64) {
+// lastChance is how long probes are tried before any silence ends a phase.
+const lastChance = int64(2 * time.Second)
+
+// reprieve keeps a silence in which nothing was asked from ending the phase
+// unheard: the time between two phases, or one long timeout.
+func (w *watch) reprieve(q *queueWatch, at int64) {
+	q.quietSince = max(q.quietSince, at-w.patience+min(lastChance, w.patience/2))
+}
+
+// giveUp notes a request that left at sent and had no reply until at.
+func (w *watch) giveUp(slot *ring.Slot, sent, at int64) {
 	q := &w.queues[slot.Queue]
 	if slot.Seq <= q.answered {
 		return // overtaken, and so lost
 	}
 	if !q.inDoubt() {
 		q.quietSince = max(q.quietSince, sent)
+		w.reprieve(q, at)
 	}
 	q.doubted = max(q.doubted, slot.Seq)
 	if slot.Returned {

@@ -16,9 +16,15 @@ type window struct {
 	ended    int
 	timedOut int
 	min, max int64
+	blank    bool // the last windowful had no reply at all
 }
 
-const firstWindow = 8
+const (
+	firstWindow = 8
+	// lossyWindow is the size under heavy loss. A larger one may be what overflows
+	// the responder; with a smaller one the load would do nothing but wait for timeouts.
+	lossyWindow = 64
+)
 
 func newWindow(limit int, adaptive bool, timeout int64) window {
 	w := window{size: limit, limit: limit, adaptive: adaptive, timeout: timeout, fastest: math.MaxInt64, min: math.MaxInt64}
@@ -51,15 +57,26 @@ func (w *window) judge() {
 	budget, queued := (w.timeout-w.fastest)/4, w.max-w.fastest
 	switch {
 	case !w.adaptive:
-	case w.timedOut == w.ended, queued > budget, w.timedOut > 2 && 3*w.timedOut > w.ended:
-		// A few timeouts among quick replies are loss, which a smaller window does not cure.
+	case w.timedOut == w.ended, queued > budget:
 		w.resize(w.size / 2)
-	case queued < budget/4:
+	case 3*w.timedOut > w.ended && 2*w.size > lossyWindow:
+		w.resize(max(w.size/2, min(w.size, lossyWindow)))
+	case queued < budget/4: // a few timeouts among quick replies are loss, which a smaller window does not cure
 		w.resize(w.size * 2)
 	case queued < budget*3/4:
 		w.resize(w.size + w.size/8 + 1)
 	}
+	w.blank = w.adaptive && w.timedOut == w.ended
 	w.ended, w.timedOut, w.min, w.max = 0, 0, math.MaxInt64, 0
+}
+
+// probed hears of a probe's reply. A quick one shows that the queue is empty,
+// and so that a windowful without replies was lost or ignored, and not too much.
+func (w *window) probed(latency int64) {
+	if w.blank && latency < w.timeout/16 {
+		w.resize(max(w.size, min(4*w.size, lossyWindow)))
+	}
+	w.blank = false
 }
 
 func (w *window) resize(size int) {

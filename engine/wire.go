@@ -191,6 +191,9 @@ func (w *worker) reply(lane int, mad []byte, now int64) {
 		q.answer(slot.Seq, w.origin+now)
 		w.slots.Land(&q.probe, lane)
 		w.free(lane)
+		for _, s := range w.streams {
+			s.window.probed(now - slot.Sent)
+		}
 		return
 	}
 	s := w.streams[slot.Load]
@@ -272,7 +275,7 @@ func (w *worker) timeOut(s *stream, lane int, now int64) {
 func (w *worker) giveUp(f *ring.Flight, lane int) {
 	slot := w.slots.At(lane)
 	slot.GiveUp()
-	w.watch.giveUp(slot, w.origin+slot.Sent)
+	w.watch.giveUp(slot, w.origin+slot.Sent, w.origin+w.clock.Now())
 	w.slots.Land(f, lane)
 	w.free(lane)
 }

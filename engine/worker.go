@@ -121,6 +121,9 @@ func (w *worker) run(clock Clock, stop *atomic.Bool, hurry bool) error {
 
 func (w *worker) begin(clock Clock) {
 	w.clock, w.origin, w.cpuStart = clock, int64(clock.Start.Sub(w.born)), ThreadCPU()
+	for i := range w.watch.queues {
+		w.watch.reprieve(&w.watch.queues[i], w.origin+clock.Now())
+	}
 }
 
 // turn is one pass of the hot loop: send what is due, wait, take the replies, time out the rest.

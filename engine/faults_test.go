@@ -1,0 +1,251 @@
+package engine_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"ibstress/engine"
+	"ibstress/internal/mad"
+	"ibstress/internal/model"
+	"ibstress/ring"
+)
+
+// seeded runs a test for each of n seeds.
+func seeded(t *testing.T, n uint64, test func(t *testing.T, r *rand.Rand)) {
+	for seed := range n {
+		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+			t.Parallel()
+			test(t, rand.New(rand.NewPCG(seed, 0)))
+		})
+	}
+}
+
+// roughRig has 5% loss each way, every other fault, and random settings on a random kind of transport.
+func roughRig(t *testing.T, r *rand.Rand) *rig {
+	rig := newRig(t, 50+r.IntN(200), 1+r.IntN(3), model.Faults{
+		Loss: 0.05, Repeat: 0.05, Late: 0.05, Busy: 0.01, Refuse: 0.02, Garbage: 0.1, Seed: r.Uint64(),
+		Delay: time.Duration(r.IntN(2)) * 200 * time.Microsecond,
+	})
+	l := &rig.load
+	l.Timeout, l.Retries, l.Rounds = 2*time.Millisecond, 30, 1+r.Int64N(2)
+	l.Window, l.Adapt, l.KeepOne = []int{0, 2, 16, 100000}[r.IntN(4)], r.IntN(2) == 0, r.IntN(2) == 0
+	switch r.IntN(3) {
+	case 0:
+		l.QPS, l.Poisson = 20000, r.IntN(2) == 0
+	case 1:
+		l.AtOnce, l.Rounds = true, 1
+	}
+	kind := r.IntN(4)
+	for _, tap := range rig.taps {
+		switch own := rand.New(rand.NewPCG(r.Uint64(), 0)); kind {
+		case 0:
+			tap.limits = engine.Limits{MaxWindow: 64, OpenWindow: 64, Backlog: 64}
+		case 1:
+			tap.limits.Expires, tap.limits.LaneGroup = true, 16
+			tap.Transport = &kernel{Transport: tap.Transport, t: t}
+		case 2:
+			tap.take = func(n int) (int, error) { return own.IntN(n + 1), nil }
+		}
+	}
+	return rig
+}
+
+// kernel treats requests as ib_umad does: it holds each until its reply or its timeout, and drops other replies.
+type kernel struct {
+	engine.Transport
+	t    *testing.T
+	held []heldRequest
+}
+
+type heldRequest struct {
+	lane    int
+	request mad.Message
+	until   time.Time
+}
+
+func (k *kernel) Send(out *ring.Outbox) (int, error) {
+	n, err := k.Transport.Send(out)
+	for i, e := range out.Envelopes[:n] {
+		if slices.ContainsFunc(k.held, func(h heldRequest) bool { return h.lane == e.Lane && time.Now().Before(h.until) }) {
+			k.t.Errorf("lane %d has two requests", e.Lane)
+		}
+		k.held = append(k.held, heldRequest{e.Lane, slices.Clone(out.Frames[i].MAD[:mad.HeaderSize]), time.Now().Add(e.Timeout)})
+	}
+	return n, err
+}
+
+func (k *kernel) Receive(in *ring.Inbox) (bool, error) {
+	more, err := k.Transport.Receive(in)
+	in.Arrivals = slices.DeleteFunc(in.Arrivals, func(a ring.Arrival) bool {
+		before := len(k.held)
+		k.held = slices.DeleteFunc(k.held, func(h heldRequest) bool { return len(a.MAD) >= 24 && h.request.TID() == mad.Message(a.MAD).TID() })
+		return len(k.held) == before
+	})
+	k.held = slices.DeleteFunc(k.held, func(h heldRequest) bool {
+		if more || time.Now().Before(h.until) || len(in.Arrivals) == len(in.Frames) {
+			return false
+		}
+		in.Arrivals = append(in.Arrivals, ring.Arrival{MAD: h.request, Expired: true})
+		return true
+	})
+	return more, err
+}
+
+func (k *kernel) Wait(d time.Duration) error { return k.Transport.Wait(min(d, time.Millisecond)) }
+
+func TestEveryPortGetsThroughAnyFault(t *testing.T) {
+	seeded(t, 32, func(t *testing.T, r *rand.Rand) {
+		rig := roughRig(t, r)
+		o := rig.run()
+		if want := 2 * rig.load.Tasks * rig.load.Rounds; o.Succeeded != want || o.Failures() != 0 || o.Requests.Abandoned != 0 {
+			t.Errorf("%d of %d succeeded, %d failed; %+v", o.Succeeded, want, o.Failures(), o.Requests)
+		}
+		if members := len(rig.sa.Members(mad.Broadcast)); members != int(rig.load.Tasks) || o.Requests.TimedOut == 0 {
+			t.Errorf("%d members of %d, after %d timeouts", members, rig.load.Tasks, o.Requests.TimedOut)
+		}
+	})
+}
+
+func TestCancellingAtAnyMomentLeavesTheEngineUsable(t *testing.T) {
+	seeded(t, 24, func(t *testing.T, r *rand.Rand) {
+		rig := roughRig(t, r)
+		for range 3 {
+			endless := rig.load
+			endless.Name, endless.Rounds, endless.AtOnce = "endless", 0, false
+			ctx, cancel := context.WithTimeout(t.Context(), time.Duration(r.IntN(4)*r.IntN(5000))*time.Microsecond)
+			if o := rig.try(ctx, &endless); !errors.Is(o.err, context.DeadlineExceeded) {
+				t.Errorf("ended with %v", o.err)
+			}
+			cancel()
+		}
+		if o := rig.run(); o.Failures() != 0 {
+			t.Errorf("afterwards %d operations failed", o.Failures())
+		}
+	})
+}
+
+func TestAFailingTransportStopsAllWorkers(t *testing.T) {
+	rig, batches := newRig(t, 1000, 2, model.Faults{Delay: time.Millisecond}), 0
+	rig.load.Rounds = 0
+	rig.taps[1].take = func(n int) (int, error) {
+		if batches++; batches > 3 {
+			return 0, io.ErrClosedPipe
+		}
+		return n, nil
+	}
+	if o := rig.try(t.Context()); !errors.Is(o.err, io.ErrClosedPipe) || o.Succeeded == 0 {
+		t.Errorf("ended with %v after %d operations", o.err, o.Succeeded)
+	}
+}
+
+func TestStraysAreCountedAndHarmless(t *testing.T) {
+	o := newRig(t, 500, 1, model.Faults{Garbage: 1, Repeat: 1}).run()
+	if s := o.Strays; o.Succeeded != 1000 || o.Requests.Sent != 1000 || s.Repeated < 900 || s.Malformed < 250 || s.Foreign < 500 || s.Late != 0 {
+		t.Errorf("%d succeeded; %+v; %+v", o.Succeeded, o.Requests, s)
+	}
+}
+
+func TestALateReplyIsNoSuccess(t *testing.T) {
+	rig := newRig(t, 20, 1, model.Faults{Delay: 300 * time.Millisecond})
+	rig.load.Timeout, rig.load.Retries = time.Millisecond, 1
+	if o := rig.run(); o.Succeeded != 0 || o.Failed != 40 || o.Requests.TimedOut != 80 || o.Strays.Late < 80 {
+		t.Errorf("%d succeeded, %d failed; %+v; %+v", o.Succeeded, o.Failed, o.Requests, o.Strays)
+	}
+}
+
+func TestBusyBacksOffAndIsCountedApart(t *testing.T) {
+	rig := newRig(t, 10, 1, model.Faults{Busy: 1})
+	rig.load.Timeout = 20 * time.Millisecond
+	o := rig.run()
+	if q := o.Requests; q.Sent != 80 || q.Busy != 80 || q.TimedOut != 0 || o.Failed != 20 || rig.work.ends[engine.Refused].Load() != 20 {
+		t.Errorf("%d failed; %+v", o.Failed, q)
+	}
+	if pauses := (10 + 20 + 40) * time.Millisecond; time.Duration(o.Latency.Min) < pauses {
+		t.Errorf("an operation gave up after %v, before its pauses of %v", time.Duration(o.Latency.Min), pauses)
+	}
+}
+
+func TestSilentPortsDoNotStrangleTheWindow(t *testing.T) {
+	rig := newRig(t, 1000, 1, model.Faults{})
+	rig.sa.SetFaults(model.Faults{Silent: rig.work.guids[100:400]})
+	rig.load.Timeout, rig.load.Retries, rig.load.Adapt = 20*time.Millisecond, 1, true
+	o := rig.run()
+	if o.Succeeded != 1400 || o.Failed != 600 || o.Requests.TimedOut != 1200 || o.Probes.Sent > 200 {
+		t.Errorf("%d succeeded, %d failed; %+v; probes %+v", o.Succeeded, o.Failed, o.Requests, o.Probes)
+	}
+}
+
+func TestBacklogHoldsWhileTheSAIsFrozen(t *testing.T) {
+	seeded(t, 8, func(t *testing.T, r *rand.Rand) {
+		rig := newRig(t, 500, 1, model.Faults{})
+		tap := rig.taps[0]
+		tap.limits = engine.Limits{MaxWindow: 32, OpenWindow: 32, Backlog: 32}
+		l := &rig.load
+		l.Timeout, l.Retries, l.Window, l.Adapt, l.QPS = time.Millisecond, 1000, r.IntN(2)*5000, r.IntN(2) == 0, float64(r.IntN(2)*50000)
+		l.Timeout *= time.Duration(1 + r.IntN(2)*9)
+		rig.sa.Freeze()
+		after(t, 200*time.Millisecond, rig.sa.Thaw)
+		if o := rig.run(); tap.deepest > 32 || o.Succeeded != 1000 {
+			t.Errorf("%d requests waited at the SA; %d succeeded", tap.deepest, o.Succeeded)
+		}
+	})
+}
+
+func TestAnAdaptiveLoadKeepsItsRetriesThroughAStall(t *testing.T) {
+	rig := newRig(t, 100, 1, model.Faults{})
+	rig.load.Timeout, rig.load.Retries, rig.load.Adapt = 5*time.Millisecond, 1, true
+	rig.sa.Freeze()
+	after(t, 300*time.Millisecond, rig.sa.Thaw)
+	if o := rig.run(); o.Succeeded != 200 {
+		t.Errorf("%d succeeded; %+v", o.Succeeded, o.Requests)
+	}
+}
+
+func TestSilenceEndsThePhaseButNotTheNext(t *testing.T) {
+	rig := newRig(t, 100, 2, model.Faults{})
+	rig.config.Patience, rig.load.Timeout, rig.load.Adapt = 200*time.Millisecond, 5*time.Millisecond, true
+	rig.sa.Freeze()
+	if o := rig.try(t.Context()); !errors.Is(o.err, engine.ErrSilent) || o.Unfinished == 0 {
+		t.Errorf("ended with %v, and %d operations unfinished", o.err, o.Unfinished)
+	}
+	rig.sa.Thaw()
+	if o := rig.run(); o.Succeeded != 200 {
+		t.Errorf("after the thaw %d succeeded", o.Succeeded)
+	}
+}
+
+func TestPersistUsesUpEveryRetry(t *testing.T) {
+	rig := newRig(t, 100, 1, model.Faults{Loss: 1})
+	rig.config.Patience, rig.config.Persist, rig.load.Timeout, rig.load.Adapt = 50*time.Millisecond, true, 2*time.Millisecond, true
+	if o := rig.run(); o.Failed != 200 || o.Requests.TimedOut != 800 {
+		t.Errorf("%d failed; %+v", o.Failed, o.Requests)
+	}
+}
+
+func TestOneLongTimeoutIsNotSilence(t *testing.T) {
+	rig := newRig(t, 4, 1, model.Faults{})
+	rig.sa.SetFaults(model.Faults{Silent: rig.work.guids[3:]})
+	rig.config.Patience, rig.load.Timeout, rig.load.Retries = 400*time.Millisecond, 450*time.Millisecond, 0
+	if o := rig.run(); o.Succeeded != 6 || o.Failed != 2 {
+		t.Errorf("%d succeeded, %d failed", o.Succeeded, o.Failed)
+	}
+}
+
+// skipper has no task to offer.
+type skipper struct{ *storm }
+
+func (skipper) Start(*engine.Task) bool { return false }
+
+func TestALoadThatSkipsEveryTaskEnds(t *testing.T) {
+	rig := newRig(t, 4, 1, model.Faults{})
+	rig.load.Workload, rig.load.Exclusive, rig.load.Pace = skipper{rig.work}, false, engine.Pace{Duration: 10 * time.Millisecond}
+	if o := rig.run(); o.Requests.Sent != 0 {
+		t.Errorf("%+v", o.Requests)
+	}
+}
