@@ -50,6 +50,8 @@ type lane struct {
 	// rounds is how many cycles remain, and keep is how many objects outlive each.
 	rounds int64
 	keep   int
+	// planned is how many calls an open-loop load has yet to make.
+	planned int64
 	// held are the live objects, the oldest first. The last is newest.
 	held         ring.Queue[driver.Handle]
 	newest, qpCQ driver.Handle
@@ -76,7 +78,8 @@ func (s *Session) Run(ctx context.Context, c Config) (Outcome, error) {
 	begin := engine.Gate(len(workers), c.Begin)
 	err := engine.RunPinned(len(workers), c.CPUs, func(i int) error {
 		workers[i].calls = s.library.Thread()
-		workers[i].work(begin(), i, len(workers))
+		workers[i].begin(begin(), i, len(workers))
+		workers[i].work()
 		return nil
 	})
 	c.Progress.Finish()
@@ -140,6 +143,7 @@ func (r *run) lanesFor(p *port, op Op, sharers int) []*lane {
 		rounds, sharers = min(r.Rounds, endless), int(min(int64(sharers), r.Rounds))
 	}
 	build, live := op.steps(s.options.Generic, r.QPState), 0
+	calls := int64(len(build))
 	if op != Query {
 		build, live = build[:len(build)-1], r.liveOn(p, op, sharers)
 	}
@@ -148,7 +152,10 @@ func (r *run) lanesFor(p *port, op Op, sharers int) []*lane {
 		keep := share(live, i, sharers)
 		lanes[i] = &lane{
 			port: p, op: op, build: build, rounds: share(rounds, i, sharers),
-			keep: keep, held: ring.NewQueue[driver.Handle](max(keep+1, r.Fill)),
+			keep: keep, held: ring.NewQueue[driver.Handle](max(keep+1, r.Fill)), planned: endless,
+		}
+		if r.Fill == 0 && rounds < endless/calls {
+			lanes[i].planned = lanes[i].rounds * calls
 		}
 	}
 	return lanes

@@ -57,8 +57,8 @@ func newWorker(r *run, lanes []*lane, progress *engine.Progress) *worker {
 	return &worker{run: r, lanes: lanes, recorder: engine.NewRecorder(r.names, progress), end: endless}
 }
 
-// work runs the share of worker index among count.
-func (w *worker) work(clock engine.Clock, index, count int) {
+// begin starts the clock and the schedule of worker index among count.
+func (w *worker) begin(clock engine.Clock, index, count int) {
 	w.clock, w.now = clock, clock.Now()
 	if w.Duration > 0 {
 		w.end = int64(w.Duration)
@@ -66,6 +66,9 @@ func (w *worker) work(clock engine.Clock, index, count int) {
 	if w.paced = w.QPS > 0; w.paced {
 		w.schedule, w.share.QPS = w.Schedule(index, count), w.QPS/float64(count)
 	}
+}
+
+func (w *worker) work() {
 	cpu := engine.ThreadCPU()
 	for more := true; more; {
 		more = w.round()
@@ -135,14 +138,11 @@ func (w *worker) await() bool {
 	return false
 }
 
-// callsLeft is at least the number of calls that the rounds still ask for, and less than a cycle more.
+// callsLeft returns the number of calls that the rounds still ask for.
 func (w *worker) callsLeft() (n int64) {
 	for _, l := range w.lanes {
 		if l.failure == nil {
-			if w.Rounds == 0 || w.Fill > 0 || l.rounds > math.MaxInt32 {
-				return endless
-			}
-			n += l.rounds * int64(len(l.op.steps(w.session.options.Generic, w.QPState)))
+			n = min(n+l.planned, endless)
 		}
 	}
 	return n
@@ -165,6 +165,7 @@ func (w *worker) call(l *lane, s step) bool {
 	if w.paced {
 		planned = w.schedule.Due()
 		w.schedule.Advance()
+		l.planned--
 		w.recorder.Behind(first - planned)
 	}
 	end := engine.Succeeded
