@@ -51,17 +51,29 @@ func (o *Op) Add(other Op) error {
 // (0 or more) after l's: its timeline moves to the nearest steps of l's. The
 // load's name, kind and settings stay l's, and l keeps no reference to other.
 func (l *Load) Add(other Load, shift int64) error {
+	if err := l.addCounts(other); err != nil {
+		return err
+	}
 	l.DurationNS = max(l.DurationNS, other.DurationNS+shift)
 	l.Workers += other.Workers
-	l.CPUShare = max(l.CPUShare, other.CPUShare)
-	l.AllToAll = max(l.AllToAll, other.AllToAll)
-	l.Window.Adaptive = l.Window.Adaptive || other.Window.Adaptive
 	l.Window.Min += other.Window.Min
 	l.Window.Max += other.Window.Max
 	l.Window.Final += other.Window.Final
 	if other.Plan != nil {
-		l.Plan = cmp.Or(l.Plan, new(Plan))
 		l.Plan.QPS += other.Plan.QPS
+	}
+	var err error
+	l.Timeline, err = regrid(l.DurationNS, slices.Concat(l.Timeline, shifted(other.Timeline, shift)))
+	return err
+}
+
+// addCounts adds what adds in the same way whether other ran beside l or after it.
+func (l *Load) addCounts(other Load) error {
+	l.CPUShare = max(l.CPUShare, other.CPUShare)
+	l.AllToAll = max(l.AllToAll, other.AllToAll)
+	l.Window.Adaptive = l.Window.Adaptive || other.Window.Adaptive
+	if other.Plan != nil {
+		l.Plan = cmp.Or(l.Plan, new(Plan))
 		l.Plan.BehindNS = max(l.Plan.BehindNS, other.Plan.BehindNS)
 		l.Plan.Unsent += other.Plan.Unsent
 	}
@@ -77,9 +89,7 @@ func (l *Load) Add(other Load, shift int64) error {
 		}
 		errs = append(errs, l.Ops[i].Add(op))
 	}
-	var err error
-	l.Timeline, err = regrid(l.DurationNS, slices.Concat(l.Timeline, shifted(other.Timeline, shift)))
-	return errors.Join(append(errs, err)...)
+	return errors.Join(errs...)
 }
 
 // add keeps each side's times as they are: a port's wait starts with its own rank's storm.

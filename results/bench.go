@@ -15,6 +15,10 @@ func (r *Result) WriteBench(w io.Writer) error {
 	if err != nil {
 		return err
 	}
+	loads, err := r.folded()
+	if err != nil {
+		return err
+	}
 	out := bufio.NewWriter(w)
 	// benchstat compares only lines with equal keys, so the version and host stay out.
 	fmt.Fprintf(out, "target: %s\nsimulated: %t\npartial: %t\nsettings: %s\nUnit ops/s better=higher\n",
@@ -22,7 +26,6 @@ func (r *Result) WriteBench(w io.Writer) error {
 	name := "BenchmarkIbstress/run=" + word(r.Name())
 	ports := "/ports=" + strconv.Itoa(r.Ports.Total) // last, since benchstat takes a final -N for GOMAXPROCS
 	benchLine(out, name+ports, total, r.Back())
-	loads := r.measured()
 	for _, l := range loads {
 		scope := ""
 		if len(loads) > 1 {

@@ -36,9 +36,9 @@ func (r *Result) WriteHlog(w io.Writer) error {
 		}
 		add("", &r.Phases[i], timeline)
 	}
-	if loads := r.measured(); len(loads) > 1 {
-		for _, l := range loads {
-			add("Tag="+word(l.phase.Name)+"/"+word(l.Name)+",", l.phase, l.Timeline)
+	if len(r.firstRounds()) > 1 {
+		for _, l := range r.measured() {
+			add("Tag="+word(l.phase.planned())+"/"+word(l.Name)+",", l.phase, l.Timeline)
 		}
 	}
 	slices.SortStableFunc(lines, func(a, b line) int { return cmp.Compare(a.OffsetNS, b.OffsetNS) })

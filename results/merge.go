@@ -203,7 +203,7 @@ func (r *Result) mergePhases(parts []Part) error {
 }
 
 func mergePhase(shares []*Phase, start time.Time) (Phase, error) {
-	sum := Phase{Name: shares[0].Name, Measured: shares[0].Measured, Start: start, Loads: []Load{}}
+	sum := Phase{Name: shares[0].Name, Repeats: shares[0].Repeats, Measured: shares[0].Measured, Start: start, Loads: []Load{}}
 	intervals := map[string][]Interval{}
 	for _, p := range shares {
 		shift := int64(p.Start.Sub(start))
@@ -258,11 +258,12 @@ func (r *Result) scoped(scope string) (Totals, *Back, error) {
 		t, err := r.Totals()
 		return t, r.Back(), err
 	}
-	for _, l := range r.measured() {
-		if scope == l.phase.Name+"/"+l.Name {
+	loads, err := r.folded()
+	for _, l := range loads {
+		if scope == l.scope() {
 			t, err := l.Totals()
 			return t, l.Back, err
 		}
 	}
-	return Totals{}, nil, nil
+	return Totals{}, nil, err
 }

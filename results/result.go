@@ -144,6 +144,8 @@ type SMUsage struct {
 type Phase struct {
 	// Name is unique within the result.
 	Name string `json:"name"`
+	// Repeats names the earlier phase of which this is a further round.
+	Repeats string `json:"repeats,omitempty"`
 	// Measured is false for set-up, warm-up, verification and clean-up.
 	Measured   bool      `json:"measured"`
 	Start      time.Time `json:"start"`

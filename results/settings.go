@@ -45,7 +45,7 @@ func (r *Result) shape(ignore func(option string) bool) map[string]string {
 		}
 	}
 	add("", r.Settings)
-	loads := r.measured()
+	loads := r.firstRounds()
 	for _, l := range loads {
 		if len(loads) == 1 {
 			add("", l.Settings)
@@ -100,7 +100,7 @@ func (r *Result) differences(other *Result, ignore func(option string) bool) []s
 
 func (r *Result) loadNames() string {
 	var names []string
-	for _, l := range r.measured() {
+	for _, l := range r.firstRounds() {
 		names = append(names, l.title())
 	}
 	return strings.Join(names, " + ")

@@ -37,6 +37,10 @@ func (r *Result) WriteText(w io.Writer) error {
 	if err != nil {
 		return err
 	}
+	loads, err := r.folded()
+	if err != nil {
+		return err
+	}
 	var p page
 	target := r.Target
 	if r.Simulated {
@@ -48,13 +52,15 @@ func (r *Result) WriteText(w io.Writer) error {
 		p.row("ranks", r.Shard.String())
 	}
 	p.row("ports", r.portsDone())
-	loads := r.measured()
 	if len(loads) > 1 {
 		p.row("in all", rate(total, r.Unit()))
 	}
 	for _, l := range loads {
 		if len(loads) > 1 {
 			p.WriteString("\n" + l.title() + "\n")
+		}
+		if l.rounds > 1 {
+			p.row("rounds", human.Count(l.rounds)+", added up")
 		}
 		if err := p.load(l.Load); err != nil {
 			return err
@@ -136,28 +142,48 @@ func (r *Result) portsDone() string {
 // aside writes what happened outside the measured loads.
 func (p *page) aside(r *Result) {
 	var strays Strays
-	var phases []string
 	for _, phase := range r.Phases {
 		strays.Add(phase.Strays)
-		if phase.Measured {
-			continue
-		}
-		var sent, failed int64
-		for _, l := range phase.Loads {
-			for _, op := range l.Ops {
-				sent, failed = sent+op.Requests.Sent, failed+op.Failed+op.Unfinished
-			}
-		}
-		phases = append(phases, fmt.Sprintf("%s %s (%s)", phase.Name, human.Duration(phase.DurationNS),
-			cmp.Or(counts(count{sent, "sent"}, count{failed, "failed"}), "nothing sent")))
 	}
-	p.row("unmeasured", strings.Join(phases, ", "))
+	p.row("unmeasured", r.unmeasured())
 	p.row("strays", counts(count{strays.Late, "late"}, count{strays.Repeated, "repeated"},
 		count{strays.Foreign, "foreign"}, count{strays.Malformed, "malformed"}))
 	if sm := r.SM; sm != nil {
 		p.row("SM", fmt.Sprintf("%s used %s of CPU time while measured, and at most %s of memory",
 			cmp.Or(sm.Version, "it"), human.Duration(sm.CPUNS), human.Bytes(float64(sm.PeakRSS))))
 	}
+}
+
+// unmeasured lists the other phases, with the rounds of each added up.
+func (r *Result) unmeasured() string {
+	var names []string
+	var sent int64
+	duration, failed := map[string]int64{}, map[string]int64{}
+	for _, phase := range r.Phases {
+		name := phase.planned()
+		if phase.Measured {
+			continue
+		}
+		if !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+		duration[name] += phase.DurationNS
+		for _, l := range phase.Loads {
+			for _, op := range l.Ops {
+				sent += op.Requests.Sent
+				failed[name] += op.Failed + op.Unfinished
+			}
+		}
+	}
+	if names == nil {
+		return ""
+	}
+	for i, name := range names {
+		if names[i] += " " + human.Duration(duration[name]); failed[name] > 0 {
+			names[i] += " (" + human.Count(failed[name]) + " failed)"
+		}
+	}
+	return strings.Join(names, ", ") + "; " + human.Count(sent) + " sent"
 }
 
 // conclusions writes what the reader must not miss, last, where the eye rests.

@@ -18,7 +18,7 @@ func (p *page) load(l *Load) error {
 	}
 	failover := l.Kind == "failover" // its rate is mostly the hosts' back-off
 	if failover {
-		p.back(l.Back)
+		p.back(l.Back, true)
 	}
 	p.row("rate", rate(t, l.unit()))
 	if t.Records > 0 {
@@ -29,7 +29,7 @@ func (p *page) load(l *Load) error {
 		p.row("all-to-all", fmt.Sprintf("a job start (%s) would take %s at this rate", human.Plural(l.AllToAll, "path"), human.Duration(int64(ns))))
 	}
 	if !failover {
-		p.back(l.Back)
+		p.back(l.Back, false)
 	}
 	if l.Plan != nil {
 		p.row("plan", l.Plan.describe())
@@ -47,7 +47,8 @@ func rate(t Totals, unit string) string {
 	return fmt.Sprintf("%s %s/s (%s succeeded in %s)", human.Rate(t.Rate()), unit, human.Count(t.Succeeded), human.Duration(t.DurationNS))
 }
 
-func (p *page) back(b *Back) {
+// back names the stragglers of a headline, and otherwise only if some ports had trouble.
+func (p *page) back(b *Back, headline bool) {
 	if b == nil || b.Ports == 0 {
 		return
 	}
@@ -60,6 +61,9 @@ func (p *page) back(b *Back) {
 		steps = append(steps, fmt.Sprintf("%g%% %s", percent, when))
 	}
 	p.row("ports back", fmt.Sprintf("%s; %s at the first try", strings.Join(steps, ", "), human.Percent(float64(b.FirstTry)/float64(b.Ports))))
+	if !headline && b.FirstTry == b.Ports {
+		return
+	}
 	var last []string
 	for _, s := range b.Stragglers[:min(len(b.Stragglers), 3)] {
 		last = append(last, fmt.Sprintf("%s (%s)", s.GUID, human.Duration(s.TimeNS)))

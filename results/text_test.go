@@ -80,7 +80,7 @@ func TestSummaryTells(t *testing.T) {
 		}, "10 ports failed|54 of 64 done|9 ports: no reply|and 4 more|1 port: refused|0xa|--json names every", ""},
 		"set-up": {func(r *results.Result, _ *results.Load) {
 			r.Phases = append(r.Phases, results.Phase{Name: "verify", DurationNS: 5e6, Loads: []results.Load{rt.Load("v", 5*ms, ms)}})
-		}, "unmeasured verify 5.00 ms (1 sent)", "201"},
+		}, "unmeasured verify 5.00 ms; 1 sent", "201"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := rt.Simple(t, 2*time.Second, rt.Ramp(200, ms)...)
@@ -125,5 +125,29 @@ func TestCanaryRecovery(t *testing.T) {
 		if !strings.Contains(text, "baseline p50 1.00 ms, p99 1.00 ms; in the storm p50 90.0 ms, p99 90.0 ms; "+want) {
 			t.Errorf("no %q in\n%s", want, text)
 		}
+	}
+}
+
+func TestRoundsAreAddedUp(t *testing.T) {
+	var phases []results.Phase
+	for i, name := range []string{"load", "load-2", "load-3"} {
+		p := rt.Phase(name, rt.Load("failover", time.Second, rt.Ramp(100, ms)...))
+		if p.Loads[0].Back = rt.Back(100, rt.Ramp(100, time.Duration(i+1)*ms)...); i > 0 {
+			p.Repeats = "load"
+		}
+		phases = append(phases, p)
+	}
+	r := rt.Result(t, phases...)
+	text := written(t, r.WriteText)
+	for _, want := range []string{"rounds     3, added up\n  ports back", "100% after 300 ms", "100 MADs/s (300 succeeded in 3.00 s)", "8 in flight, on 1 worker"} {
+		if strings.Count(text, want) != 1 {
+			t.Errorf("want %q once in\n%s", want, text)
+		}
+	}
+	if lines := written(t, r.WriteBench) + written(t, r.WriteHlog); strings.Count(lines, "Benchmark") != 1 || strings.Contains(lines, "Tag=") {
+		t.Errorf("the rounds pass for loads:\n%s", lines)
+	}
+	if found := r.Differences(rt.Result(t, phases[:2]...)); len(found) > 0 {
+		t.Errorf("a round more is a difference: %q", found)
 	}
 }

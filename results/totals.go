@@ -3,6 +3,7 @@ package results
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"time"
 )
 
@@ -63,12 +64,9 @@ func (l *Load) Totals() (Totals, error) {
 // and latency: those of the measured phases, without the canaries unless the
 // result has nothing else.
 func (r *Result) Headline(p *Phase) []*Load {
-	onlyCanaries := true
-	for _, phase := range r.Phases {
-		for _, l := range phase.Loads {
-			onlyCanaries = onlyCanaries && (!phase.Measured || l.Canary)
-		}
-	}
+	onlyCanaries := !slices.ContainsFunc(r.Phases, func(phase Phase) bool {
+		return phase.Measured && slices.ContainsFunc(phase.Loads, func(l Load) bool { return !l.Canary })
+	})
 	var loads []*Load
 	for i := range p.Loads {
 		if p.Measured && (onlyCanaries || !p.Loads[i].Canary) {
@@ -122,17 +120,21 @@ func (b *Back) Until(percent float64) (ns int64, ok bool) {
 	return times.atRank(rank), true
 }
 
-// Back returns the record of the first headline load that brought ports back,
-// or nil if there is none.
+// Back returns the records of the headline loads that brought ports back, added
+// up; nil if there is none, or if one is damaged, which Read rules out.
 func (r *Result) Back() *Back {
+	var sum *Back
 	for i := range r.Phases {
 		for _, l := range r.Headline(&r.Phases[i]) {
-			if l.Back != nil {
-				return l.Back
+			if l.Back == nil {
+				continue
+			}
+			if sum = cmp.Or(sum, new(Back)); sum.add(*l.Back) != nil {
+				return nil
 			}
 		}
 	}
-	return nil
+	return sum
 }
 
 // Name returns the run's profile, or else its command.
@@ -159,33 +161,6 @@ func (l *Load) unit() string {
 		return "calls"
 	}
 	return mads
-}
-
-// placed is a load with its phase.
-type placed struct {
-	phase *Phase
-	*Load
-}
-
-// label is "phase/load", or one name where that says all.
-func (p placed) label() string {
-	if p.phase.Name == p.Name {
-		return p.Name
-	}
-	return p.phase.Name + "/" + p.Name
-}
-
-// measured returns the loads of the measured phases, canaries too.
-func (r *Result) measured() []placed {
-	var loads []placed
-	for i := range r.Phases {
-		for j := range r.Phases[i].Loads {
-			if p := &r.Phases[i]; p.Measured {
-				loads = append(loads, placed{p, &p.Loads[j]})
-			}
-		}
-	}
-	return loads
 }
 
 // Timeline returns the timeline of a phase's headline loads, added up.

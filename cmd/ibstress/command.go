@@ -85,6 +85,8 @@ func union(sets ...*option.Set) []option.Option {
 	return all
 }
 
+const purpose = "load an InfiniBand subnet administrator, and measure it"
+
 const description = `Try it with nothing installed:  ibstress mcm-rereg --target model --ports 4096
 
 Exit codes: 0 all done; 1 something failed for good; 2 bad flag or input; 3 no device,
@@ -93,7 +95,7 @@ permission or answer; 4 a limit was missed, or a regression found; 130 interrupt
 // newApp returns the program as the library sees it.
 func newApp(ui *job.UI) *cli.App {
 	app := &cli.App{
-		Name: "ibstress", HelpName: "ibstress", Usage: "load an InfiniBand subnet administrator, and measure it", Description: description,
+		Name: "ibstress", HelpName: "ibstress", Usage: purpose, Description: description,
 		UsageText: "ibstress COMMAND [flags]\nibstress COMMAND --help",
 		Version:   version(), Writer: ui.Stdout, ErrWriter: ui.Stderr, DisableSliceFlagSeparator: true, HideHelpCommand: true,
 		ExitErrHandler: func(*cli.Context, error) {}, OnUsageError: usageError,

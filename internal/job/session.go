@@ -104,7 +104,7 @@ func (s *Session) explain(err error) error {
 // record adds a phase to the result, under a name that no other has.
 func (s *Session) record(p results.Phase) {
 	for name, n := p.Name, 2; s.phases[p.Name]; n++ {
-		p.Name = fmt.Sprint(name, "-", n)
+		p.Name, p.Repeats = fmt.Sprint(name, "-", n), name
 	}
 	s.phases[p.Name] = true
 	s.Result.Phases = append(s.Result.Phases, p)

@@ -55,12 +55,14 @@ func loadTracks(r *results.Result) ([]track, error) {
 		for _, l := range p.Loads {
 			i := slices.IndexFunc(tracks, func(t track) bool { return t.name == l.Name })
 			if i < 0 {
-				i, tracks = len(tracks), append(tracks, track{name: l.Name, color: len(tracks), back: l.Back})
+				i, tracks = len(tracks), append(tracks, track{name: l.Name, color: len(tracks)})
 			}
 			totals, err := l.Totals()
-			if err = errors.Join(err, tracks[i].latency.Add(totals.Latency)); err != nil {
+			pooled := results.Load{Back: tracks[i].back}
+			if err = errors.Join(err, tracks[i].latency.Add(totals.Latency), pooled.Add(results.Load{Back: l.Back}, 0)); err != nil {
 				return nil, err
 			}
+			tracks[i].back = pooled.Back
 			tracks[i].addTimeline(l.Timeline, p.Start.Sub(phases[0].Start))
 		}
 	}
@@ -81,7 +83,7 @@ func runCharts(runs []run) ([]chart, error) {
 		}
 		percentiles.lines = append(percentiles.lines, t.line(points))
 	}
-	back := chart{Title: "Ports rejoined over time", Caption: "The share of all ports that was back, in the first round.",
+	back := chart{Title: "Ports rejoined over time", Caption: "The share of all ports that was back.",
 		x: axis{label: "time since the storm began", format: asTime}, y: axis{format: human.Percent, atLeast: 1}}
 	rate := chart{Title: "Rate over time", Caption: "Operations that succeeded, a second.", x: elapsedAxis, y: axis{format: asNumber}}
 	latency := chart{Title: "Latency over time", Caption: "p99, and dashed p50, of the operations that ended in each step.", x: elapsedAxis, y: latencyAxis}

@@ -3,7 +3,6 @@
 package report
 
 import (
-	"bytes"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -124,12 +123,7 @@ func (p *page) write(w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	var html bytes.Buffer // so that an error leaves no half page
-	if err := t.Execute(&html, p); err != nil {
-		return err
-	}
-	_, err = html.WriteTo(w)
-	return err
+	return t.Execute(w, p)
 }
 
 // run is a result made ready to show.

@@ -1,0 +1,78 @@
+package main
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"ibstress/internal/job"
+	"ibstress/internal/option"
+	"ibstress/internal/outfile"
+	"ibstress/results/compare"
+)
+
+func init() {
+	register(&command{
+		name: "compare", category: resultCommands, usage: "judge whether repeats of a new build are worse than those of an old one", args: "OLD NEW",
+		help: "Each side is a folder of --json results, a sweep with --count, or Go benchmark text, with at least\n" +
+			"4 repeats. Exit 4 is a significant regression beyond --max-regress. If it cannot judge, it exits 2.",
+		options: func() []option.Option { return new(comparison).options() },
+		run:     func(in *invocation) error { return (&comparison{maxRegress: compare.NoGate}).run(in) },
+	})
+}
+
+// comparison is the flags of compare.
+type comparison struct {
+	maxRegress float64
+	markdown   bool
+}
+
+func (c *comparison) options() []option.Option {
+	return []option.Option{
+		{Name: "max-regress", Arg: "PERCENT", Usage: "exit 4 if a figure is significantly worse by more than this, such as 10%", Parse: c.parseMaxRegress},
+		{Name: "markdown", Usage: "write Markdown, for a pull request", Parse: option.Bool(&c.markdown)},
+	}
+}
+
+// parseMaxRegress insists on the sign: a bare 1 could mean 1% or 100%.
+func (c *comparison) parseMaxRegress(text string) error {
+	number, signed := strings.CutSuffix(text, "%")
+	percent, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
+	if inRange := percent >= 0 && percent <= 1e6; err != nil || !inRange || !signed {
+		return fmt.Errorf("%q is not a percentage with its sign, such as 10%%", text)
+	}
+	c.maxRegress = percent / 100
+	return nil
+}
+
+func (c *comparison) run(in *invocation) error {
+	if err := in.parse(c.options()); err != nil {
+		return err
+	}
+	if len(in.args) != 2 {
+		return job.Usagef("compare takes two sides, OLD and NEW, and got %d; put the repeats of each in a folder", len(in.args))
+	}
+	before, err := compare.Read(in.args[0])
+	if err != nil {
+		return job.Usage(err)
+	}
+	after, err := compare.Read(in.args[1])
+	if err != nil {
+		return job.Usage(err)
+	}
+	judged := compare.Compare(before, after, c.maxRegress)
+	write := judged.WriteText
+	if c.markdown {
+		write = judged.WriteMarkdown
+	}
+	if err := outfile.Write(outfile.Stdout, in.ui.Stdout, write); err != nil {
+		return err
+	}
+	switch {
+	case len(judged.Regressions()) > 0:
+		return exit(job.ExitLimit)
+	case len(judged.Obstacles) > 0: // on standard error too, for a job that saves the table
+		return job.Usagef("cannot judge: %s", judged.Obstacles[0])
+	}
+	return nil
+}

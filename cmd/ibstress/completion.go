@@ -1,0 +1,102 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"ibstress/internal/job"
+	"ibstress/internal/option"
+)
+
+func init() {
+	register(&command{
+		name: "completion", category: toolCommands, usage: "print the completion script for a shell", args: "bash|zsh|fish",
+		help:    "The packages install all three. For this shell alone:  source <(ibstress completion bash)",
+		options: func() []option.Option { return nil },
+		run: func(in *invocation) error {
+			script, ok := map[string]func() string{"bash": bashScript, "zsh": zshScript, "fish": fishScript}[strings.Join(in.args, " ")]
+			if !ok {
+				return job.Usagef("name one shell: ibstress completion bash|zsh|fish")
+			}
+			_, err := io.WriteString(in.ui.Stdout, script())
+			return err
+		},
+	})
+}
+
+// quoted makes one word of text, in all three shells.
+func quoted(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+
+func takesFile(o option.Option) bool { return o.Arg == "FILE" || o.Arg == "PATH" }
+
+// bashScript leaves all but commands and flags to bash, which completes file names.
+func bashScript() string {
+	var names, cases []string
+	for _, c := range sortedCommands() {
+		flags := "--help"
+		for _, o := range c.options() {
+			flags += " --" + o.Name
+		}
+		names, cases = append(names, c.name), append(cases, fmt.Sprintf("\t\t%s) words=%s ;;\n", c.name, quoted(flags)))
+	}
+	return `_ibstress() {
+	local word=${COMP_WORDS[COMP_CWORD]} words=
+	if ((COMP_CWORD == 1)); then
+		words=` + quoted(strings.Join(names, " ")+" --help --version") + `
+	elif [[ $word == -* ]]; then
+		case ${COMP_WORDS[1]} in
+` + strings.Join(cases, "") + `		esac
+	fi
+	mapfile -t COMPREPLY < <(compgen -W "$words" -- "$word")
+}
+complete -o default -F _ibstress ibstress
+`
+}
+
+func zshScript() string {
+	literal := strings.NewReplacer("[", `\[`, "]", `\]`, ":", `\:`)
+	var list, cases strings.Builder
+	for _, c := range sortedCommands() {
+		fmt.Fprintf(&list, "\t\t%s\n", quoted(c.name+":"+c.usage))
+		fmt.Fprintf(&cases, "%s) _arguments '--help[show help]'", c.name)
+		for _, o := range c.options() {
+			spec := "[" + literal.Replace(o.Usage) + "]"
+			if takesFile(o) {
+				spec += ":" + o.Arg + ":_files"
+			} else if o.Arg != "" {
+				spec += ":" + literal.Replace(o.Arg) + ": "
+			}
+			fmt.Fprintf(&cases, " \\\n\t%s", quoted("*--"+o.Name+spec))
+			if o.Short != "" {
+				fmt.Fprintf(&cases, " \\\n\t%s", quoted("-"+o.Short+spec))
+			}
+		}
+		if c.args != "" {
+			cases.WriteString(" '*:argument:_files'")
+		}
+		cases.WriteString(" ;;\n")
+	}
+	return "#compdef ibstress\nif ((CURRENT == 2)); then\n\tlocal -a list=(\n" + list.String() + "\t)\n\t_describe command list\n\treturn\nfi\n" +
+		"shift words\n((CURRENT--))\ncase $words[1] in\n" + cases.String() + "esac\n"
+}
+
+func fishScript() string {
+	var script strings.Builder
+	for _, c := range sortedCommands() {
+		fmt.Fprintf(&script, "complete -c ibstress -n __fish_use_subcommand -f -a %s -d %s\n", c.name, quoted(c.usage))
+		for _, o := range c.options() {
+			fmt.Fprintf(&script, "complete -c ibstress -n '__fish_seen_subcommand_from %s' -l %s -d %s", c.name, o.Name, quoted(o.Usage))
+			if o.Short != "" {
+				script.WriteString(" -s " + o.Short)
+			}
+			if takesFile(o) {
+				script.WriteString(" -r")
+			} else if o.Arg != "" {
+				script.WriteString(" -x")
+			}
+			script.WriteString("\n")
+		}
+	}
+	return script.String()
+}

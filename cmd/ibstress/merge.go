@@ -1,0 +1,84 @@
+package main
+
+import (
+	"errors"
+	"slices"
+
+	"ibstress/internal/job"
+	"ibstress/internal/option"
+	"ibstress/results"
+)
+
+func init() {
+	register(&command{
+		name: "merge", category: resultCommands, usage: "add up the results of the ranks of one launch", args: "RESULT...",
+		help:    "Each RESULT is what a rank wrote with --json 'rank-{rank}.json'. Counts and histograms add exactly.",
+		options: func() []option.Option { return new(merger).options() },
+		run:     func(in *invocation) error { return new(merger).run(in) },
+	})
+}
+
+// merger is the flags of merge.
+type merger struct {
+	job.Outputs
+	partial bool
+}
+
+func (m *merger) options() []option.Option {
+	return []option.Option{
+		{Name: "json", Arg: "FILE", Usage: "save the merged result; - is standard output", Parse: option.Text(&m.JSON)},
+		{Name: "hlog", Arg: "FILE", Usage: "write an HdrHistogram interval log", Parse: option.Text(&m.Hlog)},
+		{Name: "bench", Arg: "FILE", Usage: "write Go benchmark lines, for benchstat", Parse: option.Text(&m.Bench)},
+		{Name: "partial", Usage: "merge even if ranks are missing, and mark the result partial", Parse: option.Bool(&m.partial)},
+	}
+}
+
+func (m *merger) run(in *invocation) error {
+	if err := in.parse(m.options()); err != nil {
+		return err
+	}
+	if len(in.args) == 0 {
+		return job.Usagef("name the ranks' results: ibstress merge RESULT... --json OUT")
+	}
+	if err := m.checkOutputs(in.args); err != nil {
+		return err
+	}
+	var parts []results.Part
+	for _, file := range in.args {
+		saved, err := results.ReadFile(file)
+		if err != nil {
+			return job.Usage(err)
+		}
+		if saved.Result == nil {
+			return job.Usagef("%s is a %s, not the result of a rank", file, saved.Study.Study)
+		}
+		parts = append(parts, results.Part{Name: file, Result: saved.Result})
+	}
+	merged, err := results.Merge(parts, m.partial)
+	if errors.Is(err, results.ErrMissingRanks) {
+		return job.Usagef("%w; --partial merges the others", err)
+	} else if err != nil {
+		return job.Usage(err)
+	}
+	for _, warning := range merged.Warnings {
+		in.ui.Warn(warning)
+	}
+	return m.Write(merged, in.ui)
+}
+
+func (m *merger) checkOutputs(inputs []string) error {
+	taken := slices.Clone(inputs)
+	for _, name := range []string{m.JSON, m.Hlog, m.Bench} {
+		if name == "" {
+			continue
+		}
+		if err := checkOutput(name, taken); err != nil {
+			return err
+		}
+		if saved, _ := savedAt(name); saved.Result != nil && len(saved.Result.Shard.Ranks) == 1 && saved.Result.Shard.Of > 1 {
+			return job.Usagef("%s holds the result of %s, which merge would overwrite", name, saved.Result.Shard)
+		}
+		taken = append(taken, name)
+	}
+	return nil
+}
