@@ -11,7 +11,7 @@ import (
 // side, for different tasks. None of its methods should allocate.
 type Workload interface {
 	// Start sets up the first operation of a task that has only ID and Round
-	// set. It returns false to skip the task: for good, if the load is Exclusive.
+	// set. It returns false to skip the task in this round, and must not skip all for good.
 	Start(t *Task) bool
 	// Fill writes the whole request of the task's operation, for each attempt.
 	// The engine adds the transaction id.

@@ -146,6 +146,7 @@ func (s *stream) start() *Task {
 			}
 			return t
 		}
+		s.source.giveBack(t)
 	}
 	return nil
 }

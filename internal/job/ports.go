@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"time"
@@ -80,8 +81,14 @@ func (s *Session) Ports(ctx context.Context, l *Load) (p Ports, err error) {
 		}
 	}
 	first, limit := s.Settings.Shard.Span(len(s.all))
-	s.Result.Ports.Total = limit - first
+	s.UsePorts(l, limit-first)
 	return Ports{All: s.all, Mine: s.all[first:limit], First: first}, s.Settings.Shard.checkPorts(len(s.all))
+}
+
+// UsePorts says that a load acts for only the first n of this rank's ports.
+func (s *Session) UsePorts(l *Load, n int) {
+	s.used[l] = n
+	s.Result.Ports.Total = slices.Max(slices.Collect(maps.Values(s.used)))
 }
 
 // tableTimeout covers the transfer of a large fabric's NodeRecords.

@@ -27,7 +27,7 @@ type Env struct {
 func Run(ctx context.Context, p *Plan, env Env) (*results.Result, error) {
 	set := p.Settings
 	r := &runner{cleanup: env.Cleanup, Session: &Session{
-		Settings: set, UI: env.UI, Target: env.Target, runID: set.Shard.runID(), failed: map[uint64]bool{}, phases: map[string]bool{},
+		Settings: set, UI: env.UI, Target: env.Target, runID: set.Shard.runID(), used: map[*Load]int{}, failed: map[uint64]bool{}, phases: map[string]bool{},
 		Result: &results.Result{
 			FormatVersion: results.FormatVersion, Command: p.Command, Profile: p.Profile, Start: time.Now(), Settings: set.Options.Saved(),
 			Shard: results.Shard{Ranks: []int{set.Shard.Rank}, Of: set.Shard.Of, Launch: set.Shard.Launch},

@@ -24,6 +24,7 @@ type Session struct {
 	conns  []target.Conn
 	// all is the ports of all ranks, once a job has asked.
 	all    []uint64
+	used   map[*Load]int
 	failed map[uint64]bool
 	phases map[string]bool
 	runID  uint32
@@ -116,6 +117,14 @@ const PrivateSignature = 0x1b57
 // GuardedGroups is the most groups of its own that a run holds on a production fabric.
 const GuardedGroups = 256
 
+// CheckGroups refuses to hold more groups than a production fabric can spare.
+func (s *Settings) CheckGroups(held int) error {
+	if s.Guarded() && held > GuardedGroups {
+		return Usagef("the run would hold %d groups, and on a real fabric it holds %d at most, as MLIDs are scarce; --force lifts that", held, GuardedGroups)
+	}
+	return nil
+}
+
 // Groups is a series of temporary groups. Their MGIDs are ff12:1b57, the run's
 // id, the series' number in 16 bits, and the group's in 48.
 type Groups struct{ prefix, series uint64 }
@@ -131,8 +140,9 @@ func (g Groups) Has(mgid mad.GID) bool {
 // TemporaryGroups returns a new series, of which the caller will hold so many
 // at most. The ranks of a launch get the same series.
 func (s *Session) TemporaryGroups(held int) (Groups, error) {
-	if s.groups += held; s.Target.Guarded && s.groups > GuardedGroups {
-		return Groups{}, Usagef("the run would hold %d groups, and on a real fabric it holds %d at most, as MLIDs are scarce; --force lifts that", s.groups, GuardedGroups)
+	s.groups += held
+	if err := s.Settings.CheckGroups(s.groups); err != nil {
+		return Groups{}, err
 	}
 	if s.series++; s.series == 1 {
 		s.Announce(fmt.Sprintf("temporary groups are named %v/64; after a kill, remove them with: %s", mad.MakeGID(s.prefix(), 0), s.Removal()))

@@ -74,7 +74,7 @@ func (r *rereg) Options() []option.Option {
 func (r *rereg) Check(s *job.Settings, l *job.Load) error {
 	named := l.Options.Given("group")
 	if !named {
-		r.mgid = mad.MakeGID(mad.Broadcast.Prefix()&^0xffff0000|uint64(s.PKey())<<16, mad.Broadcast.GUID())
+		r.mgid = broadcastOf(s.PKey())
 	}
 	switch {
 	case r.create && r.join, r.create && r.leave, r.join && r.leave:

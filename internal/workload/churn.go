@@ -1,0 +1,252 @@
+package workload
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"ibstress/engine"
+	"ibstress/internal/human"
+	"ibstress/internal/job"
+	"ibstress/internal/mad"
+	"ibstress/internal/option"
+	"ibstress/ring"
+)
+
+func init() {
+	register(&job.Kind{
+		Name: "mcm-churn", SA: true, Usage: "create and delete multicast groups, and watch the MLIDs",
+		Help: "Each round creates fresh groups, all of them, and then deletes them. At the end every MLID that\n" +
+			"was handed out must be free again.",
+		New: func() job.Job { return new(churn) },
+	})
+}
+
+// maxMemberships bounds the memory of a round.
+const maxMemberships = 1 << 22
+
+// churn is the job and the workload of mcm-churn. A task is some members of one
+// group. It goes round its passes: the members join, they leave, and, if the
+// leave state is not the join state, they leave with the rest.
+type churn struct {
+	// groups is those of all ranks, or 0 for one for each port.
+	groups, members       int
+	joinState, leaveState uint8
+
+	*requests
+	// leaveRest clears the bits that leaveState does not.
+	leaveRest ring.MAD
+	series    job.Groups
+	guids     []uint64
+	troubles  troubles
+	// This rank has the groups from first, count of them, in tasks that each take every lanes-th member.
+	first, count, lanes int
+	tasks               []churnTask
+	standing            []standing
+	mlids               mlidWatch
+}
+
+type churnTask struct {
+	// cycle makes the MGID fresh. It stays if the task is stuck: a member may still be in the old group.
+	cycle int64
+	pass  uint8
+	stuck bool
+}
+
+const (
+	opCreate = iota
+	opJoin
+	opLeave // and after it the leave with the rest
+)
+
+func (c *churn) Options() []option.Option {
+	return []option.Option{
+		{Name: "groups", Arg: "N", Default: "ports", Usage: "groups in a round; ports means one for each port, as IPv6 makes", Parse: func(s string) error {
+			if c.groups = 0; s == "ports" {
+				return nil
+			}
+			return option.Int(&c.groups, 1, maxMemberships)(s)
+		}},
+		{Name: "members", Arg: "M", Default: "1", Usage: "ports in each group", Parse: option.Int(&c.members, 1, maxMemberships)},
+		{Name: "join-state", Arg: "BITS", Default: "1", Usage: "1 full member, 2 non-member, 4 send-only non-member, 8 send-only full member", Parse: option.Int(&c.joinState, 1, 15)},
+		{Name: "leave-state", Arg: "BITS", Usage: "what a leave clears; a second leave clears the rest (default: the join state)", Parse: option.Int(&c.leaveState, 1, 15)},
+	}
+}
+
+func (c *churn) Check(s *job.Settings, _ *job.Load) error {
+	c.leaveState = cmp.Or(c.leaveState, c.joinState)
+	switch {
+	case c.joinState&(mad.FullMember|mad.SendOnlyFullMember) == 0:
+		return fmt.Errorf("--join-state %d cannot create a group: it needs bit 1 or bit 8", c.joinState)
+	case c.leaveState&^c.joinState != 0:
+		return fmt.Errorf("--leave-state %d has a bit that --join-state %d lacks", c.leaveState, c.joinState)
+	case c.leaveState != c.joinState && s.Guarded():
+		return errors.New("a leave state other than the join state can leak MLIDs until the SM restarts; on a real fabric that needs --force")
+	case c.groups > 0 && c.groups < s.Shard.Of:
+		return fmt.Errorf("%s cannot be shared among %d ranks", human.Plural(c.groups, "group"), s.Shard.Of)
+	}
+	if c.groups == 0 && s.GUIDs != nil {
+		return s.CheckGroups(len(s.GUIDs.GUIDs))
+	}
+	return s.CheckGroups(c.groups)
+}
+
+func (c *churn) Prepare(ctx context.Context, s *job.Session, l *job.Load) error {
+	ports, err := s.Ports(ctx, l)
+	if err != nil {
+		return err
+	}
+	c.guids, c.groups = ports.Mine, cmp.Or(c.groups, len(ports.All))
+	first, limit := s.Settings.Shard.Span(c.groups)
+	switch c.first, c.count = first, limit-first; {
+	case c.members > len(c.guids):
+		return job.Usagef("--members %d is more than the %s here", c.members, human.Plural(len(c.guids), "port"))
+	case c.count*c.members > maxMemberships:
+		return job.Usagef("a round may have %s memberships, and this has %s", human.Count(maxMemberships), human.Count(c.count*c.members))
+	}
+	if c.series, err = s.TemporaryGroups(c.groups); err != nil {
+		return err
+	}
+	// Members in tasks of their own can fall a round apart, and so hold more groups than the guard allows.
+	if c.lanes = c.members; s.Target.Guarded {
+		c.lanes = min(max(job.GuardedGroups/c.groups, 1), c.members)
+	}
+	c.guids = c.guids[:min(len(c.guids), c.count*c.members)]
+	s.UsePorts(l, len(c.guids))
+	c.requests, c.troubles = newRequests(s), make(troubles, len(c.guids))
+	c.tasks, c.standing = make([]churnTask, c.count*c.lanes), make([]standing, c.count*c.members)
+	c.leaveRest = c.leave
+	setJoinState(&c.create, c.joinState)
+	setJoinState(&c.leave, c.leaveState)
+	setJoinState(&c.leaveRest, c.joinState&^c.leaveState)
+	return probeProxies(ctx, s, l, c.guids)
+}
+
+func setJoinState(template *ring.MAD, state uint8) {
+	record := mad.ParseMember(template[mad.HeaderSize:])
+	record.JoinState = state
+	record.Put(template[mad.HeaderSize:])
+}
+
+func (c *churn) passes() uint8 {
+	if c.leaveState != c.joinState {
+		return 3
+	}
+	return 2
+}
+
+func (c *churn) Work() job.Work {
+	return job.Work{Passes: int64(c.passes()), SA: &engine.Load{
+		Workload: c, Ops: []string{"create", "join", "leave", "leave-rest"}, Tasks: int64(len(c.tasks)), Exclusive: true,
+	}}
+}
+
+// membership returns the group and the port of one of the round's memberships.
+func (c *churn) membership(i int) (mgid mad.GID, port int) {
+	group := i / c.members
+	cycle := c.tasks[group*c.lanes+i%c.members%c.lanes].cycle
+	return c.series.MGID((cycle*int64(c.groups) + int64(c.first+group)) & (1<<48 - 1)), i % len(c.guids)
+}
+
+// Start leaves the membership in Step.
+func (c *churn) Start(t *engine.Task) bool {
+	return c.seek(t, int(t.ID)/c.lanes*c.members+int(t.ID)%c.lanes)
+}
+
+// seek moves a task to its next membership that has something to do, from i on, or ends its pass.
+func (c *churn) seek(t *engine.Task, i int) bool {
+	task := &c.tasks[t.ID]
+	for limit := (int(t.ID)/c.lanes + 1) * c.members; i < limit; i += c.lanes {
+		switch t.Step = i; {
+		case task.pass == 0 && i%c.members == 0:
+			t.Op = opCreate
+		case task.pass == 0:
+			t.Op = opJoin
+		case c.standing[i] == member || c.standing[i] == unsure:
+			t.Op = opJoin + int(task.pass)
+		default:
+			continue
+		}
+		return true
+	}
+	if task.pass = (task.pass + 1) % c.passes(); task.pass == 0 {
+		if !task.stuck {
+			task.cycle++
+		}
+		task.stuck = false
+	}
+	return false
+}
+
+func (c *churn) Fill(t *engine.Task, request *ring.MAD) {
+	mgid, port := c.membership(t.Step)
+	if c.standing[t.Step] != member {
+		c.standing[t.Step] = unsure
+	}
+	c.member(request, [...]*ring.MAD{&c.create, &c.create, &c.leave, &c.leaveRest}[t.Op], &mgid, c.guids[port])
+}
+
+func (c *churn) Judge(t *engine.Task, reply []byte) engine.Verdict {
+	mgid, port := c.membership(t.Step)
+	if t.Op >= opLeave {
+		return judgeLeave(t, reply, &mgid, c.guids[port], c.standing[t.Step] == member)
+	}
+	verdict := judgeMember(t, reply, &mgid, c.guids[port])
+	if verdict == engine.VerdictSucceeded && !c.mlids.saw(mad.MemberMLIDOf(reply[mad.HeaderSize:])) {
+		return engine.VerdictWrong
+	}
+	return verdict
+}
+
+func (c *churn) Next(t *engine.Task, end engine.End) bool {
+	failed := c.troubles.note(t.Step%len(c.guids), [...]step{stepCreate, stepJoin, stepLeave, stepLeave}[t.Op], t, end)
+	switch joining := t.Op < opLeave; {
+	case joining && !failed:
+		if c.standing[t.Step] = member; t.Op == opCreate {
+			c.mlids.created.Add(1)
+		}
+	case joining && end == engine.Refused:
+		if c.mlids.refused(mad.Status(t.Status)); !t.Unsure && c.standing[t.Step] == unsure {
+			c.standing[t.Step] = outside
+		}
+	case joining:
+	case failed:
+		c.standing[t.Step], c.tasks[t.ID].stuck = unsure, true
+	case c.leaveState != c.joinState && (t.Op == opLeave || c.tasks[t.ID].stuck):
+		c.standing[t.Step] = unsure // the leave may have deleted the group, and with it the rest
+	default:
+		c.standing[t.Step] = outside
+	}
+	return c.seek(t, t.Step+c.lanes)
+}
+
+func (c *churn) Finish(ctx context.Context, s *job.Session, l *job.Load, _ bool) error {
+	if c.requests == nil {
+		return nil
+	}
+	c.troubles.report(s, c.guids)
+	known := len(s.Result.Errors)
+	// A member has all bits of the join state, or only those that its first leave has left.
+	for _, state := range []uint8{c.joinState, c.joinState &^ c.leaveState} {
+		if state == 0 {
+			break
+		}
+		setJoinState(&c.leave, state)
+		err := c.leaveAll(ctx, s, l, len(c.standing), func(i int64) (mad.GID, uint64, bool) {
+			mgid, port := c.membership(int(i))
+			return mgid, c.guids[port], c.standing[i] == member || c.standing[i] == unsure
+		})
+		if err != nil {
+			return err
+		}
+	}
+	c.mlids.report(s)
+	if len(s.Result.Errors) > known {
+		return nil // a group that still has members is no leak
+	}
+	return c.mlids.findLeaks(ctx, s, l, func(mgid mad.GID) bool {
+		group := int(mgid.GUID() & (1<<48 - 1) % uint64(c.groups))
+		return c.series.Has(mgid) && group >= c.first && group < c.first+c.count
+	})
+}
