@@ -103,6 +103,19 @@ func (s *Session) Accepts(c Config) error {
 	return nil
 }
 
+// Cycles returns what one round of c adds to Progress.Tasks.
+func (s *Session) Cycles(c Config) (n int64) {
+	c.setDefaults(s)
+	for _, p := range s.ports {
+		for _, op := range c.Ops {
+			if s.lacks(p.device, op) == "" {
+				n++
+			}
+		}
+	}
+	return n
+}
+
 // lacks says why a device cannot run an operation; "" if it can.
 func (s *Session) lacks(d *device, op Op) string {
 	switch {

@@ -74,6 +74,9 @@ func (s *Session) openDevice(ctx context.Context, calls driver.Calls, name strin
 	return failed("pd-alloc", name, errno)
 }
 
+// longestReset is how long to wait for a Gaudi that its last user has left resetting.
+const longestReset = time.Minute
+
 // openAccel opens the node with the device's own number, and waits out a reset.
 func (s *Session) openAccel(ctx context.Context, d *device) error {
 	path := cmp.Or(s.options.Accel, DefaultAccel)
@@ -84,7 +87,7 @@ func (s *Session) openAccel(ctx context.Context, d *device) error {
 	} else if len(s.devices) > 1 {
 		return errors.New("each device has an accel node of its own: give --accel their folder")
 	}
-	for deadline := time.Now().Add(s.options.Patience); ; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(longestReset); ; time.Sleep(50 * time.Millisecond) {
 		fd, errno := s.library.OpenAccel(path)
 		switch {
 		case errno == 0:
@@ -179,13 +182,13 @@ func (p *port) alive(op Op) int64 {
 }
 
 // settle waits until a Gaudi has released the QPs that we destroyed, and returns its count of QPs.
-func (p *port) settle(calls driver.Calls, deadline time.Time) (uint32, error) {
+func (p *port) settle(calls driver.Calls, giveUp func() bool) (uint32, error) {
 	for ; ; time.Sleep(time.Millisecond) {
 		var now driver.PortLimits
 		if errno := calls.QueryLimits(p.context, p.address.Port, &now); errno != 0 {
 			return 0, failed(stepNames[portQueryLimits], p.String(), errno)
 		}
-		if int64(now.AllocatedQPs) <= int64(p.limits.AllocatedQPs)+p.live[QP].Load() || time.Now().After(deadline) {
+		if int64(now.AllocatedQPs) <= int64(p.limits.AllocatedQPs)+p.live[QP].Load() || giveUp() {
 			return now.AllocatedQPs, nil
 		}
 	}

@@ -40,7 +40,9 @@ func (w *worker) full(l *lane, s step) bool {
 // fill creates objects until the device refuses, and destroys them all.
 func (w *worker) fill(l *lane) bool {
 	if l.op == QP && !w.session.options.Generic { // QPs that await their release would lower the limit
-		if _, l.failure = l.port.settle(w.calls, time.Now().Add(w.session.options.Patience)); l.failure != nil {
+		deadline := time.Now().Add(w.session.options.Patience)
+		giveUp := func() bool { return w.stop.Load() || time.Now().After(deadline) }
+		if _, l.failure = l.port.settle(w.calls, giveUp); l.failure != nil {
 			return false
 		}
 	}

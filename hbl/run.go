@@ -25,6 +25,8 @@ type Outcome struct {
 	// Failures are the calls that failed, mostly as *CallError. Each ended its
 	// operation on its port; the others went on.
 	Failures []error
+	// Unreached counts the ports on which no cycle was completed.
+	Unreached int
 	// Report is the text of a Check.
 	Report string
 }
@@ -55,6 +57,7 @@ type lane struct {
 	// held are the live objects, the oldest first. The last is newest.
 	held         ring.Queue[driver.Handle]
 	newest, qpCQ driver.Handle
+	cycled       bool
 	failure      error
 }
 
@@ -214,16 +217,21 @@ func (r *run) collect(workers []*worker) (Outcome, error) {
 	defer unlock()
 	var errs []error
 	var fills []filling
+	reached := map[*port]bool{}
 	for _, w := range workers {
 		w.calls = calls
 		for _, l := range w.lanes {
 			w.release(l)
+			if l.cycled {
+				reached[l.port] = true
+			}
 			if l.failure != nil {
 				o.Failures = append(o.Failures, l.failure)
 			}
 		}
 		errs, fills = append(errs, o.Load.Add(w.result(), 0)), append(fills, w.fills...)
 	}
+	o.Unreached = len(r.session.ports) - len(reached)
 	o.Findings = slices.Concat(r.findings, fillFindings(fills))
 	if r.Check {
 		o.Report = r.check.report(r)

@@ -83,7 +83,7 @@ func TestBusyIsBackPressure(t *testing.T) {
 	if op.Latency.Max < 5*firstPause {
 		t.Errorf("the longest latency, %d ns, leaves out the pauses", op.Latency.Max)
 	}
-	findings, err := s.Audit()
+	findings, err := s.Audit(t.Context())
 	if err != nil {
 		t.Error(err)
 	}
@@ -100,7 +100,7 @@ func TestBusyForGoodIsAFailure(t *testing.T) {
 	if qp, cq := opOf(t, o, "qp-init"), opOf(t, o, "cq-destroy"); qp.Succeeded != 2 || qp.Failed != 1 || cq.Succeeded != 5 {
 		t.Errorf("QPs: %d good, %d failed; CQs: %d", qp.Succeeded, qp.Failed, cq.Succeeded)
 	}
-	findings, err := s.Audit()
+	findings, err := s.Audit(t.Context())
 	if wantFinding(t, findings, "leaked_qps", 2); err == nil {
 		t.Error("the leak is no error")
 	}
@@ -260,5 +260,30 @@ func TestParseOps(t *testing.T) {
 		if ops, err := ParseOps(list, true); err == nil {
 			t.Errorf("%q gave %v", list, ops)
 		}
+	}
+}
+
+// resetting is a host whose accel nodes first answer as they do during a reset.
+type resetting struct {
+	*fake.Host
+	refusals int
+}
+
+func (r *resetting) OpenAccel(path string) (int, unix.Errno) {
+	if r.refusals--; r.refusals >= 0 {
+		return -1, unix.EAGAIN
+	}
+	return r.Host.OpenAccel(path)
+}
+
+func TestOpenWaitsOutAReset(t *testing.T) {
+	s, err := open(t.Context(), Options{}, &resetting{fake.New(card()), 2})
+	if err != nil || s.Ports() != 3 {
+		t.Fatal(err)
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := open(ctx, Options{}, &resetting{fake.New(card()), 1e6}); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
 	}
 }

@@ -148,8 +148,8 @@ func (s *Session) Library() string { return s.library.Info().Path }
 
 // Audit is for after the last load. It reports what the set-up and the timing
 // cost, and compares the driver's count of QPs with that at the start, waiting
-// for their delayed release. It returns an error if more are allocated.
-func (s *Session) Audit() ([]results.Finding, error) {
+// for their delayed release unless ctx ends. It returns an error if more are allocated.
+func (s *Session) Audit(ctx context.Context) ([]results.Finding, error) {
 	findings := []results.Finding{{
 		Name: "call_overhead_ns", Value: float64(s.overhead),
 		Text: fmt.Sprintf("each latency includes %s of our own (the median of an empty call, timed the same way)", human.Duration(s.overhead)),
@@ -157,13 +157,14 @@ func (s *Session) Audit() ([]results.Finding, error) {
 	if s.options.Generic { // which has no port set-up, and no count of QPs
 		return findings, nil
 	}
+	findings[0].Text += "\nsteps that end in -lib only copy the library's memory, and never reach the device"
 	calls, unlock := s.thread()
 	defer unlock()
 	var before, after, leaked, setUp int64
 	deadline := time.Now().Add(s.options.Patience)
 	for _, p := range s.ports {
-		now, err := p.settle(calls, deadline)
-		if err != nil {
+		now, err := p.settle(calls, func() bool { return ctx.Err() != nil || time.Now().After(deadline) })
+		if err != nil || ctx.Err() != nil {
 			return findings, err
 		}
 		before, after = before+int64(p.limits.AllocatedQPs), after+int64(now)

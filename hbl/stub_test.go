@@ -155,7 +155,7 @@ func TestAnErrorAtEachStep(t *testing.T) {
 				}
 				// What could not be destroyed goes with the context: a QP takes its CQ and the PD along.
 				left := map[step]int{cqDestroy: 1, ccDestroy: 1, qpDestroy: 3, fifoDestroy: 1, encapDestroy: 1}[st]
-				if _, err := s.Audit(); (err != nil) != (st == qpDestroy) {
+				if _, err := s.Audit(t.Context()); (err != nil) != (st == qpDestroy) {
 					t.Errorf("audit: %v", err)
 				}
 				err = s.Close()
@@ -256,7 +256,7 @@ func TestCheckAndAuditCatchALyingDriver(t *testing.T) {
 	if op := opOf(t, o, "qp-query"); op.Wrong != 3 || op.Failed != 3 || opOf(t, o, "cq-create").Wrong != 0 || len(o.Failures) != 6 {
 		t.Errorf("%d wrong, failures %v", op.Wrong, o.Failures)
 	}
-	findings, err := s.Audit()
+	findings, err := s.Audit(t.Context())
 	if wantFinding(t, findings, "leaked_qps", 3); err == nil {
 		t.Error("the leak is no error")
 	}

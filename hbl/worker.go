@@ -19,6 +19,9 @@ const (
 	// The pause after EBUSY doubles from firstPause to longestPause, which is
 	// also the longest that a worker sleeps without looking for a stop.
 	firstPause, longestPause = int64(10 * time.Microsecond), int64(10 * time.Millisecond)
+	// spin is how long before a planned call the worker stays awake. Waking up
+	// takes as long as many a call, and would be counted as the device's latency.
+	spin = int64(150 * time.Microsecond)
 )
 
 // worker runs its lanes in turn, one call at a time. A cycle allocates nothing.
@@ -88,6 +91,7 @@ func (w *worker) round() (more bool) {
 		}
 		if w.cycle(l) {
 			w.recorder.TaskDone()
+			l.cycled = true
 		}
 		l.rounds--
 		more = true
@@ -131,8 +135,10 @@ func (w *worker) await() bool {
 			w.over = true
 		case due <= w.now:
 			return true
+		case due-w.now <= spin:
+			w.now = w.clock.Now()
 		default:
-			w.sleep(min(due, w.end) - w.now)
+			w.sleep(min(due-spin, w.end) - w.now)
 		}
 	}
 	return false

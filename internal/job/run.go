@@ -50,7 +50,7 @@ func Run(ctx context.Context, p *Plan, env Env) (*results.Result, error) {
 		r.Target = t
 	}
 	throttled := throttledPeriods()
-	err := r.run(ctx, p)
+	err := r.withVerbs(ctx, set.verbs, func() error { return r.run(ctx, p) })
 	if Code(err) == ExitUsage || len(r.Result.Phases) == 0 && err != nil {
 		return nil, err
 	}

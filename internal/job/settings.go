@@ -42,6 +42,8 @@ type Settings struct {
 	Outputs Outputs
 	// NoPorts says that the run takes no list of ports, so that none is read.
 	NoPorts bool
+
+	verbs []*Verbs
 }
 
 // The headings of the options in help. A command may take some groups only.

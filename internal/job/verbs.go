@@ -1,0 +1,82 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"ibstress/hbl"
+)
+
+// Verbs is the devices of one kind of verbs load. They are opened before
+// anything runs and stay open to the end, since closing a Gaudi resets it.
+type Verbs struct {
+	// Session is set while the plan runs.
+	*hbl.Session
+	options hbl.Options
+	loads   []hbl.Config
+}
+
+// UseVerbs is for a job's Check. It asks the runner to open devices for a load.
+func (s *Settings) UseVerbs(o hbl.Options, load hbl.Config) (*Verbs, error) {
+	i := slices.IndexFunc(s.verbs, func(v *Verbs) bool { return v.options.Generic == o.Generic })
+	if i < 0 {
+		i, s.verbs = len(s.verbs), append(s.verbs, &Verbs{options: o})
+	}
+	v := s.verbs[i]
+	if !reflect.DeepEqual(v.options, o) {
+		return nil, errors.New("loads of one kind share their open devices, so they must agree on devices, lib, accel, wqs and gid-index")
+	}
+	v.loads = append(v.loads, load)
+	return v, load.Validate()
+}
+
+// withVerbs calls body while the devices are open, and then looks for leaks.
+func (r *runner) withVerbs(ctx context.Context, all []*Verbs, body func() error) (err error) {
+	if len(all) == 0 {
+		return body()
+	}
+	v := all[0]
+	if v.Session, err = hbl.Open(ctx, v.options); err != nil {
+		return Unavailable(err)
+	}
+	r.describe(v)
+	for _, load := range v.loads {
+		err = cmp.Or(err, Usage(v.Accepts(load)))
+	}
+	if err == nil {
+		err = r.withVerbs(ctx, all[1:], body)
+	}
+	findings, leak := v.Audit(r.cleanup)
+	r.Result.Findings = append(r.Result.Findings, findings...)
+	for _, fault := range []error{leak, v.Close()} {
+		if fault != nil {
+			r.Fail(fault.Error())
+		}
+	}
+	return err
+}
+
+// describe names the devices as the run's target, unless an SA is that.
+func (r *runner) describe(v *Verbs) {
+	for _, warning := range v.Warnings() {
+		r.Warn(warning)
+	}
+	result, name, note := r.Result, "device", fmt.Sprintf("%s, through %s", v, v.Library())
+	if v.options.Simulated {
+		name, note = "sim", fmt.Sprintf("%s, a fake Gaudi in the process: the figures measure ibstress only", v)
+	}
+	if r.Target != nil {
+		r.UI.Note("verbs loads run on " + note)
+		return
+	}
+	if result.TargetNote != "" {
+		note = result.TargetNote + "\n" + note
+	}
+	result.Target, result.Settings["target"], result.Simulated, result.TargetNote = name, name, v.options.Simulated, note
+	result.Environment.Port = cmp.Or(result.Environment.Port, v.String())
+	result.Ports.Total += v.Ports()
+}
