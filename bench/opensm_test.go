@@ -1,0 +1,115 @@
+package bench
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"ibstress/internal/job/jobtest"
+	"ibstress/internal/lab/labtest"
+	"ibstress/internal/mad"
+	"ibstress/internal/target"
+	"ibstress/internal/workload"
+	"ibstress/ring"
+)
+
+const (
+	labPorts = 4096
+	window   = 128
+)
+
+// rig is a lab with both clients: ibstress, and the bare loop.
+type rig struct {
+	*target.Target
+	bare  *bare
+	guids []uint64
+}
+
+func newRig(b *testing.B) rig {
+	l := labtest.Start(b, labPorts)
+	t, err := target.OnLab(l)
+	if err != nil {
+		b.Fatal(err)
+	}
+	return rig{Target: t, bare: dialBare(b, l, t.Local.SMLID, window), guids: l.GUIDs()}
+}
+
+// tally adds up the turns of one side.
+type tally struct {
+	mads int64
+	time time.Duration
+}
+
+func (t *tally) add(mads int64, d time.Duration) { t.mads, t.time = t.mads+mads, t.time+d }
+func (t *tally) rate() float64                   { return float64(t.mads) / t.time.Seconds() }
+
+// ours runs a load as the command does, and adds what its headline counts.
+func (r rig) ours(b *testing.B, into *tally, kind string, flags ...string) {
+	result := jobtest.Run(b, r.Target, 0, workload.Find(kind), append(flags, fmt.Sprint("window=", window), "timeout=1000")...)
+	totals, err := result.Totals()
+	if err != nil {
+		b.Fatal(err)
+	}
+	into.add(totals.Succeeded, time.Duration(totals.DurationNS))
+}
+
+// barePaths asks for the same paths as "path --pattern incast".
+func (r rig) barePaths(b *testing.B, into *tally, rounds int) {
+	total := rounds * len(r.guids)
+	into.add(int64(total), r.bare.run(b, total, func(i int, request *ring.MAD) {
+		path := mad.Path{SGID: r.Local.GID(r.guids[i%len(r.guids)]), DGID: r.Local.GID(r.guids[0]), NumbPath: 1, Reversible: true}
+		path.Put(mad.Request(request, mad.Get, mad.AttrPath, mad.PathSGID|mad.PathDGID|mad.PathNumbPath|mad.PathReversible, 0).Data())
+	}))
+}
+
+// bareRereg has a windowful of ports leave, then join, and so on: the order in
+// which a closed loop sends them. OpenSM keeps that order, so none need wait.
+func (r rig) bareRereg(b *testing.B, into *tally, rounds int) {
+	member := func(method mad.Method, port int, request *ring.MAD) {
+		record := mad.Member{MGID: mad.Broadcast, PortGID: r.Local.GID(r.guids[port%len(r.guids)]), JoinState: mad.FullMember}
+		record.Put(mad.Request(request, method, mad.AttrMCMember, mad.JoinMask, 0).Data())
+	}
+	r.bare.run(b, len(r.guids), func(i int, request *ring.MAD) { member(mad.Set, i, request) })
+	total := 2 * rounds * len(r.guids)
+	into.add(int64(total), r.bare.run(b, total, func(i int, request *ring.MAD) {
+		member([]mad.Method{mad.Delete, mad.Set}[i/window%2], i/(2*window)*window+i%window, request)
+	}))
+}
+
+// versus gives the two sides turns, so that a change in the machine's load meets both.
+func versus(b *testing.B, ours, floor func(*tally)) {
+	var us, them tally
+	for b.Loop() {
+		ours(&us)
+		floor(&them)
+		floor(&them)
+		ours(&us)
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(us.rate(), "ibstress-MADs/s")
+	b.ReportMetric(them.rate(), "bare-MADs/s")
+	b.ReportMetric(us.rate()/them.rate(), "ratio")
+}
+
+// BenchmarkOpenSM sets ibstress beside the bare loop, on one OpenSM and with one window.
+func BenchmarkOpenSM(b *testing.B) {
+	r := newRig(b)
+	b.Run("mcm-rereg", func(b *testing.B) {
+		versus(b, func(t *tally) { r.ours(b, t, "mcm-rereg", "rounds=2") }, func(t *tally) { r.bareRereg(b, t, 2) })
+	})
+	b.Run("path", func(b *testing.B) {
+		versus(b, func(t *tally) { r.ours(b, t, "path", "pattern=incast", "rounds=8") }, func(t *tally) { r.barePaths(b, t, 8) })
+	})
+	b.Run("engine-alone", func(b *testing.B) {
+		var alone, gets tally
+		for b.Loop() {
+			const mads = 4_000_000
+			alone.add(mads, runEngine(b, mads))
+			r.barePaths(b, &gets, 8)
+		}
+		b.ReportMetric(0, "ns/op")
+		b.ReportMetric(alone.rate(), "engine-MADs/s")
+		b.ReportMetric(gets.rate(), "OpenSM-Gets/s")
+		b.ReportMetric(alone.rate()/gets.rate(), "ratio")
+	})
+}
