@@ -126,6 +126,10 @@ func (s *Settings) modelOptions() []option.Option {
 		{Name: "model-busy", Arg: "SHARE", Usage: "answer BUSY to a share of the requests", Parse: option.Share(&f.Busy)},
 		{Name: "model-refuse", Arg: "SHARE", Usage: "refuse a share of the requests", Parse: option.Share(&f.Refuse)},
 		{Name: "model-garbage", Arg: "SHARE", Usage: "send garbage ahead of a share of the replies", Parse: option.Share(&f.Garbage)},
+		{Name: "model-silent", Arg: "GUID", Many: true, Usage: "never answer a request about this port", Parse: func(text string) error {
+			f.Silent = append(f.Silent, 0)
+			return option.Int(&f.Silent[len(f.Silent)-1], 1, math.MaxUint64)(text)
+		}},
 	}...)
 }
 

@@ -88,7 +88,7 @@ const (
 )
 
 var verifyCauses = [...]string{
-	foundOutside: "no member at the end, though its join succeeded",
+	foundOutside: "no member at the end, though its join succeeded: " + causeLost,
 	foundOwned:   "a live host owns this membership, and only that port may change it; --private avoids that",
 	foundInside:  "still a member after its leave: a live host owns this membership, and only that port may change it",
 	foundUnknown: causeUnknown,

@@ -45,6 +45,8 @@ func (t trouble) String() string {
 		return fmt.Sprintf("the reply to its %v did not fit the request", t.step)
 	case t.refusedWith(mad.TooFewComponents) && t.step == stepJoin:
 		return fmt.Sprintf("join refused with %v: the group does not exist; -c creates it", t.status)
+	case t.refusedWith(mad.Invalid) && t.step == stepLeave:
+		return fmt.Sprintf("leave refused with %v: %s", t.status, causeLost)
 	case t.refusedWith(mad.NoResources) && t.step == stepCreate:
 		return fmt.Sprintf("create refused with %v: the SM may be out of MLIDs", t.status)
 	}
@@ -79,6 +81,9 @@ func (ts troubles) report(s *job.Session, guids []uint64) {
 		}
 	}
 }
+
+// causeLost is the likely reason why a port that had joined is no member.
+const causeLost = "the SM has lost the membership, as it does when it restarts or the port goes down"
 
 // causeUnknown is the failure of a port to which the SA has no path.
 const causeUnknown = "unknown to the SM, or in no partition with the local port"
