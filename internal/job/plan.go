@@ -113,6 +113,8 @@ type Load struct {
 	// Canary keeps a load out of the headline. Without a length of its own, it
 	// lasts as long as the other loads of its phase.
 	Canary bool
+	// Origin names the file and line that describe it, if any.
+	Origin string
 
 	Rounds           int64
 	Duration, Warmup time.Duration
@@ -186,9 +188,13 @@ func (p *Plan) Check() error {
 		if err == nil && l.arrivals == "poisson" && l.QPS == 0 {
 			err = Usagef("--arrivals poisson needs a rate: add --qps")
 		}
-		if err != nil && len(loads) > 1 {
+		switch {
+		case err == nil:
+		case l.Origin != "":
+			return Usagef("%s: load %s: %w", l.Origin, l.Name, err)
+		case len(loads) > 1:
 			return Usagef("load %s: %w", l.Name, err)
-		} else if err != nil {
+		default:
 			return Usage(err)
 		}
 	}

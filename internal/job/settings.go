@@ -42,6 +42,8 @@ type Settings struct {
 	Outputs Outputs
 	// NoPorts says that the run takes no list of ports, so that none is read.
 	NoPorts bool
+	// ProfileFile is the file that the plan was read from, if any.
+	ProfileFile string
 
 	verbs []*Verbs
 }
@@ -210,24 +212,27 @@ func (s *Settings) check(sa bool) (err error) {
 			return err
 		}
 	}
-	return s.Outputs.check(s.Shard, s.GUIDFile, s.Target.Lab.Topology)
+	return s.Outputs.check(s.Shard, s.GUIDFile, s.Target.Lab.Topology, s.ProfileFile)
+}
+
+// TargetsOf returns the targets that one of the run's options is for; nil if it is for all.
+func TargetsOf(o option.Option) []string {
+	switch {
+	case o.Group == GroupLab:
+		return []string{target.Lab}
+	case o.Group == GroupModel:
+		return []string{target.Model}
+	case o.Name == "ports":
+		return []string{target.Lab, target.Model}
+	}
+	return nil
 }
 
 // checkFit refuses options that the target would ignore.
 func (s *Settings) checkFit() error {
 	name := s.Target.Name
 	for _, o := range s.Options.List() {
-		var needs []string
-		switch {
-		case !s.Options.Given(o.Name):
-		case o.Group == GroupLab:
-			needs = []string{target.Lab}
-		case o.Group == GroupModel:
-			needs = []string{target.Model}
-		case o.Name == "ports":
-			needs = []string{target.Lab, target.Model}
-		}
-		if needs != nil && !slices.Contains(needs, name) {
+		if needs := TargetsOf(o); needs != nil && s.Options.Given(o.Name) && !slices.Contains(needs, name) {
 			return fmt.Errorf("--%s is for --target %s, and the target is %s", o.Name, strings.Join(needs, " or "), name)
 		}
 	}

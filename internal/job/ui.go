@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/vbauerster/mpb/v8"
@@ -17,13 +18,19 @@ import (
 // UI is where a run speaks to its user.
 type UI struct {
 	Stdout, Stderr io.Writer
+
+	warned sync.Map
 }
 
 // Note prints a line on standard error.
 func (u *UI) Note(text string) { fmt.Fprintln(u.Stderr, "ibstress: "+text) }
 
-// Warn prints a warning.
-func (u *UI) Warn(text string) { u.Note("warning: " + text) }
+// Warn prints a warning, once however many runs raise it.
+func (u *UI) Warn(text string) {
+	if _, again := u.warned.LoadOrStore(text, true); !again {
+		u.Note("warning: " + text)
+	}
+}
 
 // gauge is what a progress bar shows of a load.
 type gauge struct {

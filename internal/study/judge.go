@@ -1,0 +1,111 @@
+package study
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"ibstress/internal/human"
+	"ibstress/results"
+)
+
+// slack is how far short of its planned rate a load may fall.
+const slack = 0.02
+
+func headline(r *results.Result) []*results.Load {
+	var loads []*results.Load
+	for i := range r.Phases {
+		loads = append(loads, r.Headline(&r.Phases[i])...)
+	}
+	return loads
+}
+
+func hasRate(l *results.Load) bool { return l.Plan != nil && l.Plan.QPS > 0 }
+
+// paced reports whether all that a run measures has a fixed rate.
+func paced(r *results.Result) bool {
+	return !slices.ContainsFunc(headline(r), func(l *results.Load) bool { return !hasRate(l) })
+}
+
+// sustained returns the share of its planned rate that the slowest load achieved.
+func sustained(r *results.Result) float64 {
+	share := 1.0
+	for _, l := range headline(r) {
+		t, err := l.Totals()
+		if err != nil || !hasRate(l) {
+			continue
+		}
+		planned := float64(t.Operations()) / l.Plan.QPS
+		if d, err := time.ParseDuration(l.Settings["duration"]); err == nil && l.Settings["arrivals"] == "poisson" {
+			planned = max(planned, d.Seconds()) // chance may have planned fewer
+		}
+		// The last reply takes its time even from an SM that keeps up: as long as the first ones did.
+		took := time.Duration(l.DurationNS)
+		if i := slices.IndexFunc(l.Timeline, func(step results.Interval) bool { return step.Latency.Count > 0 }); i >= 0 {
+			took -= time.Duration(l.Timeline[i].Latency.P50)
+		}
+		done := float64(t.Succeeded+t.Expected) / float64(max(t.Operations(), 1))
+		share = min(share, done*planned/max(took.Seconds(), planned, 1e-9))
+	}
+	return share
+}
+
+// wantsSpeed reports whether a limit is one that a low rate misses, and a higher one meets.
+func wantsSpeed(q results.Requirement) bool {
+	return strings.HasPrefix(q.Limit, "qps>") || strings.HasPrefix(q.Limit, "rate>") || strings.HasPrefix(q.Limit, "back")
+}
+
+// fault says why a trial was more than the SM could take; nothing if it was not.
+func fault(r *results.Result) string {
+	var faults []string
+	for _, q := range r.Requirements {
+		if !q.Met && !wantsSpeed(q) {
+			faults = append(faults, "missed "+limitName(q))
+		}
+	}
+	unlimited := *r
+	unlimited.Requirements = nil
+	if v := unlimited.Verdict(); !v.Good {
+		faults = append(faults, v.Text)
+	}
+	if share := sustained(r); share < 1-slack {
+		faults = append(faults, fmt.Sprintf("reached %d%% of its rate", int(100*share)))
+	}
+	return strings.Join(faults, "; ")
+}
+
+func limitName(q results.Requirement) string {
+	if q.Scope == "" {
+		return q.Limit
+	}
+	return q.Limit + " in " + q.Scope
+}
+
+// outcome sums a trial up in a few words.
+func outcome(r *results.Result) string {
+	if text := fault(r); text != "" {
+		return text
+	}
+	if i := slices.IndexFunc(r.Requirements, func(q results.Requirement) bool { return !q.Met }); i >= 0 {
+		return "sustained, but too slow for " + limitName(r.Requirements[i])
+	}
+	return "ok"
+}
+
+// queueing is how many times slower than under light load an SM answers once requests wait for it.
+const queueing = 1.5
+
+// generatorLimit says why ibstress, and not the SM, may have made a trial fail; nothing if it did not.
+func generatorLimit(failed, light *results.Result) string {
+	if caveats := failed.Caveats(); len(caveats) > 0 {
+		return caveats[0]
+	}
+	now, errNow := failed.Totals()
+	then, errThen := light.Totals()
+	if errNow != nil || errThen != nil || sustained(failed) >= 1-slack || now.Requests.Retried+now.Failed > 0 ||
+		float64(now.Attempt.P50) > queueing*float64(then.Attempt.P50) {
+		return ""
+	}
+	return fmt.Sprintf("the generator was the limit, not the SM, which still answered in %s; try a larger --window, more ports or more --workers", human.Duration(now.Attempt.P50))
+}
