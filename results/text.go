@@ -217,13 +217,14 @@ func (p *page) failedPorts(failed []FailedPort) {
 		guids[port.Cause] = append(guids[port.Cause], port.GUID)
 	}
 	slices.SortStableFunc(causes, func(a, b string) int { return len(guids[b]) - len(guids[a]) })
-	unnamed := len(failed)
+	unnamed, others := len(failed), len(failed)
 	for _, cause := range causes[:min(len(causes), namesShown)] {
 		p.row("FAILED", human.Plural(len(guids[cause]), "port")+": "+cause, firstOf(guids[cause]))
+		others -= len(guids[cause])
 		unnamed -= min(len(guids[cause]), namesShown)
 	}
 	if more := len(causes) - namesShown; more > 0 {
-		p.row("FAILED", "ports with "+human.Plural(more, "other cause"))
+		p.row("FAILED", human.Plural(others, "port")+", of "+human.Plural(more, "other cause"))
 	}
 	if unnamed > 0 {
 		p.row("", "--json names every failed port, in ports.failed")

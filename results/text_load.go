@@ -113,8 +113,15 @@ func (p *page) operations(ops []Op) {
 		p.row("", "* too few samples to tell it from the maximum")
 	}
 	var outcomes []string
+	var succeeded int64
+	plain := true
 	for _, op := range used {
-		outcomes = append(outcomes, op.outcomes()...)
+		lines := op.outcomes()
+		outcomes, succeeded = append(outcomes, lines...), succeeded+op.Succeeded
+		plain = plain && len(lines) == 1 && op.Succeeded == op.Latency.Count
+	}
+	if plain {
+		outcomes = []string{"all " + human.Count(succeeded) + " succeeded at the first attempt"}
 	}
 	p.WriteString("\n")
 	p.row("outcomes", outcomes...)
@@ -127,19 +134,23 @@ func cell(h Histogram, percent float64, ns int64) string {
 	return human.Duration(ns) + "*"
 }
 
+// busyStatus is the MAD status that asks for a later try.
+const busyStatus = 1
+
 // outcomes tells how the operations ended and, if that is not all, their attempts.
 func (o *Op) outcomes() []string {
 	lines := []string{o.Name + ": " + cmp.Or(counts(count{o.Succeeded, "succeeded"}, count{o.Expected, "refused as expected"},
 		count{o.Failed, "FAILED"}, count{o.Unfinished, "unfinished"}), "none ended")}
 	q := o.Requests
+	var statuses []string
+	for _, s := range o.Statuses {
+		if told := s.Code == busyStatus && s.Count == q.Busy; s.Code != 0 && !told {
+			statuses = append(statuses, fmt.Sprintf("  %s answered: %s", human.Count(s.Count), cmp.Or(s.Name, fmt.Sprintf("status 0x%04x", s.Code))))
+		}
+	}
 	if attempts := counts(count{q.Retried, "retried"}, count{q.TimedOut, "timed out"}, count{q.Busy, "told to wait (BUSY)"},
 		count{o.Wrong, "answered wrongly"}, count{q.Abandoned, "abandoned at the end"}); attempts != "" {
 		lines = append(lines, fmt.Sprintf("  of %s: %s", human.Plural(q.Sent, "attempt"), attempts))
 	}
-	for _, s := range o.Statuses {
-		if s.Code != 0 {
-			lines = append(lines, fmt.Sprintf("  %s answered: %s", human.Count(s.Count), cmp.Or(s.Name, fmt.Sprintf("status 0x%04x", s.Code))))
-		}
-	}
-	return lines
+	return append(lines, statuses...)
 }

@@ -38,7 +38,7 @@ func TestSummaryOfACleanRun(t *testing.T) {
   get                200    100 ms     180 ms     198 ms     200 ms*    200 ms
              * too few samples to tell it from the maximum
 
-  outcomes   get: 200 succeeded
+  outcomes   all 200 succeeded at the first attempt
 `
 	if got := written(t, rt.Simple(t, 2*time.Second, rt.Ramp(200, ms)...).WriteText); got != want {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
@@ -56,6 +56,12 @@ func TestSummaryTells(t *testing.T) {
 		"warning":   {func(r *results.Result, _ *results.Load) { r.Warnings = []string{"said before"} }, "all done", "said before"},
 		"calls":     {func(_ *results.Result, l *results.Load) { l.Kind, l.CPUShare = "hbl", 1 }, "100 calls/s", "generator"},
 		"busy":      {func(_ *results.Result, l *results.Load) { l.CPUShare = 0.97 }, "the generator was the limit|97%", ""},
+		"late": {func(_ *results.Result, l *results.Load) {
+			l.Plan, l.Ops[0].Attempt = &results.Plan{QPS: 100, BehindNS: 2e8}, rt.Load("", ms, ms).Ops[0].Attempt
+		}, "the generator sent up to 200 ms late", ""},
+		"window full": {func(_ *results.Result, l *results.Load) {
+			l.Plan, l.Ops[0].Attempt = &results.Plan{QPS: 9000, BehindNS: 2e8}, rt.Load("", ms, ms).Ops[0].Attempt
+		}, "fell at most 200 ms behind", "generator"},
 		"throttled": {func(r *results.Result, _ *results.Load) { r.Environment.Throttled = 3 }, "quota stopped the generator 3 times", ""},
 		"records":   {func(_ *results.Result, l *results.Load) { l.Ops[0].Records, l.Ops[0].Bytes = 4000, 5e6 }, "2,000 records/s, 2.50 MB/s", ""},
 		"job start": {func(_ *results.Result, l *results.Load) { l.AllToAll = 4032 }, "(4,032 paths) would take 40.3 s", ""},

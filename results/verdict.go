@@ -3,6 +3,7 @@ package results
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"ibstress/internal/human"
 )
@@ -73,9 +74,10 @@ const saturated = 0.9
 func (r *Result) Caveats() []string {
 	var caveats []string
 	var busiest float64
+	var late int64
 	for _, l := range r.measured() {
 		if l.unit() == mads { // a verbs call does its work on the caller's CPU
-			busiest = max(busiest, l.CPUShare)
+			busiest, late = max(busiest, l.CPUShare), max(late, l.ownDelay(r.Ports.Total))
 		}
 	}
 	if busiest >= saturated {
@@ -84,9 +86,34 @@ func (r *Result) Caveats() []string {
 			text += "; try more --workers"
 		}
 		caveats = append(caveats, text)
+	} else if late > 0 {
+		caveats = append(caveats, "the generator sent up to "+human.Duration(late)+" late though the SM kept up, and that sets p99; is the machine busy?")
 	}
 	if n := r.Environment.Throttled; n > 0 {
 		caveats = append(caveats, "a CPU quota stopped the generator "+human.Plural(n, "time")+", and those pauses are in the latencies")
 	}
 	return caveats
+}
+
+// ownDelay returns how far a paced load fell behind, if that shows in its p99
+// and the SM cannot be the cause: nothing was tried again, and at the planned
+// rate not even the slowest reply could have filled the window, or kept every port busy.
+func (l *Load) ownDelay(ports int) int64 {
+	if l.Plan == nil || l.Plan.QPS == 0 {
+		return 0
+	}
+	room := l.Window.Min
+	if ports > 0 {
+		room = min(room, ports)
+	}
+	var delay int64
+	for _, op := range l.Ops {
+		if op.Requests.Retried+op.Requests.TimedOut > 0 || l.Plan.QPS*time.Duration(op.Attempt.Max).Seconds() >= float64(room) {
+			return 0
+		}
+		if op.Latency.P99 > 2*op.Attempt.P99+int64(time.Millisecond) {
+			delay = l.Plan.BehindNS
+		}
+	}
+	return delay
 }

@@ -25,17 +25,29 @@ func sortedCommands() []*command {
 	})
 }
 
-// roff makes text literal. Its lines stay as they are broken.
+// roff makes text literal, with a blank line between paragraphs.
 func roff(text string) string {
-	return `\&` + strings.NewReplacer(`\`, `\e`, "-", `\-`, "'", `\(aq`, `"`, `\(dq`, "µ", `\(mc`, "\n", "\n\\&").Replace(text)
+	return `\&` + strings.NewReplacer(`\`, `\e`, "-", `\-`, "'", `\(aq`, `"`, `\(dq`, "µ", `\(mc`,
+		"\n\n", "\n.PP\n\\&", "\n ", "\n.br\n\\& ", "\n", "\n\\&").Replace(text)
 }
 
-// writeManual describes a flag in full once, and after that names it.
+func manualEntry(o option.Option) string {
+	names, usage, _ := strings.Cut(newFlag(o).String(), "\t")
+	return fmt.Sprintf(".TP\n\\fB%s\\fR\n%s\n", roff(strings.TrimSpace(names)), roff(usage))
+}
+
+// writeManual describes the flags that several commands share once, at the end.
 func writeManual(w io.Writer) error {
+	uses := map[string]int{}
+	for _, c := range commands {
+		for _, o := range c.options() {
+			uses[manualEntry(o)]++
+		}
+	}
 	var page strings.Builder
 	fmt.Fprintf(&page, ".TH IBSTRESS 1 \"\" ibstress\n.nh\n.ad l\n.SH NAME\nibstress \\- %s\n", purpose)
 	fmt.Fprintf(&page, ".SH SYNOPSIS\n.B ibstress\n.I COMMAND\n[flags]\n.SH DESCRIPTION\n%s\n", roff(description))
-	describedIn := map[string]string{}
+	var shared []string
 	category := ""
 	for _, c := range sortedCommands() {
 		if c.category != category {
@@ -43,24 +55,20 @@ func writeManual(w io.Writer) error {
 			fmt.Fprintf(&page, ".SH %s\n", strings.ToUpper(category))
 		}
 		fmt.Fprintf(&page, ".SS %s\n%s.\n.PP\n%s\n", roff(strings.TrimSpace("ibstress "+c.name+" "+c.args)), roff(strings.ToUpper(c.usage[:1])+c.usage[1:]), roff(c.help))
-		var owners []string
-		shared := map[string][]string{}
+		var names []string
 		for _, o := range c.options() {
-			line := strings.TrimSpace(newFlag(o).String())
-			if owner := describedIn[line]; owner != "" {
-				if shared[owner] = append(shared[owner], "--"+o.Name); len(shared[owner]) == 1 {
-					owners = append(owners, owner)
-				}
-				continue
+			entry := manualEntry(o)
+			if uses[entry] < 3 {
+				page.WriteString(entry)
+			} else if names = append(names, "--"+o.Name); !slices.Contains(shared, entry) {
+				shared = append(shared, entry)
 			}
-			describedIn[line] = c.name
-			names, usage, _ := strings.Cut(line, "\t")
-			fmt.Fprintf(&page, ".TP\n\\fB%s\\fR\n%s\n", roff(strings.TrimSpace(names)), roff(usage))
 		}
-		for _, owner := range owners {
-			fmt.Fprintf(&page, ".PP\nAs for \\fB%s\\fR: %s.\n", roff(owner), roff(strings.Join(shared[owner], ", ")))
+		if len(names) > 0 {
+			fmt.Fprintf(&page, ".PP\nShared flags: %s.\n", roff(strings.Join(names, ", ")))
 		}
 	}
+	page.WriteString(".SH SHARED FLAGS\n" + strings.Join(shared, ""))
 	page.WriteString(".SH SEE ALSO\n.BR opensm (8),\n.BR saquery (8),\nand the pages in /usr/share/doc/ibstress/docs.\n")
 	_, err := io.WriteString(w, page.String())
 	return err

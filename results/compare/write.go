@@ -23,6 +23,9 @@ func (c *Comparison) Verdict() string {
 	for _, row := range c.Regressions() {
 		regressed = append(regressed, row.name()+" "+row.change())
 	}
+	if more := len(regressed) - 4; more > 0 {
+		regressed = append(regressed[:4], fmt.Sprintf("and %d more", more))
+	}
 	worse := slices.ContainsFunc(c.Rows, func(r Row) bool { return r.Outcome == Worse })
 	switch {
 	case len(regressed) > 0:

@@ -24,7 +24,7 @@ var palette = []color.RGBA{
 
 var (
 	ink   = color.Gray{Y: 0x55}
-	faint = color.Gray{Y: 0xe6}
+	faint = color.Gray{Y: 0xd8}
 )
 
 // style is how a line looks. Its zero value is a solid line in the first colour.
@@ -99,7 +99,9 @@ func (c chart) SVG() (template.HTML, error) {
 			&plotter.Scatter{XYs: c.drawable(l.crosses), GlyphStyle: draw.GlyphStyle{Color: palette[1], Radius: 4, Shape: draw.CrossGlyph{}}})
 	}
 	c.x.fit(&p.X)
-	c.y.fit(&p.Y)
+	y := c.y
+	y.format = func(v float64) string { return c.y.format(v) + "\u00a0" } // room for a reader whose font is wider
+	y.fit(&p.Y)
 	for _, a := range []*plot.Axis{&p.X, &p.Y} {
 		sans := font.Font{Typeface: "Liberation", Variant: "Sans", Size: 9.5}
 		a.Label.TextStyle.Font, a.Label.TextStyle.Color, a.Label.Padding = sans, ink, 5

@@ -83,7 +83,7 @@ func runCharts(runs []run) ([]chart, error) {
 		}
 		percentiles.lines = append(percentiles.lines, t.line(points))
 	}
-	back := chart{Title: "Ports rejoined over time", Caption: "The share of all ports that was back.",
+	back := chart{Title: "Ports rejoined over time", Caption: "The share of all ports that were back.",
 		x: axis{label: "time since the storm began", format: asTime}, y: axis{format: human.Percent, atLeast: 1}}
 	rate := chart{Title: "Rate over time", Caption: "Operations that succeeded, a second.", x: elapsedAxis, y: axis{format: asNumber}}
 	latency := chart{Title: "Latency over time", Caption: "p99, and dashed p50, of the operations that ended in each step.", x: elapsedAxis, y: latencyAxis}

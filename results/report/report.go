@@ -201,7 +201,7 @@ func (r run) Figures() []tile {
 	return []tile{
 		{ports, "ports"}, {human.Rate(r.RatePerS), r.Unit() + "/s"}, {back, "all ports back"},
 		{latency(r.LatencyNS.P50), "p50"}, {latency(r.LatencyNS.P99), "p99"}, {latency(r.LatencyNS.Max), "max"},
-		{human.Percent(r.totals.TimeoutShare()), "timeouts"}, {human.Count(r.totals.Failures()), "failures"},
+		{human.Percent(r.totals.TimeoutShare()), "timeouts"}, {human.Count(r.totals.Failures()), "failed operations"},
 	}
 }
 
