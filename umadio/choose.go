@@ -35,7 +35,7 @@ func (h Host) Find(w Want) (Port, error) {
 	var names, faults []string
 	for _, p := range all {
 		names = append(names, p.String())
-		if w.Device != "" && w.Device != p.Device || w.Number != 0 && w.Number != p.Number {
+		if !w.Names(p) {
 			continue
 		}
 		if fault := w.fault(p); fault != "" {
@@ -54,6 +54,11 @@ func (h Host) Find(w Want) (Port, error) {
 		return Port{}, fmt.Errorf("%w: %s", ErrNoSubnet, strings.Join(faults, "; "))
 	}
 	return Port{}, fmt.Errorf("%w matches %s: this host has %s", ErrNoDevice, w.describe(), strings.Join(names, ", "))
+}
+
+// Names reports whether a port has the device and number asked for, whatever its state.
+func (w Want) Names(p Port) bool {
+	return (w.Device == "" || w.Device == p.Device) && (w.Number == 0 || w.Number == p.Number)
 }
 
 // fault says why a port will not do, or nothing if it will.

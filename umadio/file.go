@@ -41,6 +41,15 @@ func (p Port) Open() (*File, error) {
 	return f, nil
 }
 
+// CheckAccess returns the error that Open would.
+func (p Port) CheckAccess() error {
+	f, err := p.Open()
+	if err != nil {
+		return err
+	}
+	return f.Close()
+}
+
 // Close closes the device, and so unregisters its agents.
 func (f *File) Close() error {
 	fd := f.fd

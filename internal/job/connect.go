@@ -81,14 +81,20 @@ func (s *Session) greet(ctx context.Context, first *Load) error {
 	return nil
 }
 
-// findSM sets the destination of the GRH to the SM's port, which it asks for
-// without one. If that fails it takes the SA's well-known GUID.
+// findSM sets the destination of the GRH to the SM's port, or if the SA does not
+// name it, to the SA's well-known GUID. It asks without a GRH first, and then
+// at that GUID, since some ports send nothing without one.
 func (s *Session) findSM(ctx context.Context, l *Load) error {
 	guid, err := s.SMGUID(ctx, l)
-	if guid == 0 {
-		guid = mad.WellKnownSAGUID
+	s.Target.GRH = s.Target.Local.GID(mad.WellKnownSAGUID)
+	if guid == 0 && ctx.Err() == nil {
+		if err = s.connect(); err == nil {
+			guid, err = s.SMGUID(ctx, l)
+		}
 	}
-	s.Target.GRH = s.Target.Local.GID(guid)
+	if guid != 0 {
+		s.Target.GRH = s.Target.Local.GID(guid)
+	}
 	return err
 }
 

@@ -66,6 +66,7 @@ func initramfs(t *testing.T, kernel, pattern string) string {
 	img.write(t, "pattern", []byte(pattern))
 	img.program(t, need.Program(t, "busybox"), "bin/busybox")
 	img.program(t, need.Program(t, "rdma"), "usr/local/bin/rdma")
+	img.build(t, "usr/local/bin/ibstress", "ibstress/cmd/ibstress", "build")
 	img.build(t, "guest.test", "./guest", "test", "-c")
 	for _, add := range extras {
 		add(t, img)

@@ -32,7 +32,7 @@ func TestKernel(t *testing.T) {
 		"-nodefaults", "-nic", "none", "-display", "none", "-no-reboot",
 		"-serial", "file:"+filepath.Join(logs, "console"), "-serial", "file:"+filepath.Join(logs, "tests"),
 		"-kernel", filepath.Join(kernel, "vmlinuz"), "-initrd", initrd,
-		"-append", "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check cryptomgr.notests")
+		"-append", "console=ttyS0 quiet panic=-1 mitigations=off tsc=reliable no_timer_check cryptomgr.notests")
 	boot.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if out, err := boot.CombinedOutput(); err != nil {
 		t.Errorf("QEMU: %v\n%s", err, out)

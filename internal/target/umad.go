@@ -8,19 +8,28 @@ import (
 	"ibstress/umadio"
 )
 
-func openUmad(c Config) (*Target, error) {
+// Want returns what the configuration asks of a real port.
+func (c Config) Want() umadio.Want {
 	byGID := c.SMGID != mad.GID{}
-	port, err := umadio.Host{}.Find(umadio.Want{Device: c.Device, Number: c.Port, AnyLink: byGID, AnySM: byGID || c.SMLID != 0})
-	if errors.Is(err, umadio.ErrNoDevice) {
+	return umadio.Want{Device: c.Device, Number: c.Port, AnyLink: byGID, AnySM: byGID || c.SMLID != 0}
+}
+
+func openUmad(c Config) (*Target, error) {
+	port, err := umadio.Host{}.Find(c.Want())
+	if err == nil {
+		err = port.CheckAccess() // before any plan is printed
+	}
+	switch {
+	case errors.Is(err, umadio.ErrNoDevice):
 		return nil, fmt.Errorf("%w\nWithout hardware, use --target lab (OpenSM on a simulated fabric), --target ibsim (a running ibsim) or --target model (needs nothing)", err)
-	} else if err != nil {
-		return nil, err
+	case err != nil:
+		return nil, fmt.Errorf("%w\nFor a remedy, run: ibstress doctor", err)
 	}
 	plain, err := port.RouteToSA(c.PKey)
 	if err != nil {
 		return nil, err
 	}
-	if plain.Fixed = byGID || c.SMLID != 0; c.SMLID != 0 {
+	if plain.Fixed = c.Want().AnySM; c.SMLID != 0 {
 		plain.LID = c.SMLID
 	}
 	t := &Target{

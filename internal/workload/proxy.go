@@ -12,17 +12,24 @@ import (
 // proxySamples is how many ports may fail the probe before it is believed.
 const proxySamples = 4
 
-// probeProxies tells an SA that takes no proxy joins from one that is overloaded:
-// it joins another port to a temporary group, and takes it out again. Ports that
-// the SM does not know, and those that get no answer, prove nothing.
+// probeProxies calls TryProxy, once in a run.
 func probeProxies(ctx context.Context, s *job.Session, l *job.Load, guids []uint64) error {
 	if s.Proxies {
 		return nil
 	}
 	s.Proxies = true
+	_, err := TryProxy(ctx, s, l, guids)
+	return err
+}
+
+// TryProxy tells an SA that takes no proxy joins from one that is overloaded:
+// it joins another port to a temporary group, takes it out again, and returns
+// its GUID. Ports that the SM does not know, and those that get no answer, prove
+// nothing: with only such ports it returns neither a GUID nor an error.
+func TryProxy(ctx context.Context, s *job.Session, l *job.Load, guids []uint64) (joined uint64, err error) {
 	groups, err := s.TemporaryGroups(0) // it is gone before any other is made
 	if err != nil {
-		return err
+		return 0, err
 	}
 	r, mgid := newRequests(s), groups.MGID(int64(s.Settings.Shard.Rank))
 	refusals, status := 0, mad.OK
@@ -38,23 +45,26 @@ func probeProxies(ctx context.Context, s *job.Session, l *job.Load, guids []uint
 			leave := job.Question{Phase: "probe-proxy", Op: "leave"}
 			r.member(&leave.Request, &r.leave, &mgid, guid)
 			_, leaveErr := s.Ask(context.WithoutCancel(ctx), l, leave)
-			return errors.Join(err, leaveErr)
+			if reply != nil {
+				joined = guid
+			}
+			return joined, errors.Join(err, leaveErr)
 		}
 		if status = reply.Status(); status != mad.Invalid && status != mad.Denied {
-			return err
+			return 0, err
 		}
 		path := job.Question{Phase: "probe-proxy", Op: "path"}
 		r.path(&path.Request, r.local, guid)
 		if reply, err = s.Ask(ctx, l, path); err != nil {
-			return err
+			return 0, err
 		}
 		if reply != nil && reply.Status() == mad.OK {
 			refusals++
 		}
 	}
 	if refusals > 0 {
-		return job.Unavailable(fmt.Errorf("the SA answers, but refuses proxy requests: a join on behalf of a port that it knows gets %v; "+
+		return 0, job.Unavailable(fmt.Errorf("the SA answers, but refuses proxy requests: a join on behalf of a port that it knows gets %v; "+
 			"check --sm-key and --pkey, and that the SM allows proxy joins", status))
 	}
-	return nil
+	return 0, nil
 }

@@ -20,11 +20,6 @@ type pair struct {
 	reply []byte
 }
 
-var saAgent = umadio.Agent{
-	Class: mad.ClassSA, ClassVersion: mad.ClassVersion, RMPPVersion: 1,
-	Methods: umadio.MethodSet(byte(mad.Get), byte(mad.Set), byte(mad.GetTable), byte(mad.GetMulti), byte(mad.Delete)),
-}
-
 func newPair(t *testing.T, lanes int) *pair {
 	p := &pair{out: ring.NewOutbox(64), in: ring.NewInbox(16), sa: open(t), reply: make([]byte, 1<<20)}
 	_, err := p.sa.Register(saAgent)

@@ -1,0 +1,90 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+
+	"ibstress/internal/human"
+	"ibstress/internal/job"
+	"ibstress/internal/mad"
+	"ibstress/internal/target"
+	"ibstress/internal/workload"
+	"ibstress/umadio"
+)
+
+var (
+	answerCheck = Check{Name: "sa", Title: "SA answers", vital: true}
+	proxyCheck  = Check{Name: "proxy", Title: "proxy requests"}
+)
+
+// visit is what was learnt from the SA. The runner calls examine only after its probe has had an answer.
+type visit struct {
+	answered bool
+	proxy    Check
+}
+
+func (v *visit) examine(ctx context.Context, s *job.Session, l *job.Load) error {
+	v.answered = true
+	ports, err := s.Ports(ctx, l)
+	if err != nil {
+		v.proxy = proxyCheck.fail(err, "name a few ports with -F")
+		return context.Cause(ctx)
+	}
+	switch joined, err := workload.TryProxy(ctx, s, l, ports.All); {
+	case err != nil:
+		v.proxy = proxyCheck.fail(err, "give the SA's key with --sm-key, or allow proxy requests in the SM's configuration; path and query need none")
+	case joined == 0:
+		v.proxy = proxyCheck.skip("not shown either way: no other port that the SM knows got a clear answer")
+	default:
+		v.proxy = proxyCheck.pass("joined " + human.GUID(joined) + " to a temporary group")
+	}
+	return context.Cause(ctx)
+}
+
+// checkSA opens the target as a load would, and goes through a load's first steps.
+func (d *Doctor) checkSA(ctx context.Context, env job.Env) (err error) {
+	r := &d.report
+	if env.Target == nil {
+		if env.Target, err = d.Plan.Settings.OpenTarget(ctx, env.UI); err == nil {
+			defer env.Target.Close()
+		}
+	}
+	t := env.Target
+	if err == nil {
+		r.describe(t)
+		_, err = job.Run(ctx, d.Plan, env)
+	}
+	if code := job.Code(err); code == job.ExitInterrupted || code == job.ExitUsage {
+		return err
+	}
+	if !d.sa.answered {
+		r.add(answerCheck.fail(err, silenceRemedies[r.Target]))
+		r.skip("needs an SA that answers", proxyCheck)
+		return nil
+	}
+	where := fmt.Sprintf("at LID %d", t.Local.SMLID)
+	if t.GRH != (mad.GID{}) {
+		where += fmt.Sprintf(", with a GRH to %v", t.GRH)
+	}
+	r.add(answerCheck.pass(where))
+	r.add(d.sa.proxy)
+	return nil
+}
+
+var silenceRemedies = map[string]string{
+	target.Umad:  "see that sminfo shows a master SM; check --sm-key, and that the SM's port has --pkey; if the port needs a GRH, add -G",
+	target.Ibsim: "start ibsim and an SM on it, and set IBSIM_SOCKNAME to its name; or run: ibstress lab -- ibstress doctor",
+	target.Lab:   "see the cause; `ibstress lab -- true` tries the lab alone",
+	target.Model: "leave out --sm-key, or give the model's key",
+}
+
+// describe notes what is real about an open target, and its port if sysfs does not have that.
+func (r *Report) describe(t *target.Target) {
+	r.TargetNote, r.Simulated = t.Note, t.Simulated
+	if l := t.Local; t.Name != target.Umad {
+		r.Ports = []Port{{
+			Device: l.Name, Number: 1, State: umadio.PortActive.String(), LinkLayer: umadio.InfiniBand,
+			LID: l.LID, SMLID: l.SMLID, GUID: human.GUID(l.GUID), Chosen: true,
+		}}
+	}
+}
