@@ -62,7 +62,7 @@ func (w *worker) verify(l *lane, s step) (isQuery bool, problem string) {
 	}
 	switch s {
 	case cqQuery, ccQuery:
-		kind := driver.ForQPs
+		kind := driver.ForWork
 		if s == ccQuery {
 			kind = driver.ForCongestion
 		}
@@ -77,7 +77,7 @@ func (w *worker) verify(l *lane, s step) (isQuery bool, problem string) {
 	case portQuery:
 		equal("state", uint64(a.port.State), driver.PortActive)
 	case portQueryLimits:
-		atLeast("max_num_of_qps", uint64(a.limits.MaxQPs), 1)
+		atLeast("max_num_of_qps", uint64(a.limits.MaxQP), 1)
 		atLeast("max_num_of_cqs", uint64(a.limits.MaxCQs), 1)
 		atLeast("max_num_of_usr_fifos", uint64(a.limits.MaxFIFOs), 1)
 		atLeast("max_cq_size", uint64(a.limits.MaxCQBytes), driver.EntrySize)

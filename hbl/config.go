@@ -138,11 +138,11 @@ func (s *Session) capacity(p *port, op Op) int {
 	case s.options.Generic && op == CQ:
 		n = int(p.attr.MaxCQs) / len(p.ports)
 	case s.options.Generic:
-		n = int(p.attr.MaxQPs) / len(p.ports)
+		n = int(p.attr.MaxQP) / len(p.ports)
 	case op == CQ:
 		n = int(p.limits.MaxCQs)
 	case op == QP:
-		n = min(int(p.limits.MaxQPs), s.options.WorkQueues-1)
+		n = min(int(p.limits.MaxQP), s.options.WorkQueues-1)
 	case op == FIFO:
 		n = int(p.limits.MaxFIFOs)
 	}

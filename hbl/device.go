@@ -160,13 +160,13 @@ func (s *Session) openPort(calls driver.Calls, p *port) error {
 	return failed(stepNames[portQueryLimits], p.String(), calls.QueryLimits(p.context, number, &p.limits))
 }
 
-// cqForQPs returns the CQ that the port's QPs use, and makes it the first time.
-func (p *port) cqForQPs(calls driver.Calls) (driver.Handle, error) {
+// sharedCQ returns the CQ that the port's QPs use, and makes it the first time.
+func (p *port) sharedCQ(calls driver.Calls) (driver.Handle, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var errno driver.Errno
 	if p.qpCQ == 0 {
-		p.qpCQ, errno = calls.CreateCQ(p.context, p.address.Port, DefaultEntries, driver.ForQPs)
+		p.qpCQ, errno = calls.CreateCQ(p.context, p.address.Port, DefaultEntries, driver.ForWork)
 	}
 	return p.qpCQ, failed("cq-create (for the QPs)", p.String(), errno)
 }
@@ -188,8 +188,8 @@ func (p *port) settle(calls driver.Calls, giveUp func() bool) (uint32, error) {
 		if errno := calls.QueryLimits(p.context, p.address.Port, &now); errno != 0 {
 			return 0, failed(stepNames[portQueryLimits], p.String(), errno)
 		}
-		if int64(now.AllocatedQPs) <= int64(p.limits.AllocatedQPs)+p.live[QP].Load() || giveUp() {
-			return now.AllocatedQPs, nil
+		if int64(now.QPCount) <= int64(p.limits.QPCount)+p.live[QP].Load() || giveUp() {
+			return now.QPCount, nil
 		}
 	}
 }

@@ -8,7 +8,7 @@ func (w *worker) invoke(l *lane, s step) (errno driver.Errno) {
 	context, address := l.port.context, &l.port.address
 	switch s {
 	case cqCreate:
-		l.newest, errno = calls.CreateCQ(context, address.Port, w.Entries, driver.ForQPs)
+		l.newest, errno = calls.CreateCQ(context, address.Port, w.Entries, driver.ForWork)
 	case ccCreate:
 		l.newest, errno = calls.CreateCQ(context, address.Port, w.Entries, driver.ForCongestion)
 	case cqQuery, ccQuery:

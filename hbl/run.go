@@ -201,7 +201,7 @@ func (r *run) prepare(workers []*worker) {
 	for _, w := range workers {
 		for _, l := range w.lanes {
 			if l.op == QP {
-				l.qpCQ, l.failure = l.port.cqForQPs(calls)
+				l.qpCQ, l.failure = l.port.sharedCQ(calls)
 			}
 			for l.held.Len() < l.keep && l.failure == nil && !r.stop.Load() {
 				maker.build(l)

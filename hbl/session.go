@@ -143,6 +143,11 @@ func (s *Session) String() string {
 	return strings.Join(parts, ", ")
 }
 
+// Simulated reports whether a device gives "simulated" as its firmware, as the fake and the stub of the tests do.
+func (s *Session) Simulated() bool {
+	return slices.ContainsFunc(s.devices, func(d *device) bool { return unix.ByteSliceToString(d.attr.Firmware[:]) == "simulated" })
+}
+
 // Library returns the file that was loaded.
 func (s *Session) Library() string { return s.library.Info().Path }
 
@@ -167,8 +172,8 @@ func (s *Session) Audit(ctx context.Context) ([]results.Finding, error) {
 		if err != nil || ctx.Err() != nil {
 			return findings, err
 		}
-		before, after = before+int64(p.limits.AllocatedQPs), after+int64(now)
-		leaked += max(int64(now)-int64(p.limits.AllocatedQPs), 0)
+		before, after = before+int64(p.limits.QPCount), after+int64(now)
+		leaked += max(int64(now)-int64(p.limits.QPCount), 0)
 		setUp = max(setUp, int64(p.setUp))
 	}
 	text := fmt.Sprintf("the driver counted %s before the run and %s after it", human.Plural(before, "allocated QP"), human.Count(after))

@@ -50,7 +50,7 @@ func TestEveryReleaseGetsTheSameArguments(t *testing.T) {
 			s := openStub(t, hblstub.Build(t, hblstub.Variant{Release: release}), Options{Devices: []string{"hbl_1"}, Ports: []int{4}, GIDIndex: 2})
 			o := mustRun(t, s, Config{Ops: AllOps(false), QPState: RTS, Check: true, Pace: rounds(1)})
 			prefix := map[bool]string{true: "named ibv_*", false: "named hlibv_*"}[release == 0]
-			for _, want := range []string{prefix, `PCI 1da3:1020, firmware "stub 1.0", capabilities 0x1, 1 of 4 ports`, " 96: a3 1d 00 00 20 10"} {
+			for _, want := range []string{prefix, `PCI 1da3:1020, firmware "simulated", capabilities 0x1, 1 of 4 ports`, " 96: a3 1d 00 00 20 10"} {
 				if !strings.Contains(o.Report, want) || strings.Count(o.Report, "ok on 1 port") != int(stepCount) {
 					t.Fatalf("the report lacks %q or a step:\n%s", want, o.Report)
 				}

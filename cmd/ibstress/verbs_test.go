@@ -71,8 +71,8 @@ func TestHBLThroughTheLoader(t *testing.T) {
 		}
 	}
 	t.Run("check", func(t *testing.T) {
-		r := hbl(t, "--check --json -").exits(0).says("ports that are down: 3", "named hlibv_*", "PCI 1da3:1020", "send all of this").result()
-		if r.Target != "device" || r.Simulated || !strings.Contains(r.TargetNote, stub.Library) {
+		r := hbl(t, "--check --json -").exits(0).says("ports that are down: 3", "named hlibv_*", "PCI 1da3:1020", "was simulated").result()
+		if r.Target != "device" || !r.Simulated || !strings.Contains(r.TargetNote, stub.Library) {
 			t.Errorf("target %s: %s", r.Target, r.TargetNote)
 		}
 		t.Setenv("HBLSTUB_WRONG", "1")

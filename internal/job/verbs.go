@@ -76,7 +76,7 @@ func (r *runner) describe(v *Verbs) {
 	if result.TargetNote != "" {
 		note = result.TargetNote + "\n" + note
 	}
-	result.Target, result.Settings["target"], result.Simulated, result.TargetNote = name, name, v.options.Simulated, note
+	result.Target, result.Settings["target"], result.Simulated, result.TargetNote = name, name, v.Simulated(), note
 	result.Environment.Port = cmp.Or(result.Environment.Port, v.String())
 	result.Ports.Total += v.Ports()
 }

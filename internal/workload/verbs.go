@@ -166,7 +166,7 @@ func (v *verbs) Finish(_ context.Context, s *job.Session, l *job.Load, _ bool) e
 	}
 	if v.last.Report != "" {
 		ask := "To report on this device, send all of this output, and the file that --json writes."
-		if v.open.Simulated {
+		if v.devices.Simulated() {
 			ask = "All of this was simulated."
 		}
 		fmt.Fprintf(s.Settings.Outputs.Summary(s.UI), "%s%s\n\n", v.last.Report, ask)

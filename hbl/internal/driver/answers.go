@@ -21,7 +21,7 @@ type CQType uint32
 
 // The types of CQ.
 const (
-	ForQPs CQType = iota
+	ForWork CQType = iota
 	ForCongestion
 )
 
@@ -43,7 +43,7 @@ type DeviceAttr struct {
 	_            [32]byte
 	Vendor, Part uint32
 	_            uint32
-	MaxQPs       int32
+	MaxQP        int32
 	_            [16]byte
 	MaxCQs       int32
 	MaxEntries   int32
@@ -68,10 +68,10 @@ type PortAttr struct {
 
 // PortLimits is struct hbldv_query_port_attr.
 type PortLimits struct {
-	_      structs.HostLayout
-	MaxQPs uint32
-	// AllocatedQPs also counts destroyed QPs that the driver has yet to release.
-	AllocatedQPs     uint32
+	_     structs.HostLayout
+	MaxQP uint32
+	// QPCount also counts destroyed QPs that the driver has yet to release.
+	QPCount          uint32
 	_                uint32
 	MaxCQBytes       uint32
 	_                [20]byte

@@ -12,7 +12,7 @@ import (
 func (h calls) QueryDevice(context driver.Handle, into *driver.DeviceAttr) driver.Errno {
 	defer h.lock(context).Unlock()
 	*into = driver.DeviceAttr{
-		Vendor: driver.HabanaVendor, Part: 0x1020, MaxQPs: maxQPs, MaxCQs: 1, MaxEntries: maxEntries, Ports: uint8(h.Ports),
+		Vendor: driver.HabanaVendor, Part: 0x1020, MaxQP: qpLimit, MaxCQs: 1, MaxEntries: maxEntries, Ports: uint8(h.Ports),
 	}
 	copy(into.Firmware[:], "simulated")
 	return 0
@@ -41,7 +41,7 @@ func (h calls) QueryLimits(context driver.Handle, number uint8, into *driver.Por
 	p, errno := h.port(c, number)
 	if errno == 0 {
 		*into = driver.PortLimits{
-			MaxQPs: maxQPs, AllocatedQPs: uint32(1 + p.count[qp]), MaxCQBytes: maxEntries * driver.EntrySize,
+			MaxQP: qpLimit, QPCount: uint32(1 + p.count[qp]), MaxCQBytes: maxEntries * driver.EntrySize,
 			Advanced: 1, MaxCQs: maxCQs, MaxFIFOs: maxFIFOs,
 		}
 	}
@@ -179,7 +179,7 @@ func (h calls) ModifyQP(handle driver.Handle, to driver.QPState, at *driver.Addr
 	}, qp)
 }
 
-func numberOf(qp driver.Handle) uint32 { return uint32(qp>>cardBits%maxQPs) + 1 }
+func numberOf(qp driver.Handle) uint32 { return uint32(qp>>cardBits%qpLimit) + 1 }
 
 func (h calls) QueryQP(handle driver.Handle, into *driver.QPState) driver.Errno {
 	return h.use(handle, func(_ *card, o object) driver.Errno {

@@ -18,7 +18,7 @@ import (
 const (
 	maxCQs       = 14
 	maxFIFOs     = 30
-	maxQPs       = 8191
+	qpLimit      = 8191
 	maxEntries   = 8192
 	minCCEntries = 16
 	maxCCEntries = 131072
@@ -245,7 +245,7 @@ func (h calls) reserve(c *card, number uint8, k kind) driver.Errno {
 	if p.workQueues == 0 {
 		return unix.EPERM
 	}
-	limits := [kinds]int{cq: maxCQs, ccCQ: 1, qp: min(int(p.workQueues)-1, maxQPs), fifo: maxFIFOs, encap: 1}
+	limits := [kinds]int{cq: maxCQs, ccCQ: 1, qp: min(int(p.workQueues)-1, qpLimit), fifo: maxFIFOs, encap: 1}
 	if p.count[k] >= limits[k] {
 		return unix.EBUSY
 	}

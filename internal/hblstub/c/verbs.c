@@ -81,7 +81,7 @@ int V(close_device)(struct context *c)
 int V(query_device)(struct context *c, struct ibv_device_attr *a)
 {
 	OR_ERRNO("device-query", 0);
-	*a = (struct ibv_device_attr){ .fw_ver = "stub 1.0", .vendor_id = 0x1da3, .vendor_part_id = 0x1020, .max_qp = GENERIC_LIMIT,
+	*a = (struct ibv_device_attr){ .fw_ver = "simulated", .vendor_id = 0x1da3, .vendor_part_id = 0x1020, .max_qp = GENERIC_LIMIT,
 				       .max_cq = c->direct ? 1 : GENERIC_LIMIT, .max_cqe = 4096, .phys_port_cnt = PORTS };
 	return 0;
 }
