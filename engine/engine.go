@@ -77,6 +77,8 @@ type Phase struct {
 	// Hurry ends the phase with its loads. Otherwise it then waits until the
 	// responder has worked off the requests that timed out.
 	Hurry bool
+	// Unrecorded leaves the result empty, which saves encoding its histograms.
+	Unrecorded bool
 	// Begin, if set, is called when all is ready, and returns the phase's
 	// origin, at once or after a wait. Loads outside the engine can share it.
 	Begin func() Clock
@@ -107,6 +109,9 @@ func (e *Engine) Run(ctx context.Context, p Phase) (results.Phase, error) {
 	})
 	if err == nil && stop.Load() {
 		err = context.Cause(ctx)
+	}
+	if p.Unrecorded {
+		return results.Phase{}, err
 	}
 	phase, addErr := e.collect(p)
 	return phase, errors.Join(err, addErr)

@@ -108,3 +108,6 @@ func (s *Session) SMGUID(ctx context.Context, l *Load) (uint64, error) {
 	}
 	return mad.ParseNode(reply.Data()).PortGUID, err
 }
+
+// Engine returns the session's engine, for a job that runs phases of its own. They stay out of the result.
+func (s *Session) Engine() *engine.Engine { return s.engine }

@@ -1,0 +1,261 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"slices"
+
+	"ibstress/internal/human"
+	"ibstress/internal/inventory"
+	"ibstress/internal/job"
+	"ibstress/internal/option"
+	"ibstress/internal/osmtest"
+	"ibstress/internal/outfile"
+	"ibstress/internal/target"
+	"ibstress/umadio"
+)
+
+// osmtestTimeout is osmtest's, in milliseconds.
+const osmtestTimeout = "1000"
+
+// measuringFlags only make sense for the flow that is a measured load.
+var measuringFlags = []string{"rounds", "duration", "warmup", "qps", "arrivals", "seed", "require", "hlog", "bench", "workers", "cpus", "shard", "start-at"}
+
+func init() {
+	register(&command{
+		name: "osmtest", category: toolCommands, usage: "check that the SA behaves, in the flows of OpenSM's osmtest",
+		help: `-f c  write an inventory of the nodes, ports, links and paths
+-f v  compare the SA with the inventory, and query its other records
+-f s  service records and their leases
+-f m  multicast groups, in the modes -M1 to -M4
+-f q  SL-to-VL and VL arbitration tables
+-f e  Reports of a group that is created and deleted
+-f t  Reports of a port that goes and comes
+-f f  a measured load of queries, in the modes -s1 to -s4; the flags of pace and workers are for it alone
+-f a  all of them; it writes no inventory, and needs none`,
+		options: func() []option.Option {
+			options := slices.DeleteFunc(union(job.NewLoad(osmtest.NewJob().Kind()).Options, job.NewSettings(true).Options),
+				func(o option.Option) bool { return o.Name == "guids" })
+			options[slices.IndexFunc(options, func(o option.Option) bool { return o.Name == "timeout" })].Default = osmtestTimeout
+			return options
+		},
+		run: runOsmtest,
+	})
+}
+
+// osmtestRun is one run of the command.
+type osmtestRun struct {
+	*invocation
+	*osmtest.Job
+	settings *job.Settings
+	load     *job.Load
+	// log and qos hold the files of those names until the end.
+	log, qos bytes.Buffer
+}
+
+func runOsmtest(in *invocation) error {
+	r := &osmtestRun{invocation: in, Job: osmtest.NewJob(), settings: job.NewSettings(true)}
+	r.load, r.settings.NoPorts = job.NewLoad(r.Kind()), true
+	if err := cmp.Or(r.load.Options.Set("timeout", osmtestTimeout), in.apply(r.settings.Options, r.load.Options)); err != nil {
+		return err
+	}
+	plan := &job.Plan{Command: "osmtest", Settings: r.settings, Phases: []job.Phase{{Name: "load", Loads: []*job.Load{r.load}}}}
+	if err := cmp.Or(r.Settle(r.load.Options.Given), plan.Check()); err != nil {
+		return job.Usage(err)
+	}
+	if r.ListPorts {
+		return r.listPorts()
+	}
+	for _, check := range []func() error{r.checkMeasuring, r.checkFiles, r.readInventory, r.choosePort} {
+		if err := check(); err != nil {
+			return job.Usage(err)
+		}
+	}
+	defer in.catchSignals()()
+	if r.Measured {
+		return r.measure(plan)
+	}
+	return r.check(plan)
+}
+
+func (r *osmtestRun) checkMeasuring() error {
+	cannot := r.Flow == osmtest.Stress && r.StressMode == osmtest.StressWholeTables && r.settings.OnIbsim()
+	r.Measured = r.Flow == osmtest.Stress && !cannot
+	for _, name := range measuringFlags {
+		switch {
+		case r.Measured || !r.settings.Options.Given(name) && !r.load.Options.Given(name):
+		case cannot:
+			return fmt.Errorf("--%s has nothing to work on: -s2 %s", name, osmtest.NeedsRMPP)
+		default:
+			return fmt.Errorf("--%s is for -f f, the flow that is measured", name)
+		}
+	}
+	return nil
+}
+
+// outputs returns the names of the files that the run will write, the runner's first.
+func (r *osmtestRun) outputs() []string {
+	o := r.settings.Outputs
+	names := []string{o.JSON, o.Hlog, o.Bench, r.JUnitFile, r.LogFile, r.QoSFile}
+	if r.Flow == osmtest.Create {
+		names = append(names, r.InventoryFile)
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
+}
+
+func (r *osmtestRun) checkFiles() error {
+	taken := []string{r.settings.Target.Lab.Topology}
+	if r.Flow != osmtest.Create {
+		taken = append(taken, r.InventoryFile)
+	}
+	for _, name := range r.outputs() {
+		if slices.ContainsFunc(taken, func(other string) bool { return other != "" && outfile.Same(name, other) }) {
+			return fmt.Errorf("%s is named twice, and one use would overwrite the other", name)
+		}
+		if err := outfile.Check(name); err != nil {
+			return err
+		}
+		taken = append(taken, name)
+	}
+	return nil
+}
+
+func (r *osmtestRun) readInventory() (err error) {
+	if r.Flow != osmtest.Validate && r.Flow != osmtest.All {
+		return nil
+	}
+	switch r.Inventory, err = inventory.Load(r.InventoryFile); {
+	case !errors.Is(err, fs.ErrNotExist):
+		return err
+	case r.Flow == osmtest.All && !r.load.Options.Given("inventory"):
+		r.ui.Note("there is no " + r.InventoryFile + ", so the SA is compared with an inventory taken now")
+		return nil
+	}
+	return fmt.Errorf("there is no inventory %s: write one with -f c, or name one with -i", r.InventoryFile)
+}
+
+func (r *osmtestRun) choosePort() error {
+	t := &r.settings.Target
+	if r.PortGUID == 0 || t.Name != target.Umad {
+		return nil
+	}
+	if r.settings.Options.Given("ca", "port") {
+		return errors.New("-g chooses the local port, and so do -C and -P: give one or the other")
+	}
+	for _, p := range (umadio.Host{}).Ports() {
+		if p.GUID() == r.PortGUID {
+			t.Device, t.Port = p.Device, p.Number
+			return nil
+		}
+	}
+	return job.Unavailable(fmt.Errorf("this host has no port %s; -p lists its ports", human.GUID(r.PortGUID)))
+}
+
+func (r *osmtestRun) listPorts() error {
+	const line = "%s  LID 0x%X  %s\n"
+	if r.settings.Target.Name == target.Umad {
+		ports := umadio.Host{}.Ports()
+		for _, p := range ports {
+			fmt.Fprintf(r.ui.Stdout, line, human.GUID(p.GUID()), p.LID, fmt.Sprintf("%v, %v, %s", p, p.State, p.LinkLayer))
+		}
+		if len(ports) > 0 {
+			return nil
+		}
+	}
+	t, err := r.settings.OpenTarget(r.ctx, r.ui) // on a host without ports, it says what to do
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(r.ui.Stdout, line, human.GUID(t.Local.GUID), t.Local.LID, t.Local.Name+", simulated")
+	return t.Close()
+}
+
+// text returns where the text for people goes: standard output, unless a file does.
+func (r *osmtestRun) text() io.Writer {
+	if slices.ContainsFunc(r.outputs(), outfile.IsStdout) {
+		return r.ui.Stderr
+	}
+	return r.ui.Stdout
+}
+
+func (r *osmtestRun) write(name string, content func(io.Writer) error) error {
+	if name == "" {
+		return nil
+	}
+	return outfile.Write(name, r.ui.Stdout, content)
+}
+
+func contentOf(b *bytes.Buffer) func(io.Writer) error {
+	return func(w io.Writer) error {
+		_, err := b.WriteTo(w)
+		return err
+	}
+}
+
+// measure runs the stress flow, with the outputs of any load.
+func (r *osmtestRun) measure(plan *job.Plan) error {
+	result, err := job.Run(r.ctx, plan, r.env())
+	if result == nil {
+		return r.conclude(nil, err)
+	}
+	code, ui := job.ResultCode(result, err), r.ui
+	if code == job.ExitUnavailable {
+		r.ui.Note(err.Error())
+	}
+	if outfile.IsStdout(r.JUnitFile) || outfile.IsStdout(r.LogFile) {
+		ui = &job.UI{Stdout: r.ui.Stderr, Stderr: r.ui.Stderr}
+	}
+	report := osmtest.ReportOf(result, code == job.ExitOK)
+	if err := errors.Join(r.settings.Outputs.Write(result, ui), r.write(r.JUnitFile, report.WriteJUnit), r.write(r.LogFile, result.WriteText)); err != nil {
+		return &job.ExitError{Code: max(code, job.ExitFailed), Err: err}
+	}
+	return exit(code)
+}
+
+// check runs any other flow.
+func (r *osmtestRun) check(plan *job.Plan) error {
+	r.Text, r.Cleanup = io.MultiWriter(&r.log, r.text()), r.cleanup
+	if r.QoSFile != "" {
+		r.QoSTables = &r.qos
+	}
+	r.End = func(c osmtest.Check) {
+		fmt.Fprint(r.text(), c.Text(r.Verbose))
+		r.log.WriteString(c.Text(true))
+	}
+	_, err := job.Run(r.ctx, plan, r.env())
+	return r.conclude(r.Report, err)
+}
+
+// conclude writes the outputs of a flow that ended with err. Without a report, the flow never began.
+func (r *osmtestRun) conclude(report *osmtest.Report, err error) error {
+	switch {
+	case job.Code(err) == job.ExitUsage:
+		return err
+	case report == nil: // CI must still find a file that says so
+		report = osmtest.NewReport(r.Flow)
+		report.Target, report.Simulated = r.settings.Target.Name, r.settings.Target.Name == target.Model
+		report.Finish(err)
+		return errors.Join(err, r.write(r.JUnitFile, report.WriteJUnit))
+	}
+	var failures []error
+	if report.Inventory != nil {
+		if failures = append(failures, r.write(r.InventoryFile, report.Inventory.Write)); failures[0] == nil {
+			fmt.Fprintln(r.Text, "wrote", r.InventoryFile)
+		}
+	} else if r.Flow == osmtest.Create {
+		fmt.Fprintln(r.Text, r.InventoryFile, "was not written")
+	}
+	if r.qos.Len() > 0 && !report.Partial {
+		failures = append(failures, r.write(r.QoSFile, contentOf(&r.qos)))
+	}
+	fmt.Fprint(r.Text, report.Summary())
+	failures = append(failures, r.write(r.settings.Outputs.JSON, report.WriteJSON), r.write(r.JUnitFile, report.WriteJUnit), r.write(r.LogFile, contentOf(&r.log)))
+	if err = errors.Join(err, errors.Join(failures...)); err == nil && !report.OK() {
+		return exit(job.ExitFailed)
+	}
+	return err
+}

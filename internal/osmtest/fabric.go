@@ -1,0 +1,265 @@
+package osmtest
+
+import (
+	"cmp"
+	"math/bits"
+	"slices"
+
+	"ibstress/internal/human"
+	"ibstress/internal/inventory"
+	"ibstress/internal/mad"
+)
+
+// fabric is what the SA has said of the subnet, kept for later checks.
+type fabric struct {
+	nodes, ports []inventory.Record
+}
+
+func sorted(records []inventory.Record) []inventory.Record {
+	slices.SortStableFunc(records, func(a, b inventory.Record) int { return cmp.Compare(a.Key(), b.Key()) })
+	return records
+}
+
+// byKey is the request for one record of an inventory.
+func byKey(kind inventory.Kind, key inventory.Key) request {
+	switch kind {
+	case inventory.Node:
+		return getAt(mad.AttrNode, mad.ByLID, key.LID())
+	case inventory.Path:
+		return pathRequest(mad.PathSLID|mad.PathDLID, mad.Path{SLID: key.LID(), DLID: key.Second()})
+	}
+	return getAt(kind.Attribute(), mad.ByLID|mad.PortByNumber, key.LID(), uint8(key.Second()))
+}
+
+func pathRequest(mask mad.Mask, p mad.Path) request {
+	r := get(mad.AttrPath, mask, nil)
+	p.Put(r.record[:])
+	return r
+}
+
+func pathByGID(from, to mad.GID) request {
+	return pathRequest(mad.PathSGID|mad.PathDGID, mad.Path{SGID: from, DGID: to})
+}
+
+func (s *session) gidOf(guid uint64) mad.GID { return mad.MakeGID(s.GID.Prefix(), guid) }
+
+// tables gathers the records of n tables.
+func (s *session) tables(kind inventory.Kind, n int, build func(i int) request) (found []inventory.Record) {
+	s.each(n, build, func(_ int, r reply) {
+		records, _ := s.recordsOf("the table of "+kind.String()+"s", r, kind.Size())
+		for _, wire := range records {
+			found = append(found, inventory.FromWire(kind, wire))
+		}
+	})
+	return sorted(found)
+}
+
+func (s *session) wholeTable(kind inventory.Kind) []inventory.Record {
+	return s.tables(kind, 1, func(int) request { return get(kind.Attribute(), 0, nil).table() })
+}
+
+// scan gathers records one Get at a time, which needs no RMPP. Some may not exist.
+func (s *session) scan(kind inventory.Kind, n int, key func(i int) inventory.Key, build func(i int) request) (found []inventory.Record) {
+	s.each(n, build, func(i int, r reply) {
+		if r.is(mad.NoRecords) {
+			return
+		}
+		wire, err := r.record(kind.Size())
+		if err != nil {
+			s.failf("%s: %v", kind.Name(key(i)), err)
+			return
+		}
+		record := inventory.FromWire(kind, wire)
+		// With an LMC, a port answers to further LIDs with the record of its first.
+		if kind != inventory.Node || record.Key() == key(i) {
+			found = append(found, record)
+		}
+	})
+	return sorted(found)
+}
+
+func (s *session) scanKeys(kind inventory.Kind, keys []inventory.Key) []inventory.Record {
+	return s.scan(kind, len(keys), func(i int) inventory.Key { return keys[i] }, func(i int) request { return byKey(kind, keys[i]) })
+}
+
+// anySwitch returns the SwitchInfoRecord that comes first in their table, and so arrives even without RMPP.
+func (s *session) anySwitch() ([]byte, bool) {
+	record, err := s.ask(get(mad.AttrSwitchInfo, 0, nil).table()).record(mad.SwitchInfoSize)
+	return record, err == nil
+}
+
+func (s *session) topLID() uint16 {
+	top := s.MaxLID
+	if top == 0 {
+		top = mad.MaxLID
+		if info, ok := s.anySwitch(); ok && mad.LinearTopOf(info) >= max(s.LID, s.SMLID) {
+			top = min(mad.LinearTopOf(info), mad.MaxLID)
+		}
+	}
+	if s.Inventory != nil {
+		nodes := s.Inventory.Records[inventory.Node]
+		top = max(top, nodes[len(nodes)-1].Key().LID())
+	}
+	return top
+}
+
+// nodes returns the SA's nodes. It fails the check, and returns nothing, if they are not all to be had.
+func (s *session) nodes() []inventory.Record {
+	if s.fabric.nodes != nil {
+		return s.fabric.nodes
+	}
+	var nodes []inventory.Record
+	if s.RMPP {
+		nodes = s.wholeTable(inventory.Node)
+	} else {
+		keys := make([]inventory.Key, s.topLID())
+		for i := range keys {
+			keys[i] = inventory.MakeKey(uint16(i+1), 0)
+		}
+		nodes = s.scanKeys(inventory.Node, keys)
+	}
+	if len(nodes) == 0 && !s.failed() {
+		s.failf("the SA lists no node, not even this one")
+	}
+	if !s.failed() {
+		s.fabric.nodes = nodes
+	}
+	return s.fabric.nodes
+}
+
+// nodesOf returns the nodes of one type.
+func (s *session) nodesOf(nodeType uint8) (nodes []mad.Node) {
+	for _, r := range s.nodes() {
+		if n := mad.ParseNode(r.Wire); n.Type == nodeType {
+			nodes = append(nodes, n)
+		}
+	}
+	return nodes
+}
+
+// portKeys returns the keys of all ports. A switch's begin with first.
+func (s *session) portKeys(first uint16) (keys []inventory.Key) {
+	for _, r := range s.nodes() {
+		n := mad.ParseNode(r.Wire)
+		if n.Type != mad.NodeSwitch {
+			keys = append(keys, inventory.MakeKey(n.LID, uint16(n.Port)))
+			continue
+		}
+		for port := first; port <= uint16(n.Ports); port++ {
+			keys = append(keys, inventory.MakeKey(n.LID, port))
+		}
+	}
+	return keys
+}
+
+// ports is as nodes.
+func (s *session) ports() []inventory.Record {
+	if s.fabric.ports != nil {
+		return s.fabric.ports
+	}
+	var ports []inventory.Record
+	if s.RMPP {
+		ports = s.wholeTable(inventory.Port)
+	} else {
+		ports = s.scanKeys(inventory.Port, s.portKeys(0))
+	}
+	if len(ports) == 0 && !s.failed() {
+		s.failf("the SA lists no port, not even this one")
+	}
+	if !s.failed() {
+		s.fabric.ports = ports
+	}
+	return s.fabric.ports
+}
+
+func (s *session) links() []inventory.Record {
+	if s.RMPP {
+		return s.wholeTable(inventory.Link)
+	}
+	return s.scanKeys(inventory.Link, s.portKeys(1))
+}
+
+// paths returns the paths from some nodes to all, or limit of them, spread evenly.
+func (s *session) paths(sources []inventory.Record, limit int) (paths []inventory.Record, sampled bool) {
+	nodes := s.nodes()
+	gid := func(r inventory.Record) mad.GID { return s.gidOf(mad.ParseNode(r.Wire).PortGUID) }
+	pairs := len(sources) * len(nodes)
+	switch sampled = pairs > limit; {
+	case sampled || !s.RMPP:
+	case s.OneQuery:
+		return s.wholeTable(inventory.Path), false
+	default:
+		return s.tables(inventory.Path, len(sources), func(i int) request {
+			return pathRequest(mad.PathSGID|mad.PathNumbPath, mad.Path{SGID: gid(sources[i]), NumbPath: 1}).table()
+		}), false
+	}
+	pick := spread(pairs)
+	ends := func(i int) (from, to inventory.Record) { return sources[pick(i)/len(nodes)], nodes[pick(i)%len(nodes)] }
+	key := func(i int) inventory.Key {
+		from, to := ends(i)
+		return inventory.MakeKey(from.Key().LID(), to.Key().LID())
+	}
+	return s.scan(inventory.Path, min(pairs, limit), key, func(i int) request {
+		from, to := ends(i)
+		return pathByGID(gid(from), gid(to))
+	}), sampled
+}
+
+// spread returns an order of the numbers below n whose every beginning covers
+// them evenly: steps of the golden section of n that share no factor with it.
+func spread(n int) func(i int) int {
+	step := int(0.6180339887*float64(n)) | 1
+	for gcd(step, n) > 1 {
+		step++
+	}
+	return func(i int) int {
+		high, low := bits.Mul64(uint64(i), uint64(step))
+		return int(bits.Rem64(high, low, uint64(n)))
+	}
+}
+
+func gcd(a, b int) int {
+	for b != 0 {
+		a, b = b, a%b
+	}
+	return a
+}
+
+var createSteps = []step{
+	{"create", "nodes", func(s *session) {
+		s.taken = new(inventory.Inventory)
+		s.take(inventory.Node, s.nodes())
+	}},
+	{"create", "ports", func(s *session) { s.take(inventory.Port, s.ports()) }},
+	{"create", "links", func(s *session) { s.take(inventory.Link, s.links()) }},
+	{"create", "paths", func(s *session) {
+		if s.withoutPaths() {
+			return
+		}
+		paths, sampled := s.paths(s.nodes(), s.Paths)
+		s.take(inventory.Path, paths)
+		if s.taken.Sampled = sampled; sampled {
+			s.note(human.Plural(len(paths), "path") + ", a sample of " + human.Count(len(s.nodes())*len(s.nodes())))
+		}
+	}},
+}
+
+func (s *session) withoutPaths() bool {
+	if s.Paths == 0 {
+		s.skip("paths were not asked for")
+	}
+	return s.Paths == 0
+}
+
+// take puts records in the new inventory.
+func (s *session) take(kind inventory.Kind, records []inventory.Record) {
+	s.taken.Records[kind] = s.distinct(records)
+	s.note(human.Plural(len(records), kind.String()))
+}
+
+// distinct fails the check for each of some sorted records that is repeated, and returns the others.
+func (s *session) distinct(records []inventory.Record) []inventory.Record {
+	return slices.CompactFunc(slices.Clone(records), func(a, b inventory.Record) bool {
+		return a.Key() == b.Key() && !s.failf("%v: the SA lists it twice", a)
+	})
+}

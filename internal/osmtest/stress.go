@@ -1,0 +1,167 @@
+package osmtest
+
+import (
+	"cmp"
+	"fmt"
+
+	"ibstress/engine"
+	"ibstress/internal/human"
+	"ibstress/internal/mad"
+	"ibstress/ring"
+)
+
+// osmtest's stress modes.
+const (
+	StressPortTable = iota + 1
+	StressWholeTables
+	StressPairTables
+	StressPathGet
+)
+
+// NeedsRMPP is why StressWholeTables cannot run on ibsim.
+const NeedsRMPP = "needs RMPP, which the target lacks"
+
+// StressConfig describes a stress load.
+type StressConfig struct {
+	Mode int
+	// Queries, if not 0, replaces osmtest's count for the mode.
+	Queries    int64
+	Key        uint64
+	LID, SMLID uint16
+	RMPP       bool
+	// CAs are the ends of the paths of StressPairTables.
+	CAs []mad.GID
+}
+
+// stress is the workload of all modes. Task n sends template n, counting round and round.
+type stress struct {
+	StressConfig
+	templates []ring.MAD
+	sizes     []int
+}
+
+// Load returns the workload's side of the load, of which one round is the whole.
+func (c StressConfig) Load() *engine.Load {
+	w, l := &stress{StressConfig: c}, &engine.Load{Tasks: 100_000}
+	add := func(op string, size int, r request) {
+		var m ring.MAD
+		r.put(&m, c.Key)
+		l.Ops, w.sizes, w.templates = append(l.Ops, op), append(w.sizes, size), append(w.templates, m)
+	}
+	switch c.Mode {
+	case StressPortTable:
+		add("port-table", mad.PortInfoSize, getAt(mad.AttrPortInfo, mad.ByLID, c.LID).table())
+	case StressWholeTables:
+		add("node-table", mad.NodeSize, get(mad.AttrNode, 0, nil).table())
+		add("path-table", mad.PathSize, get(mad.AttrPath, 0, nil).table())
+		add("port-table", mad.PortInfoSize, get(mad.AttrPortInfo, 0, nil).table())
+		// The SM builds each table whole, and that of the paths grows with the square of the ports.
+		l.Tasks, l.Window = 4000, len(l.Ops)
+	case StressPairTables:
+		add("path-table", mad.PathSize, pathRequest(mad.PathSGID|mad.PathDGID|mad.PathNumbPath, mad.Path{NumbPath: 127}).table())
+		pairs := int64(len(c.CAs)) * int64(len(c.CAs))
+		l.Tasks = (20_000 + pairs - 1) / pairs * pairs
+	case StressPathGet:
+		add("path", mad.PathSize, pathRequest(mad.PathSLID|mad.PathDLID, mad.Path{SLID: c.LID, DLID: c.SMLID}))
+	}
+	l.Workload, l.Tasks = w, cmp.Or(c.Queries, l.Tasks)
+	return l
+}
+
+func (w *stress) Start(t *engine.Task) bool {
+	t.Op = int(t.ID % int64(len(w.templates)))
+	return true
+}
+
+func (w *stress) pair(t *engine.Task) (from, to mad.GID) {
+	n := int64(len(w.CAs))
+	return w.CAs[t.ID/n%n], w.CAs[t.ID%n]
+}
+
+func (w *stress) Fill(t *engine.Task, m *ring.MAD) {
+	if *m = w.templates[t.Op]; w.Mode == StressPairTables {
+		p := mad.Path{NumbPath: 127}
+		p.SGID, p.DGID = w.pair(t)
+		p.Put(m[mad.HeaderSize:])
+	}
+}
+
+func (w *stress) Judge(t *engine.Task, reply []byte) engine.Verdict {
+	m, size := mad.Message(reply), w.sizes[t.Op]
+	switch table := w.Mode != StressPathGet; {
+	case !mad.Holds(m, 0):
+		return engine.VerdictMalformed
+	case t.Status != 0:
+		return engine.VerdictRefused
+	case w.Mode == StressPairTables && (m.RecordSize() == 0 || len(m.Data()) == 0):
+		return engine.VerdictExpected // the two share no partition
+	case !mad.Holds(m, size), table && m.RecordSize() < size, !w.fits(t, m.Data()):
+		return engine.VerdictWrong
+	case table && w.RMPP:
+		if len(m.Data())%m.RecordSize() != 0 {
+			return engine.VerdictWrong
+		}
+		t.Records, t.Bytes = int32(m.Records()), int32(len(m.Data()))
+	default:
+		t.Records, t.Bytes = 1, int32(size)
+	}
+	return engine.VerdictSucceeded
+}
+
+// fits reports whether a reply's first record is one that the task asked for.
+func (w *stress) fits(t *engine.Task, record []byte) bool {
+	switch w.Mode {
+	case StressPortTable:
+		return mad.LIDOf(record) == w.LID
+	case StressPairTables:
+		from, to := w.pair(t)
+		p := mad.ParsePath(record)
+		return p.SGID == from && p.DGID == to
+	case StressPathGet:
+		p := mad.ParsePath(record)
+		return p.SLID == w.LID && p.DLID == w.SMLID
+	}
+	return true
+}
+
+func (*stress) Next(*engine.Task, engine.End) bool { return false }
+
+var stressSteps = []step{{"stress", "queries", (*session).stress}}
+
+func (s *session) stress() {
+	c := StressConfig{Mode: s.StressMode, Queries: s.Queries, Key: s.Key, LID: s.LID, SMLID: s.SMLID, RMPP: s.RMPP}
+	if c.Mode == StressWholeTables && s.lacksRMPP() {
+		return
+	}
+	if c.Mode == StressPairTables {
+		for _, n := range s.nodesOf(mad.NodeCA) {
+			c.CAs = append(c.CAs, s.gidOf(n.PortGUID))
+		}
+		if c.CAs == nil {
+			s.skip("the fabric has no CA")
+			return
+		}
+	}
+	l := c.Load()
+	l.Name, l.Rounds, l.Timeout, l.Retries = "stress", 1, s.Timeout, s.Retries
+	l.Window, l.Adapt = cmp.Or(s.Window, l.Window), s.Window == 0
+	if s.stopped != nil {
+		return
+	}
+	phase, err := s.Engine.Run(s.ctx, engine.Phase{Loads: []*engine.Load{l}})
+	if s.stopped = err; err != nil {
+		return
+	}
+	totals, err := phase.Loads[0].Totals()
+	if err != nil {
+		s.failf("%v", err)
+		return
+	}
+	for _, op := range phase.Loads[0].Ops {
+		if op.Failed > 0 {
+			s.failf("-s%d: %s of the %s queries failed, and %s attempts timed out", c.Mode, human.Count(op.Failed), op.Name, human.Count(op.Requests.TimedOut))
+		}
+	}
+	s.note(fmt.Sprintf("-s%d: %s at %s a second, p50 %s, p99 %s", c.Mode, human.Count(totals.Succeeded), human.Rate(totals.Rate()),
+		human.Duration(totals.Latency.P50), human.Duration(totals.Latency.P99)))
+}
