@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"runtime"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -200,35 +201,59 @@ func TestACanaryRunsUntilTheStormEnds(t *testing.T) {
 	}
 }
 
-// meter is a storm that counts the process's allocations between two of its tasks.
-type meter struct {
-	*storm
-	from, to int64
-	stats    runtime.MemStats
-	mallocs  uint64
+// hotAllocations counts the allocations ever made within a worker's loop. The
+// process's own count would include those of the runtime and of a lab.
+func hotAllocations() (n int64) {
+	runtime.GC() // it publishes the profile
+	size, _ := runtime.MemProfile(nil, true)
+	records := make([]runtime.MemProfileRecord, size+1000)
+	size, _ = runtime.MemProfile(records, true)
+	for _, r := range records[:size] {
+		for frames, more := runtime.CallersFrames(r.Stack()), true; more; {
+			var frame runtime.Frame
+			if frame, more = frames.Next(); strings.HasSuffix(frame.Function, "(*worker).turn") {
+				n += r.AllocObjects
+			}
+		}
+	}
+	return n
 }
 
-func (m *meter) Start(*engine.Task) bool {
-	if n := m.started.Add(1); n == m.from || n == m.to {
-		runtime.ReadMemStats(&m.stats)
-		m.mallocs = m.stats.Mallocs - m.mallocs
-	}
+// wasteful is a storm that allocates.
+type wasteful struct {
+	*storm
+	last []byte
+}
+
+func (w *wasteful) Start(*engine.Task) bool {
+	w.last = make([]byte, 64)
 	return true
 }
 
 func TestSteadyStateAllocatesNothing(t *testing.T) {
-	const ports, rounds = 64, 100
+	const ports, rounds = 64, 50
+	defer func(rate int) { runtime.MemProfileRate = rate }(runtime.MemProfileRate)
+	runtime.MemProfileRate = 1
+	count := func(rig *rig) (allocations, succeeded int64) {
+		rig.load.Rounds, rig.load.Adapt, rig.load.PortName = rounds, true, func(int64) string { return "" }
+		before, o := hotAllocations(), rig.run()
+		return hotAllocations() - before, o.Succeeded
+	}
 	check := func(t *testing.T, rig *rig) {
-		onceIn(t, 5, func() error { // the runtime allocates for itself now and then
-			m := &meter{storm: &storm{guids: rig.work.guids}, from: ports * rounds / 2, to: ports * rounds}
-			rig.load.Workload, rig.load.Rounds, rig.load.Adapt = m, rounds, true
-			rig.load.PortName = func(int64) string { return "" }
-			if o := rig.run(); m.mallocs != 0 || o.Succeeded != 2*ports*rounds {
-				return fmt.Errorf("%d allocations in %d requests; %d succeeded", m.mallocs, ports*rounds, o.Succeeded)
+		onceIn(t, 5, func() error { // at first the buffers of the transport grow
+			if n, succeeded := count(rig); n != 0 || succeeded != 2*ports*rounds {
+				return fmt.Errorf("%d allocations; %d operations succeeded", n, succeeded)
 			}
 			return nil
 		})
 	}
+	t.Run("an allocation is seen", func(t *testing.T) {
+		rig := newRig(t, ports, 1, model.Faults{})
+		rig.load.Workload = &wasteful{storm: rig.work}
+		if n, _ := count(rig); n < ports*rounds/2 {
+			t.Errorf("%d allocations", n)
+		}
+	})
 	t.Run("model", func(t *testing.T) { check(t, newRig(t, ports, 1, model.Faults{})) })
 	t.Run("paced, with faults", func(t *testing.T) {
 		rig := newRig(t, ports, 1, model.Faults{Loss: 0.01, Late: 0.01, Repeat: 0.01, Busy: 0.01, Garbage: 0.01})

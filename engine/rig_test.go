@@ -18,8 +18,8 @@ import (
 type storm struct {
 	guids []uint64
 	// mixedUp counts replies that were credited to another port's request.
-	mixedUp, started atomic.Int64
-	ends             [engine.Unfinished]atomic.Int64
+	mixedUp atomic.Int64
+	ends    [engine.Unfinished]atomic.Int64
 }
 
 const (
@@ -27,10 +27,7 @@ const (
 	opPath
 )
 
-func (s *storm) Start(*engine.Task) bool {
-	s.started.Add(1)
-	return true
-}
+func (*storm) Start(*engine.Task) bool { return true }
 
 func (s *storm) gid(t *engine.Task) mad.GID { return mad.MakeGID(mad.DefaultPrefix, s.guids[t.ID]) }
 

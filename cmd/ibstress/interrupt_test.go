@@ -42,6 +42,20 @@ func TestASignalCleansUpAndKeepsTheResult(t *testing.T) {
 	}
 }
 
+func TestASignalAtAnyMomentLeavesNoGroup(t *testing.T) {
+	l := labtest.Start(t, 128)
+	for _, args := range []string{"mcm-rereg --private", "mcm-churn --groups=50 --members=3", "failover --groups=3 --paths=2"} {
+		for wait := 4 * time.Millisecond; wait < 200*time.Millisecond; wait += wait / 2 {
+			p := prepare(t, l, strings.Fields(args+" --duration=1h")...)
+			mustDo(t, p.Start())
+			time.Sleep(wait)
+			mustDo(t, p.Process.Signal(syscall.SIGTERM))
+			p.exitsWith(130, -1) // the signal itself ends a program that has sent nothing yet
+			expectNoOwnGroups(t, l)
+		}
+	}
+}
+
 func TestCleanUpWaitsForAFrozenSM(t *testing.T) {
 	l := labtest.Start(t, 256)
 	p := underLoad(prepare(t, l, "mcm-rereg", "--duration=1h"))

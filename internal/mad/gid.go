@@ -17,8 +17,10 @@ const (
 	DefaultPKey = 0xffff
 	// IPoIBQKey is the Q_Key of IPoIB's groups.
 	IPoIBQKey = 0xb1b
-	// MaxLID is the highest unicast LID, and FirstMLID the lowest multicast one.
-	MaxLID, FirstMLID = 0xbfff, 0xc000
+	// MaxLID is the highest unicast LID.
+	MaxLID = 0xbfff
+	// FirstMLID is the lowest multicast LID.
+	FirstMLID = 0xc000
 )
 
 // Broadcast is the IPoIB broadcast group of the default partition.

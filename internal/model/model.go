@@ -19,8 +19,10 @@ var be = binary.BigEndian
 const (
 	// MaxPorts is the most CA ports that a model is meant for.
 	MaxPorts = 1 << 20
-	// DefaultMLIDs is the number of multicast LIDs on ibsim, and MaxMLIDs the most that a subnet has.
-	DefaultMLIDs, MaxMLIDs = 1024, 0xffff - mad.FirstMLID
+	// DefaultMLIDs is the number of multicast LIDs on ibsim.
+	DefaultMLIDs = 1024
+	// MaxMLIDs is the most that a subnet has.
+	MaxMLIDs = 0xffff - mad.FirstMLID
 	// Key is the SM_Key that the SA trusts, as OpenSM does by default.
 	Key = 1
 )
