@@ -56,6 +56,9 @@ func (r *Result) WriteText(w io.Writer) error {
 		p.row("in all", rate(total, r.Unit()))
 	}
 	for _, l := range loads {
+		if l.toldBy(canaries) {
+			continue
+		}
 		if len(loads) > 1 {
 			p.WriteString("\n" + l.title() + "\n")
 		}
@@ -68,7 +71,11 @@ func (r *Result) WriteText(w io.Writer) error {
 	}
 	var notes page
 	for _, c := range canaries {
-		notes.row("canary", c.Name+": "+c.String())
+		text := strings.ReplaceAll(c.String(), "; ", "\n")
+		if c.Name != "canary" {
+			text = c.Name + ": " + text
+		}
+		notes.row("canary", text)
 	}
 	notes.aside(r)
 	notes.conclusions(r)
@@ -77,6 +84,12 @@ func (r *Result) WriteText(w io.Writer) error {
 	}
 	_, err = io.WriteString(w, p.String())
 	return err
+}
+
+// toldBy reports whether the load is a canary that lost nothing, of which the lines on canaries say enough.
+func (l *Load) toldBy(canaries []Canary) bool {
+	t, err := l.Totals()
+	return l.Canary && err == nil && t.Failures()+t.Requests.TimedOut == 0 && slices.ContainsFunc(canaries, func(c Canary) bool { return c.Name == l.Name })
 }
 
 func (p placed) title() string {

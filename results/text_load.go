@@ -24,7 +24,7 @@ func (p *page) load(l *Load) error {
 	if t.Records > 0 {
 		p.row("records", fmt.Sprintf("%s records/s, %s/s", human.Rate(t.PerSecond(t.Records)), human.Bytes(t.PerSecond(t.Bytes))))
 	}
-	if l.AllToAll > 0 && t.Rate() > 0 {
+	if l.AllToAll > 0 && t.Rate() > 0 && l.Plan == nil { // a chosen rate says nothing of the SM
 		ns := min(float64(l.AllToAll)/t.Rate()*1e9, math.MaxInt64/2)
 		p.row("all-to-all", fmt.Sprintf("a job start (%s) would take %s at this rate", human.Plural(l.AllToAll, "path"), human.Duration(int64(ns))))
 	}

@@ -17,6 +17,9 @@ func NewCapacity(r *recipe.Recipe, search Search) (*Study, error) {
 	if search.Min > search.Max {
 		return nil, job.Usagef("--min-qps %s is above --max-qps %s", asFlag(search.Min), asFlag(search.Max))
 	}
+	if i := slices.IndexFunc(r.Flags, func(f recipe.Flag) bool { return f.Scope == "" && f.Key == QPS }); i >= 0 {
+		return nil, job.Usagef("%s: capacity chooses the rate; --start-qps says where it begins", r.Flags[i].Typed)
+	}
 	search.Start = min(max(search.Start, search.Min), search.Max)
 	s := newStudy("capacity", QPS, r)
 	for _, rate := range []float64{search.Min, search.Max} {
@@ -54,19 +57,21 @@ func (s *Study) concludeCapacity(found bracket, whole bool) {
 		return
 	}
 	best := s.latest(found.passed)
-	rate := number(found.passed) + " " + best.Unit() + " a second"
+	// A trial may pass a little short of its rate, and then shows only what it achieved.
+	capacity := min(round(found.passed*sustained(best)), found.passed)
+	rate := number(capacity) + " " + best.Unit() + " a second"
 	if canaries := canaryRate(best); canaries > 0 {
 		rate += ", beside " + human.Rate(canaries) + " from canaries"
 	}
 	switch {
 	case !whole:
-		s.find("capacity_at_least", found.passed, "the search was cut short; the capacity is at least %s", rate)
+		s.find("capacity_at_least", capacity, "the search was cut short; the capacity is at least %s", rate)
 		return
 	case found.failed == 0:
-		s.find("capacity", found.passed, "capacity at least %s: that is --max-qps, and it passed", rate)
+		s.find("capacity", capacity, "capacity at least %s: the trial at --max-qps passed", rate)
 	default:
 		failed := s.latest(found.failed)
-		s.find("capacity", found.passed, "capacity %s; at %s: %s", rate, number(found.failed), fault(failed))
+		s.find("capacity", capacity, "capacity %s: qps %s passed, and %s did not (%s)", rate, number(found.passed), number(found.failed), fault(failed))
 		lightest := slices.MinFunc(s.Saved.Trials, func(a, b results.Trial) int { return cmp.Compare(a.Value, b.Value) })
 		if why := generatorLimit(failed, &lightest.Result); why != "" {
 			s.find("generator_limit", found.failed, "the SM may take more: at qps %s %s", number(found.failed), why)

@@ -33,7 +33,7 @@ func sustained(r *results.Result) float64 {
 	share := 1.0
 	for _, l := range headline(r) {
 		t, err := l.Totals()
-		if err != nil || !hasRate(l) {
+		if err != nil || !hasRate(l) || t.Operations() == 0 {
 			continue
 		}
 		planned := float64(t.Operations()) / l.Plan.QPS
@@ -45,7 +45,7 @@ func sustained(r *results.Result) float64 {
 		if i := slices.IndexFunc(l.Timeline, func(step results.Interval) bool { return step.Latency.Count > 0 }); i >= 0 {
 			took -= time.Duration(l.Timeline[i].Latency.P50)
 		}
-		done := float64(t.Succeeded+t.Expected) / float64(max(t.Operations(), 1))
+		done := float64(t.Succeeded+t.Expected) / float64(t.Operations())
 		share = min(share, done*planned/max(took.Seconds(), planned, 1e-9))
 	}
 	return share

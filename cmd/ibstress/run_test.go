@@ -1,0 +1,68 @@
+package main
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"ibstress/internal/lab/labtest"
+	"ibstress/profiles"
+)
+
+func TestShippedProfiles(t *testing.T) {
+	names := []string{"ci-smoke", "hbl-churn", "ipv6-groups", "mixed", "mpi-start", "rereg-storm", "sm-failover", "soak"}
+	if !slices.Equal(profiles.Names(), names) {
+		t.Fatalf("shipped: %q", profiles.Names())
+	}
+	ibstress(t, nil, 0, "run").says(names...)
+	for _, name := range names {
+		targets := []string{"model", "lab"}
+		if name == "hbl-churn" {
+			targets = []string{"sim"}
+		}
+		for _, target := range targets {
+			t.Run(name+"/"+target, func(t *testing.T) {
+				t.Parallel()
+				args := []string{"run", name, "--target", target, "--json", "-"}
+				if name == "soak" {
+					args = append(args, "--duration", "1s")
+				}
+				if target == "lab" {
+					labtest.Need(t)
+					args = append(args, "--ports", "64")
+				}
+				p := ibstress(t, nil, 0, args...)
+				if r := p.result(); r.Profile != name || r.Target != target || r.RatePerS == 0 {
+					t.Errorf("%s on %s, at %g a second", r.Profile, r.Target, r.RatePerS)
+				}
+				if name == "rereg-storm" || name == "sm-failover" {
+					p.says("baseline p50", "at its baseline")
+				}
+			})
+		}
+	}
+}
+
+func TestAShownProfileRunsAsAFile(t *testing.T) {
+	text := ibstress(t, nil, 0, "run", "--show", "mpi-start").stdout.String()
+	file := writeFile(t, "mine.toml", strings.Replace(text, "ports = 256", "ports = 10", 1))
+	r := ibstress(t, nil, 0, "run", file, "--target", "model", "--json", "-").result()
+	if total, _ := r.Totals(); r.Profile != "mine" || total.Succeeded != 10+10*9 {
+		t.Errorf("%s: %d succeeded", r.Profile, total.Succeeded)
+	}
+}
+
+func TestALoadCommandIsAProfile(t *testing.T) {
+	r := ibstress(t, nil, 0, "run", "path", "--target", "model", "--ports", "8", "--set", "pattern=incast", "--rounds", "3", "--json", "-").result()
+	if total, _ := r.Totals(); total.Succeeded != 24 {
+		t.Errorf("%d succeeded", total.Succeeded)
+	}
+}
+
+func TestAProfilesLimitsAndMistakes(t *testing.T) {
+	const load = "target = 'model'\n[[phase]]\nname = 'p'\n[[phase.load]]\nkind = 'path'\n"
+	ibstress(t, nil, 4, "run", writeFile(t, "p.toml", load+"require = 'p50<1ms'\n"), "--model-delay", "2ms").says("p50<1ms in p/path")
+	ibstress(t, nil, 2, "run", writeFile(t, "p.toml", load+"windw = 3\n")).says("p.toml, line 6", `"windw"`)
+	ibstress(t, nil, 2, "run", "hbl-churn", "--target", "sim", "--window", "4").says("--window: no load of hbl-churn")
+	ibstress(t, nil, 2, "run", "--target", "model").says("give one profile")
+}
