@@ -128,7 +128,7 @@ func TestCanaryRecovery(t *testing.T) {
 			rt.Phase("storm", rt.Load("join", time.Second, ms), canary(time.Second, steps(10, 90*ms)...)),
 			rt.Phase("after", canary(3*time.Second, after...)))
 		text := written(t, r.WriteText)
-		if !strings.Contains(text, "baseline p50 1.00 ms, p99 1.00 ms; in the storm p50 90.0 ms, p99 90.0 ms; "+want) {
+		if !strings.Contains(strings.Join(strings.Fields(text), " "), "baseline p50 1.00 ms, p99 1.00 ms in the storm p50 90.0 ms, p99 90.0 ms "+want) {
 			t.Errorf("no %q in\n%s", want, text)
 		}
 	}

@@ -58,7 +58,7 @@ func TestRanksUnderMpirun(t *testing.T) {
 		}
 		r := saved.Result
 		first := measuredPhase(t, r, "together")
-		if late := first.Start.Sub(start); late < 0 || late > 2*time.Second && len(r.Warnings) < 2 {
+		if late := first.Start.Sub(start); late < 0 || late > 2*time.Second && !strings.Contains(fmt.Sprint(r.Warnings), "starts late") {
 			t.Errorf("rank %d began %v late, and warns %q", rank, late, r.Warnings)
 		}
 		if qps := first.Loads[0].Plan.QPS; qps != 900/ranks || r.Shard.Launch == "" || !slices.Equal(r.Shard.Ranks, []int{rank}) {

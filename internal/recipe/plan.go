@@ -90,7 +90,9 @@ func (b *builder) load(phase string, l profiles.Load, defaults []profiles.Settin
 			slices.ContainsFunc(l.Settings, func(s profiles.Setting) bool { return replaces(s.Key, d.Key) })
 	})
 	general := b.take(func(f Flag) bool { return f.Scope == "" && !l.Canary && !has(run, f.Key) && has(load.Options, f.Key) })
-	named := b.take(func(f Flag) bool { return (f.Scope == l.Name || f.Scope == phase+"/"+l.Name) && has(load.Options, f.Key) })
+	named := b.take(func(f Flag) bool {
+		return (f.Scope == l.Name || f.Scope == phase+"/"+l.Name) && has(load.Options, f.Key)
+	})
 	general = slices.DeleteFunc(general, func(f Flag) bool { return overridden(f.Key, named) })
 	err := b.apply(load.Options, append(keys, l.Settings...), append(general, named...))
 	if err == nil && l.Canary && !load.Options.Given("qps") {

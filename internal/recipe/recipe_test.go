@@ -84,9 +84,9 @@ func TestFlagsOverKeysOverDefaults(t *testing.T) {
 	const s, ms = time.Second, time.Millisecond
 	canary := pace{0, 0, 250 * ms, 50}
 	for flags, want := range map[string][]pace{
-		"":                            {{0, 7 * s, 250 * ms, 900}, {3, 0, 2 * s, 900}, canary},
-		"duration=1s qps=5 timeout=9": {{0, s, 9 * ms, 5}, {0, s, 9 * ms, 5}, canary},
-		"rounds=2":                    {{2, 0, 250 * ms, 900}, {2, 0, 2 * s, 900}, canary},
+		"":                                     {{0, 7 * s, 250 * ms, 900}, {3, 0, 2 * s, 900}, canary},
+		"duration=1s qps=5 timeout=9":          {{0, s, 9 * ms, 5}, {0, s, 9 * ms, 5}, canary},
+		"rounds=2":                             {{2, 0, 250 * ms, 900}, {2, 0, 2 * s, 900}, canary},
 		"b.duration=4s rounds=2 p/watch.qps=1": {{2, 0, 250 * ms, 900}, {0, 4 * s, 2 * s, 900}, {0, 0, 250 * ms, 1}},
 	} {
 		var got []pace

@@ -9,6 +9,14 @@ import (
 	"ibstress/internal/need"
 )
 
+// Need asks for the programs of a lab, for a test in which ibstress starts its own.
+func Need(tb testing.TB) {
+	tb.Helper()
+	for _, name := range []string{"ibsim", "ibsim-run", "opensm"} {
+		need.Program(tb, name)
+	}
+}
+
 // Start starts a lab of so many CA ports, which lasts until the test ends.
 func Start(tb testing.TB, ports int) *lab.Lab {
 	tb.Helper()
@@ -19,9 +27,7 @@ func Start(tb testing.TB, ports int) *lab.Lab {
 // ends by itself.
 func StartConfig(tb testing.TB, c lab.Config) *lab.Lab {
 	tb.Helper()
-	for _, name := range []string{"ibsim", "ibsim-run", "opensm"} {
-		need.Program(tb, name)
-	}
+	Need(tb)
 	l, err := lab.Start(tb.Context(), c)
 	if err != nil {
 		tb.Fatalf("starting the lab: %v", err)
