@@ -74,6 +74,9 @@ type Load struct {
 	Tasks int64
 	// Exclusive keeps a task from starting its next round before it has ended this one.
 	Exclusive bool
+	// Lockstep keeps the tasks of an Exclusive load from starting a round before
+	// all of their worker's have ended the last one. It cannot go with KeepOne.
+	Lockstep bool
 	// KeepOne leaves at least one task of an Exclusive load idle at all times,
 	// if there are two: a group whose ports leave and join then never empties.
 	KeepOne bool

@@ -18,13 +18,14 @@ type source struct {
 	rounds       int64
 	next, round  int64
 	exclusive    bool
-	// idle holds the exclusive tasks that wait for another round. They go round
-	// at their own speed, so that a slow one holds up no other.
+	lockstep     bool
+	// idle holds the exclusive tasks that wait for another round. Without lockstep
+	// they go round at their own speed, so that a slow one holds up no other.
 	idle ring.Queue[turn]
 }
 
 func newSource(s share) source {
-	src := source{first: s.first, limit: s.limit, next: s.first, rounds: s.load.Rounds, exclusive: s.load.Exclusive}
+	src := source{first: s.first, limit: s.limit, next: s.first, rounds: s.load.Rounds, exclusive: s.load.Exclusive, lockstep: s.load.Lockstep}
 	if src.rounds == 0 {
 		src.rounds = math.MaxInt64
 	}
@@ -34,11 +35,14 @@ func newSource(s share) source {
 	return src
 }
 
-func (s *source) ready() bool { return s.next < s.limit || s.idle.Len() > 0 }
+func (s *source) ready() bool {
+	return s.next < s.limit || s.idle.Len() > 0 && (!s.lockstep || s.idle.At(0).round == s.round || s.idle.Full())
+}
 
 func (s *source) take() (id, round int64) {
 	if s.next == s.limit {
 		t := s.idle.Pop()
+		s.round = t.round
 		return s.first + int64(t.offset), t.round
 	}
 	id, round = s.next, s.round

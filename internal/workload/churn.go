@@ -26,8 +26,8 @@ func init() {
 // maxMemberships bounds the memory of a round.
 const maxMemberships = 1 << 22
 
-// churn is the job and the workload of mcm-churn. A task is some members of one
-// group. It goes round its passes: the members join, they leave, and, if the
+// churn is the job and the workload of mcm-churn. A task is one member of one
+// group. All go through the same passes: they join, they leave, and, if the
 // leave state is not the join state, they leave with the rest.
 type churn struct {
 	// groups is those of all ranks, or 0 for one for each port.
@@ -40,19 +40,21 @@ type churn struct {
 	series    job.Groups
 	guids     []uint64
 	troubles  troubles
-	// This rank has the groups from first, count of them, in tasks that each take every lanes-th member.
-	first, count, lanes int
-	tasks               []churnTask
-	standing            []standing
-	mlids               mlidWatch
+	// This rank has count groups, from first on.
+	first, count int
+	tasks        []churnTask
+	mlids        mlidWatch
 }
 
 type churnTask struct {
-	// cycle makes the MGID fresh. It stays if the task is stuck: a member may still be in the old group.
-	cycle int64
-	pass  uint8
-	stuck bool
+	// cycle makes the MGID fresh. It stays if the task is stuck: its port may still be in the old group.
+	cycle    uint32
+	standing standing
+	pass     uint8
+	stuck    bool
 }
+
+func (t *churnTask) mayBeMember() bool { return t.standing == member || t.standing == unsure }
 
 const (
 	opCreate = iota
@@ -105,17 +107,17 @@ func (c *churn) Prepare(ctx context.Context, s *job.Session, l *job.Load) error 
 	case c.count*c.members > maxMemberships:
 		return job.Usagef("a round may have %s memberships, and this has %s", human.Count(maxMemberships), human.Count(c.count*c.members))
 	}
-	if c.series, err = s.TemporaryGroups(c.groups); err != nil {
-		return err
+	held := c.groups
+	if c.members > 1 { // a group whose members two workers share can be there in two cycles
+		held += max(s.Settings.Workers-1, 0)
 	}
-	// Members in tasks of their own can fall a round apart, and so hold more groups than the guard allows.
-	if c.lanes = c.members; s.Target.Guarded {
-		c.lanes = min(max(job.GuardedGroups/c.groups, 1), c.members)
+	if c.series, err = s.TemporaryGroups(held); err != nil {
+		return err
 	}
 	c.guids = c.guids[:min(len(c.guids), c.count*c.members)]
 	s.UsePorts(l, len(c.guids))
 	c.requests, c.troubles = newRequests(s), make(troubles, len(c.guids))
-	c.tasks, c.standing = make([]churnTask, c.count*c.lanes), make([]standing, c.count*c.members)
+	c.tasks = make([]churnTask, c.count*c.members)
 	c.leaveRest = c.leave
 	setJoinState(&c.create, c.joinState)
 	setJoinState(&c.leave, c.leaveState)
@@ -138,87 +140,82 @@ func (c *churn) passes() uint8 {
 
 func (c *churn) Work() job.Work {
 	return job.Work{Passes: int64(c.passes()), SA: &engine.Load{
-		Workload: c, Ops: []string{"create", "join", "leave", "leave-rest"}, Tasks: int64(len(c.tasks)), Exclusive: true,
+		Workload: c, Ops: []string{"create", "join", "leave", "leave-rest"}, Tasks: int64(len(c.tasks)), Exclusive: true, Lockstep: true,
 	}}
 }
 
-// membership returns the group and the port of one of the round's memberships.
-func (c *churn) membership(i int) (mgid mad.GID, port int) {
-	group := i / c.members
-	cycle := c.tasks[group*c.lanes+i%c.members%c.lanes].cycle
-	return c.series.MGID((cycle*int64(c.groups) + int64(c.first+group)) & (1<<48 - 1)), i % len(c.guids)
+// membership returns the group and the port of a task.
+func (c *churn) membership(id int64) (mgid mad.GID, guid uint64) {
+	serial := int64(c.tasks[id].cycle)*int64(c.groups) + int64(c.first) + id/int64(c.members)
+	return c.series.MGID(serial & (1<<48 - 1)), c.guids[id%int64(len(c.guids))]
 }
 
-// Start leaves the membership in Step.
 func (c *churn) Start(t *engine.Task) bool {
-	return c.seek(t, int(t.ID)/c.lanes*c.members+int(t.ID)%c.lanes)
+	switch task := &c.tasks[t.ID]; {
+	case task.pass == 0 && t.ID%int64(c.members) == 0:
+		t.Op = opCreate
+	case task.pass == 0 || task.mayBeMember():
+		t.Op = opJoin + int(task.pass)
+	default:
+		c.endPass(task)
+		return false
+	}
+	return true
 }
 
-// seek moves a task to its next membership that has something to do, from i on, or ends its pass.
-func (c *churn) seek(t *engine.Task, i int) bool {
-	task := &c.tasks[t.ID]
-	for limit := (int(t.ID)/c.lanes + 1) * c.members; i < limit; i += c.lanes {
-		switch t.Step = i; {
-		case task.pass == 0 && i%c.members == 0:
-			t.Op = opCreate
-		case task.pass == 0:
-			t.Op = opJoin
-		case c.standing[i] == member || c.standing[i] == unsure:
-			t.Op = opJoin + int(task.pass)
-		default:
-			continue
-		}
-		return true
-	}
+func (c *churn) endPass(task *churnTask) {
 	if task.pass = (task.pass + 1) % c.passes(); task.pass == 0 {
 		if !task.stuck {
 			task.cycle++
 		}
 		task.stuck = false
 	}
-	return false
 }
 
 func (c *churn) Fill(t *engine.Task, request *ring.MAD) {
-	mgid, port := c.membership(t.Step)
-	if c.standing[t.Step] != member {
-		c.standing[t.Step] = unsure
+	mgid, guid := c.membership(t.ID)
+	if task := &c.tasks[t.ID]; !task.mayBeMember() {
+		task.standing, t.Step = unsure, wasOutside
 	}
-	c.member(request, [...]*ring.MAD{&c.create, &c.create, &c.leave, &c.leaveRest}[t.Op], &mgid, c.guids[port])
+	c.member(request, [...]*ring.MAD{&c.create, &c.create, &c.leave, &c.leaveRest}[t.Op], &mgid, guid)
 }
 
+// wasOutside is the Step of a task whose port was no member before its join.
+const wasOutside = 1
+
 func (c *churn) Judge(t *engine.Task, reply []byte) engine.Verdict {
-	mgid, port := c.membership(t.Step)
+	mgid, guid := c.membership(t.ID)
 	if t.Op >= opLeave {
-		return judgeLeave(t, reply, &mgid, c.guids[port], c.standing[t.Step] == member)
+		return judgeLeave(t, reply, &mgid, guid, c.tasks[t.ID].standing == member)
 	}
-	verdict := judgeMember(t, reply, &mgid, c.guids[port])
-	if verdict == engine.VerdictSucceeded && !c.mlids.saw(mad.MemberMLIDOf(reply[mad.HeaderSize:])) {
+	verdict := judgeMember(t, reply, &mgid, guid)
+	if verdict == engine.VerdictRefused {
+		c.mlids.refused(mad.Status(t.Status))
+	} else if verdict == engine.VerdictSucceeded && !c.mlids.saw(mad.MemberMLIDOf(reply[mad.HeaderSize:])) {
 		return engine.VerdictWrong
 	}
 	return verdict
 }
 
 func (c *churn) Next(t *engine.Task, end engine.End) bool {
-	failed := c.troubles.note(t.Step%len(c.guids), [...]step{stepCreate, stepJoin, stepLeave, stepLeave}[t.Op], t, end)
+	task := &c.tasks[t.ID]
+	failed := c.troubles.note(int(t.ID)%len(c.guids), [...]step{stepCreate, stepJoin, stepLeave, stepLeave}[t.Op], t, end)
 	switch joining := t.Op < opLeave; {
 	case joining && !failed:
-		if c.standing[t.Step] = member; t.Op == opCreate {
+		if task.standing = member; t.Op == opCreate {
 			c.mlids.created.Add(1)
 		}
-	case joining && end == engine.Refused:
-		if c.mlids.refused(mad.Status(t.Status)); !t.Unsure && c.standing[t.Step] == unsure {
-			c.standing[t.Step] = outside
-		}
-	case joining:
-	case failed:
-		c.standing[t.Step], c.tasks[t.ID].stuck = unsure, true
-	case c.leaveState != c.joinState && (t.Op == opLeave || c.tasks[t.ID].stuck):
-		c.standing[t.Step] = unsure // the leave may have deleted the group, and with it the rest
+	case joining && (end != engine.Refused || t.Unsure || t.Step != wasOutside):
+		task.standing = unsure
+	case failed && !joining:
+		task.standing, task.stuck = unsure, true
+	case !joining && c.leaveState != c.joinState && (t.Op == opLeave || task.stuck):
+		task.standing = unsure // the leave may have deleted the group, and with it the rest
 	default:
-		c.standing[t.Step] = outside
+		task.standing = outside
 	}
-	return c.seek(t, t.Step+c.lanes)
+	c.endPass(task)
+	return false
 }
 
 func (c *churn) Finish(ctx context.Context, s *job.Session, l *job.Load, _ bool) error {
@@ -233,9 +230,9 @@ func (c *churn) Finish(ctx context.Context, s *job.Session, l *job.Load, _ bool)
 			break
 		}
 		setJoinState(&c.leave, state)
-		err := c.leaveAll(ctx, s, l, len(c.standing), func(i int64) (mad.GID, uint64, bool) {
-			mgid, port := c.membership(int(i))
-			return mgid, c.guids[port], c.standing[i] == member || c.standing[i] == unsure
+		err := c.leaveAll(ctx, s, l, len(c.tasks), func(i int64) (mad.GID, uint64, bool) {
+			mgid, guid := c.membership(i)
+			return mgid, guid, c.tasks[i].mayBeMember()
 		})
 		if err != nil {
 			return err

@@ -92,7 +92,7 @@ func TestChurn(t *testing.T) {
 			t.Errorf("a group for each port took %v MLIDs", n)
 		}
 		wantSucceeded(t, run(t, on, 0, "mcm-churn", "groups=3", "members=4", "rounds=5", "join-state=9", "leave-state=1"), 15, 45, 60, 60)
-		if r := run(t, on, 1, "mcm-churn", "groups=1100"); finding(t, r, "first_refusal").Value != 1023 || finding(t, r, "leaked_mlids").Value != 0 {
+		if r := run(t, on, 1, "mcm-churn", "groups=1100"); measured(t, r).Ops[0].Failed != 1100-1023 || finding(t, r, "first_refusal").Value != 1023 || finding(t, r, "leaked_mlids").Value != 0 {
 			t.Errorf("running out of MLIDs gave %v", r.Findings)
 		}
 		run(t, on, 0, "mcm-churn", "groups=1", "rounds=1500", "join-state=1", "leave-state=1")
