@@ -58,7 +58,7 @@ func (s *Session) openDevice(ctx context.Context, calls driver.Calls, name strin
 	}
 	var errno driver.Errno
 	if d.context, errno = calls.Open(name, d.accel); errno != 0 {
-		return openError(name, errno)
+		return contextError(name, errno)
 	}
 	err := failed(stepNames[deviceQuery], name, calls.QueryDevice(d.context, &d.attr))
 	if err == nil && direct {

@@ -59,6 +59,18 @@ func errnoName(errno syscall.Errno) string {
 	return errno.Error()
 }
 
+// contextError explains why a context could not be opened. libibverbs answers
+// ENOENT when it may not open the node and has then tried another path in vain.
+func contextError(name string, errno syscall.Errno) error {
+	devices, _ := Devices() // without the list, errno has to do
+	for _, d := range devices {
+		if d.Name == name && errno == unix.ENOENT && unix.Access(d.Node, unix.R_OK|unix.W_OK) == unix.EACCES {
+			return openError(d.Node, unix.EACCES)
+		}
+	}
+	return openError(name, errno)
+}
+
 // openError explains why a node or a context could not be opened.
 func openError(what string, errno syscall.Errno) error {
 	switch errno {
