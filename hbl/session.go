@@ -128,6 +128,9 @@ func (s *Session) choose(calls driver.Calls) ([]string, error) {
 	return slices.DeleteFunc(names, func(name string) bool { return !slices.Contains(wanted, name) }), nil
 }
 
+// Devices returns the number of open devices.
+func (s *Session) Devices() int { return len(s.devices) }
+
 // Ports returns the number of ports in use, on all devices.
 func (s *Session) Ports() int { return len(s.ports) }
 

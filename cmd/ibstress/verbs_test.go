@@ -143,3 +143,21 @@ func TestTheBuildWithoutVerbsIsStatic(t *testing.T) {
 	p.Path = static
 	p.exits(3).says("without the tag noverbs")
 }
+
+func TestHBLInProfiles(t *testing.T) {
+	stub, log := hblstub.Build(t, hblstub.Latest), hblstub.Log(t)
+	r := ibstress(t, nil, 0, "run", "hbl-churn", "--lib", stub.Library, "--accel", stub.Accel, "-P", "1", "--rounds", "3", "--warmup", "0s", "--json", "-").result()
+	opens := slices.DeleteFunc(log(), func(line string) bool { return line != "opened" })
+	if len(r.Phases) != 3 || len(opens) != 1 || hblFinding(t, r, "limit_qp") != 127 {
+		t.Errorf("%d phases, %d openings, %v", len(r.Phases), len(opens), r.Findings)
+	}
+
+	const beside = "[[phase]]\n[[phase.load]]\nkind = 'mcm-rereg'\n[[phase.load]]\nkind = 'hbl'\nrounds = 2\n"
+	r = ibstress(t, nil, 0, "run", writeFile(t, "beside.toml", beside), "--target", "model", "--json", "-").result()
+	i := slices.IndexFunc(r.Phases, func(p results.Phase) bool { return p.Measured })
+	if total, _ := r.Phases[i].Loads[1].Totals(); r.Target != "model" || total.Succeeded != 2*24*8 {
+		t.Errorf("%d calls on %s", total.Succeeded, r.Target)
+	}
+	disagree := writeFile(t, "disagree.toml", beside+"[[phase]]\n[[phase.load]]\nkind = 'hbl'\nwqs = 16\n")
+	ibstress(t, nil, 2, "run", disagree, "--target", "model").says("must agree")
+}

@@ -68,6 +68,8 @@ type runner struct {
 	// records has, for each load, what each of its measured phases recorded.
 	records []record
 	smCPU   time.Duration
+	// placed counts the workers that have been given CPUs.
+	placed int
 }
 
 type record struct {

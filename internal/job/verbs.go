@@ -17,11 +17,12 @@ type Verbs struct {
 	// Session is set while the plan runs.
 	*hbl.Session
 	options hbl.Options
-	loads   []hbl.Config
+	loads   []*hbl.Config
 }
 
-// UseVerbs is for a job's Check. It asks the runner to open devices for a load.
-func (s *Settings) UseVerbs(o hbl.Options, load hbl.Config) (*Verbs, error) {
+// UseVerbs is for a job's Check. It asks the runner to open devices for a
+// load, and then to fill in the load's workers and CPUs.
+func (s *Settings) UseVerbs(o hbl.Options, load *hbl.Config) (*Verbs, error) {
 	i := slices.IndexFunc(s.verbs, func(v *Verbs) bool { return v.options.Generic == o.Generic })
 	if i < 0 {
 		i, s.verbs = len(s.verbs), append(s.verbs, &Verbs{options: o})
@@ -45,7 +46,8 @@ func (r *runner) withVerbs(ctx context.Context, all []*Verbs, body func() error)
 	}
 	r.describe(v)
 	for _, load := range v.loads {
-		err = cmp.Or(err, Usage(v.Accepts(load)))
+		r.place(load, v.Devices())
+		err = cmp.Or(err, Usage(v.Accepts(*load)))
 	}
 	if err == nil {
 		err = r.withVerbs(ctx, all[1:], body)
@@ -58,6 +60,18 @@ func (r *runner) withVerbs(ctx context.Context, all []*Verbs, body func() error)
 		}
 	}
 	return err
+}
+
+// place gives a load the CPUs that follow those of the SA's workers and of the
+// load before it. On one CPU, their waiting for each other would pass for latency.
+func (r *runner) place(load *hbl.Config, devices int) {
+	set := r.Settings
+	if r.placed == 0 && r.Target != nil {
+		r.placed = max(set.Workers, 1)
+	}
+	first := r.placed % len(set.CPUs)
+	load.Workers, load.CPUs = cmp.Or(set.Workers, devices), slices.Concat(set.CPUs[first:], set.CPUs[:first])
+	r.placed += load.Workers
 }
 
 // describe names the devices as the run's target, unless an SA is that.

@@ -115,9 +115,8 @@ func (v *verbs) Check(s *job.Settings, l *job.Load) (err error) {
 	if c.Check && c.Ops == nil {
 		c.Ops = hbl.AllOps(o.Generic)
 	}
-	c.Workers, c.CPUs = s.Workers, s.CPUs
 	if err == nil {
-		v.devices, err = s.UseVerbs(*o, *c)
+		v.devices, err = s.UseVerbs(*o, c)
 	}
 	return err
 }
@@ -161,7 +160,7 @@ func (v *verbs) Finish(_ context.Context, s *job.Session, l *job.Load, _ bool) e
 	if more := len(v.failures) - failuresShown; more > 0 {
 		s.Fail(prefix + "and " + human.Plural(more, "more failure"))
 	}
-	if s.Target == nil {
+	if s.Target == nil && !l.Canary {
 		s.Unreached(v.last.Unreached)
 	}
 	if v.last.Report != "" {
