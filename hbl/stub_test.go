@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -292,6 +293,7 @@ func TestACycleAllocatesNothing(t *testing.T) {
 			calls, unlock := s.thread()
 			w.calls = calls
 			w.begin(engine.Clock{Start: time.Now()}, 0, 1)
+			runtime.GC()                               // a collection under way would empty purego's pool
 			allocs := testing.AllocsPerRun(1, func() { // one run, so that nothing is rounded away
 				for range 500 {
 					w.round()

@@ -146,7 +146,7 @@ func TestTheBuildWithoutVerbsIsStatic(t *testing.T) {
 
 func TestHBLInProfiles(t *testing.T) {
 	stub, log := hblstub.Build(t, hblstub.Latest), hblstub.Log(t)
-	r := ibstress(t, nil, 0, "run", "hbl-churn", "--lib", stub.Library, "--accel", stub.Accel, "-P", "1", "--rounds", "3", "--warmup", "0s", "--json", "-").result()
+	r := ibstress(t, nil, 0, "run", "hbl-churn", "--set", "lib="+stub.Library, "--set", "accel="+stub.Accel, "-P", "1", "--rounds", "3", "--warmup", "0s", "--json", "-").result()
 	opens := slices.DeleteFunc(log(), func(line string) bool { return line != "opened" })
 	if len(r.Phases) != 3 || len(opens) != 1 || hblFinding(t, r, "limit_qp") != 127 {
 		t.Errorf("%d phases, %d openings, %v", len(r.Phases), len(opens), r.Findings)
