@@ -158,6 +158,6 @@ func TestHBLInProfiles(t *testing.T) {
 	if total, _ := r.Phases[i].Loads[1].Totals(); r.Target != "model" || total.Succeeded != 2*24*8 {
 		t.Errorf("%d calls on %s", total.Succeeded, r.Target)
 	}
-	disagree := writeFile(t, "disagree.toml", beside+"[[phase]]\n[[phase.load]]\nkind = 'hbl'\nwqs = 16\n")
+	disagree := writeFile(t, "disagree.toml", beside+"wqs = 32\n[[phase]]\n[[phase.load]]\nkind = 'hbl'\nwqs = 16\n")
 	ibstress(t, nil, 2, "run", disagree, "--target", "model").says("must agree")
 }

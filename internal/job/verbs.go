@@ -17,18 +17,23 @@ type Verbs struct {
 	// Session is set while the plan runs.
 	*hbl.Session
 	options hbl.Options
+	chosen  bool
 	loads   []*hbl.Config
 }
 
 // UseVerbs is for a job's Check. It asks the runner to open devices for a
-// load, and then to fill in the load's workers and CPUs.
-func (s *Settings) UseVerbs(o hbl.Options, load *hbl.Config) (*Verbs, error) {
+// load, and then to fill in the load's workers and CPUs. Options that the user
+// has not chosen give way to those of another load.
+func (s *Settings) UseVerbs(o hbl.Options, chosen bool, load *hbl.Config) (*Verbs, error) {
 	i := slices.IndexFunc(s.verbs, func(v *Verbs) bool { return v.options.Generic == o.Generic })
 	if i < 0 {
 		i, s.verbs = len(s.verbs), append(s.verbs, &Verbs{options: o})
 	}
 	v := s.verbs[i]
-	if !reflect.DeepEqual(v.options, o) {
+	if chosen && !v.chosen {
+		v.options, v.chosen = o, true
+	}
+	if chosen && !reflect.DeepEqual(v.options, o) {
 		return nil, errors.New("loads of one kind share their open devices, so they must agree on devices, lib, accel, wqs and gid-index")
 	}
 	v.loads = append(v.loads, load)

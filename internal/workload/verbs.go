@@ -116,7 +116,7 @@ func (v *verbs) Check(s *job.Settings, l *job.Load) (err error) {
 		c.Ops = hbl.AllOps(o.Generic)
 	}
 	if err == nil {
-		v.devices, err = s.UseVerbs(*o, c)
+		v.devices, err = s.UseVerbs(*o, l.Options.Given("devices", "lib", "accel", "wqs", "gid-index"), c)
 	}
 	return err
 }
