@@ -83,8 +83,16 @@ func Compare(before, after *Side, maxRegress float64) *Comparison {
 	if fit {
 		c.judge()
 	}
+	if len(c.Regressions()) > 0 && (allBefore(before.runs, after.runs) || allBefore(after.runs, before.runs)) {
+		c.Notes = append(c.Notes, "the sides did not run in turn, so a drift of the machine can pass for a change")
+	}
 	c.Obstacles, c.Notes = distinct(c.Obstacles), distinct(c.Notes)
 	return c
+}
+
+func allBefore(first, second []run) bool {
+	byStart := func(a, b run) int { return a.Start.Compare(b.Start) }
+	return len(first) > 0 && len(second) > 0 && byStart(slices.MaxFunc(first, byStart), slices.MinFunc(second, byStart)) < 0
 }
 
 // Regressions returns the rows that regressed.

@@ -242,3 +242,17 @@ Old: \*old\*. New: new.
 		t.Errorf("got\n%s", text.String())
 	}
 }
+
+func TestNotesSidesThatDidNotRunInTurn(t *testing.T) {
+	m := newMachine(t, 0.01)
+	before, after := m.repeats(5, 1), m.repeats(5, 2)
+	for i, want := range []int{1, 0} {
+		for _, r := range after {
+			r.Start = rt.Start.Add(time.Minute)
+		}
+		before[4].Start = rt.Start.Add(time.Duration(i) * time.Hour)
+		if notes := compare.Compare(side(t, before), side(t, after), 0.1).Notes; len(notes) != want {
+			t.Errorf("got %q, want %d notes", notes, want)
+		}
+	}
+}
