@@ -167,7 +167,7 @@ func (p *page) aside(r *Result) {
 	}
 }
 
-// unmeasured lists the other phases, with the rounds of each added up.
+// unmeasured lists the other phases, with the rounds of each added up. Of many, it names those with failures.
 func (r *Result) unmeasured() string {
 	var names []string
 	var sent int64
@@ -191,12 +191,22 @@ func (r *Result) unmeasured() string {
 	if names == nil {
 		return ""
 	}
-	for i, name := range names {
-		if names[i] += " " + human.Duration(duration[name]); failed[name] > 0 {
-			names[i] += " (" + human.Count(failed[name]) + " failed)"
+	var parts []string
+	var rest int64
+	for _, name := range names {
+		switch part := name + " " + human.Duration(duration[name]); {
+		case failed[name] > 0:
+			parts = append(parts, part+" ("+human.Count(failed[name])+" failed)")
+		case len(names) <= namesShown:
+			parts = append(parts, part)
+		default:
+			rest += duration[name]
 		}
 	}
-	return strings.Join(names, ", ") + "; " + human.Count(sent) + " sent"
+	if n := len(names) - len(parts); n > 0 {
+		parts = append(parts, human.Plural(n, "phase")+" without a failure in "+human.Duration(rest))
+	}
+	return strings.Join(parts, ", ") + "; " + human.Count(sent) + " sent"
 }
 
 // conclusions writes what the reader must not miss, last, where the eye rests.

@@ -99,7 +99,7 @@ func (r *Result) Caveats() []string {
 // and the SM cannot be the cause: nothing was tried again, and at the planned
 // rate not even the slowest reply could have filled the window, or kept every port busy.
 func (l *Load) ownDelay(ports int) int64 {
-	if l.Plan == nil || l.Plan.QPS == 0 {
+	if l.Plan == nil || l.Plan.QPS == 0 || l.Canary {
 		return 0
 	}
 	room := l.Window.Min

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"ibstress/internal/need"
+	"ibstress/profiles"
 )
 
 // tool runs an outside program in dir, and returns what it printed.
@@ -80,6 +81,27 @@ func TestInstalledProgramsWork(t *testing.T) {
 		if got := tool(t, t.TempDir(), installed, "mcm-rereg", "--target", "model", "--ports", "512"); !strings.Contains(got, "512 of 512 done") {
 			t.Error(got)
 		}
+		runsProfiles(t, installed)
+	}
+}
+
+// runsProfiles runs every shipped profile side by side, each briefly and on a simulated target.
+func runsProfiles(t *testing.T, installed string) {
+	var running []*process
+	for _, name := range profiles.Names() {
+		args := []string{"run", name, "--target", "model", "--ports", "32", "--duration", "100ms"}
+		if source, _ := profiles.Source(name); strings.Contains(source, `kind = "hbl"`) {
+			args = []string{"run", name, "--target", "sim", "--duration", "100ms"}
+		}
+		p := prepare(t, nil, args...)
+		p.Path = installed
+		if err := p.Start(); err != nil {
+			t.Fatal(err)
+		}
+		running = append(running, p)
+	}
+	for _, p := range running {
+		p.exits(0).says(p.Args[2]+" on ", "all done")
 	}
 }
 

@@ -23,6 +23,7 @@ var palette = []color.RGBA{
 }
 
 var (
+	alarm = color.RGBA{0xc0, 0x28, 0x1c, 0xff}
 	ink   = color.Gray{Y: 0x55}
 	faint = color.Gray{Y: 0xd8}
 )
@@ -55,8 +56,8 @@ type line struct {
 	style
 	// pieces are drawn apart, with gaps between them.
 	pieces []plotter.XYs
-	// dots are drawn as single points, and crosses as points that failed.
-	dots, crosses plotter.XYs
+	// dots are drawn as single points, and alarms as trials that failed.
+	dots, alarms plotter.XYs
 }
 
 // chart is a figure of the page. Names that users chose stay out of its SVG:
@@ -77,7 +78,7 @@ func (c chart) Legend() []line {
 }
 
 func (c chart) empty() bool {
-	return !slices.ContainsFunc(c.lines, func(l line) bool { return len(slices.Concat(l.pieces...))+len(l.dots)+len(l.crosses) > 0 })
+	return !slices.ContainsFunc(c.lines, func(l line) bool { return len(slices.Concat(l.pieces...))+len(l.dots)+len(l.alarms) > 0 })
 }
 
 // SVG draws the chart.
@@ -96,7 +97,7 @@ func (c chart) SVG() (template.HTML, error) {
 			p.Add(&plotter.Line{XYs: c.drawable(piece), LineStyle: stroke})
 		}
 		p.Add(&plotter.Scatter{XYs: c.drawable(l.dots), GlyphStyle: draw.GlyphStyle{Color: l.rgba(), Radius: 2.5, Shape: draw.CircleGlyph{}}},
-			&plotter.Scatter{XYs: c.drawable(l.crosses), GlyphStyle: draw.GlyphStyle{Color: palette[1], Radius: 4, Shape: draw.CrossGlyph{}}})
+			&plotter.Scatter{XYs: c.drawable(l.alarms), GlyphStyle: draw.GlyphStyle{Color: alarm, Radius: 4, Shape: draw.PyramidGlyph{}}})
 	}
 	c.x.fit(&p.X)
 	y := c.y

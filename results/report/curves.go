@@ -37,7 +37,7 @@ func measured(r *results.Result) []results.Phase {
 
 func runTrack(r run) (track, error) {
 	t := track{name: r.Name, color: r.Color, latency: r.totals.Latency, back: r.Back()}
-	phases := measured(r.Result)
+	phases := slices.DeleteFunc(measured(r.Result), func(p results.Phase) bool { return len(r.Headline(&p)) == 0 })
 	for i, p := range phases {
 		timeline, err := r.Timeline(&phases[i])
 		if err != nil {

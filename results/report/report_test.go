@@ -79,15 +79,23 @@ func TestRunsOverlaid(t *testing.T) {
 
 func TestStudies(t *testing.T) {
 	drawn(t, []Input{ofSweep(t, "ports", 64, 64, 256, 1024)}, "4 trials, all done", "the knee is here",
-		"Time until all ports were back by ports", "Rate by ports", "Latency by ports", "SM CPU time", "SM memory", "ports 1,024</td>", "Latency by percentile")
-	drawn(t, []Input{ofSweep(t, "qps", 100, 200), ofSweep(t, "window", 0, 8), ofSweep(t, "qps", 300), ofRun("a", storm(t, 5))}, "Rate by qps", "Rate by window", "Runs")
+		"Time until all ports were back, by ports", "Rate, by ports", "Latency, by ports", "SM CPU time", "SM memory", "ports 1,024</td>", "Latency by percentile")
+	drawn(t, []Input{ofSweep(t, "qps", 100, 200), ofSweep(t, "window", 0, 8), ofSweep(t, "qps", 300), ofRun("a", storm(t, 5))}, "Rate, by qps", "Rate, by window", "Runs")
+}
+
+func TestASearchLeadsWithItsCapacity(t *testing.T) {
+	search := ofSweep(t, "qps", 100, 200)
+	search.Study.Study, search.Study.Trials[1].Result.Requirements = "capacity", []results.Requirement{{Limit: "p99<1ms"}}
+	drawn(t, []Input{search}, "verdict bad", "of which 1 had failures or missed a limit")
+	search.Study.Findings = []results.Finding{{Name: "capacity", Value: 100}}
+	drawn(t, []Input{search}, `class="verdict"`, "capacity of storm on lab: 100 MADs/s, found in 2 trials", "▲ failed")
 }
 
 func TestThinResultsStillDraw(t *testing.T) {
 	drawn(t, []Input{ofRun("none", rt.Result(t))}, "</html>")
 	drawn(t, []Input{ofRun("idle", rt.Simple(t, time.Second))}, "</html>")
 	drawn(t, []Input{ofRun("instant", rt.Simple(t, 1, 0))}, "Latency by percentile")
-	drawn(t, []Input{ofSweep(t, "ports", 1)}, "Rate by ports")
+	drawn(t, []Input{ofSweep(t, "ports", 1)}, "Rate, by ports")
 	drawn(t, []Input{ofSweep(t, "ports"), ofSweep(t, "ports", 8, 64)}, "verdict bad", "0 trials")
 }
 

@@ -55,17 +55,20 @@ func (s study) verdict() verdict {
 		}
 	}
 	outcome := human.Plural(len(s.trials), "trial")
+	found := slices.IndexFunc(s.Findings, func(f results.Finding) bool { return f.Name == "capacity" && f.Value > 0 })
 	switch {
+	case found >= 0 && len(s.trials) > 0: // a search must overshoot, so trials that fail are no fault
+		outcome = fmt.Sprintf("%s %s/s, found in %s", human.Rate(s.Findings[found].Value), s.trials[0].Unit(), outcome)
 	case bad == 0 && len(s.trials) > 0:
 		outcome += ", all done"
 	case bad > 0:
 		outcome += fmt.Sprintf(", of which %d had failures or missed a limit", bad)
-		v.Good = v.Good && s.Study.Study == "capacity" && bad < len(s.trials) // a search must overshoot
+		v.Good = false
 	}
 	if s.Partial {
 		outcome = "partial, cut short after " + outcome
 	}
-	v.Text = fmt.Sprintf("%s of %s over %s on %s: %s", s.Study.Study, s.Profile, s.Vary, s.Target, outcome)
+	v.Text = fmt.Sprintf("%s of %s on %s: %s", s.Study.Study, s.Profile, s.Target, outcome)
 	for _, f := range s.Findings {
 		v.Facts = append(v.Facts, f.Text)
 	}
@@ -113,7 +116,7 @@ func (s study) curve(of figure) line {
 			if ys = append(ys, y); r.Verdict().Good {
 				l.dots = append(l.dots, plotter.XY{X: x, Y: y})
 			} else {
-				l.crosses = append(l.crosses, plotter.XY{X: x, Y: y})
+				l.alarms = append(l.alarms, plotter.XY{X: x, Y: y})
 			}
 		}
 		if slices.Sort(ys); len(ys) > 0 {
@@ -136,11 +139,11 @@ func proportional(curve plotter.XYs) line {
 func studyCharts(studies []study) []chart {
 	vary, x := studies[0].Vary, varyAxis(studies)
 	draw := func(title, caption string, y axis, of figure) chart {
-		c := chart{Title: title + " by " + vary, Caption: caption, x: x, y: y}
+		c := chart{Title: title + ", by " + vary, Caption: caption, x: x, y: y}
 		for _, s := range studies {
 			c.lines = append(c.lines, s.curve(of))
-			if len(c.lines[len(c.lines)-1].crosses) > 0 {
-				c.Caption = caption + " × marks a trial with failures or a missed limit."
+			if len(c.lines[len(c.lines)-1].alarms) > 0 {
+				c.Caption = caption + " ▲ failed, or missed a limit."
 			}
 		}
 		return c
@@ -154,7 +157,9 @@ func studyCharts(studies []study) []chart {
 	latency := draw("Latency", "p99, and dashed p50.", latencyAxis, func(r run) (float64, bool) { return float64(r.LatencyNS.P99), r.LatencyNS.P99 > 0 })
 	for _, s := range studies {
 		p50 := dashed(s.curve(func(r run) (float64, bool) { return float64(r.LatencyNS.P50), r.LatencyNS.P50 > 0 }))
-		p50.dots, p50.crosses = slices.Concat(p50.dots, p50.crosses), nil
+		if p50.alarms = nil; len(s.values) > 1 { // its dots would mingle with those of p99
+			p50.dots = nil
+		}
 		latency.lines = append(latency.lines, p50)
 	}
 	cpu := draw("SM CPU time", "In the measured phases.", timeAxis, func(r run) (float64, bool) { return float64(cmp.Or(r.SM, &results.SMUsage{}).CPUNS), r.SM != nil })
@@ -165,7 +170,7 @@ func studyCharts(studies []study) []chart {
 		back.Caption = "The grey line grows in step with the ports; a steeper curve is worse than linear."
 		back.lines = append(back.lines, proportional(back.lines[0].pieces[0]))
 	case "qps":
-		rate.Caption += " The grey line is the rate asked for."
+		rate.Caption += " Grey is the rate asked for."
 		var asked plotter.XYs
 		for _, v := range studies[0].values {
 			asked = append(asked, plotter.XY{X: v, Y: v})
