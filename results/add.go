@@ -24,8 +24,17 @@ func (s *Strays) Add(other Strays) {
 	s.Malformed += other.Malformed
 }
 
-// Add merges the same operation of another worker, rank or phase into o.
-func (o *Op) Add(other Op) error {
+// Add merges the same operation of other workers, ranks or phases into o.
+func (o *Op) Add(others ...Op) error {
+	var attempts, latencies []Histogram
+	for _, other := range others {
+		o.addCounts(other)
+		attempts, latencies = append(attempts, other.Attempt), append(latencies, other.Latency)
+	}
+	return errors.Join(o.Attempt.Add(attempts...), o.Latency.Add(latencies...))
+}
+
+func (o *Op) addCounts(other Op) {
 	o.Requests.Add(other.Requests)
 	o.Succeeded += other.Succeeded
 	o.Expected += other.Expected
@@ -43,7 +52,6 @@ func (o *Op) Add(other Op) error {
 		}
 	}
 	slices.SortFunc(o.Statuses, func(a, b Status) int { return cmp.Compare(a.Code, b.Code) })
-	return errors.Join(o.Attempt.Add(other.Attempt), o.Latency.Add(other.Latency))
 }
 
 // Add merges the share of the same load that another worker or rank ran into
@@ -51,7 +59,7 @@ func (o *Op) Add(other Op) error {
 // (0 or more) after l's: its timeline moves to the nearest steps of l's. The
 // load's name, kind and settings stay l's, and l keeps no reference to other.
 func (l *Load) Add(other Load, shift int64) error {
-	if err := l.addCounts(other); err != nil {
+	if err := l.pool(&other); err != nil {
 		return err
 	}
 	l.DurationNS = max(l.DurationNS, other.DurationNS+shift)
@@ -67,39 +75,55 @@ func (l *Load) Add(other Load, shift int64) error {
 	return err
 }
 
-// addCounts adds what adds in the same way whether other ran beside l or after it.
-func (l *Load) addCounts(other Load) error {
-	l.CPUShare = max(l.CPUShare, other.CPUShare)
-	l.AllToAll = max(l.AllToAll, other.AllToAll)
-	l.Window.Adaptive = l.Window.Adaptive || other.Window.Adaptive
-	if other.Plan != nil {
-		l.Plan = cmp.Or(l.Plan, new(Plan))
-		l.Plan.BehindNS = max(l.Plan.BehindNS, other.Plan.BehindNS)
-		l.Plan.Unsent += other.Plan.Unsent
-	}
-	var errs []error
-	if other.Back != nil {
-		l.Back = cmp.Or(l.Back, new(Back))
-		errs = append(errs, l.Back.add(*other.Back))
-	}
-	for _, op := range other.Ops {
-		i := slices.IndexFunc(l.Ops, func(x Op) bool { return x.Name == op.Name })
-		if i < 0 {
-			i, l.Ops = len(l.Ops), append(l.Ops, Op{Name: op.Name, Statuses: []Status{}})
+// pool adds what adds in the same way whether the others ran beside l or after it.
+func (l *Load) pool(others ...*Load) error {
+	ops := map[string][]Op{}
+	for _, other := range others {
+		l.CPUShare = max(l.CPUShare, other.CPUShare)
+		l.AllToAll = max(l.AllToAll, other.AllToAll)
+		l.Window.Adaptive = l.Window.Adaptive || other.Window.Adaptive
+		if other.Plan != nil {
+			l.Plan = cmp.Or(l.Plan, new(Plan))
+			l.Plan.BehindNS = max(l.Plan.BehindNS, other.Plan.BehindNS)
+			l.Plan.Unsent += other.Plan.Unsent
 		}
-		errs = append(errs, l.Ops[i].Add(op))
+		for _, op := range other.Ops {
+			if !slices.ContainsFunc(l.Ops, func(x Op) bool { return x.Name == op.Name }) {
+				l.Ops = append(l.Ops, Op{Name: op.Name, Statuses: []Status{}})
+			}
+			ops[op.Name] = append(ops[op.Name], op)
+		}
 	}
-	return errors.Join(errs...)
+	for i, op := range l.Ops {
+		if err := l.Ops[i].Add(ops[op.Name]...); err != nil {
+			return err
+		}
+	}
+	var err error
+	l.Back, err = poolBacks(append([]*Load{l}, others...))
+	return err
 }
 
-// add keeps each side's times as they are: a port's wait starts with its own rank's storm.
-func (b *Back) add(other Back) error {
-	b.Ports += other.Ports
-	b.FirstTry += other.FirstTry
-	b.Stragglers = slices.Concat(b.Stragglers, other.Stragglers)
-	slices.SortStableFunc(b.Stragglers, func(x, y Straggler) int { return cmp.Compare(y.TimeNS, x.TimeNS) })
-	b.Stragglers = b.Stragglers[:min(len(b.Stragglers), MaxStragglers)]
-	return b.Time.Add(other.Time)
+// poolBacks returns nil if no load has a Back. It keeps each one's times as
+// they are: a port's wait starts with the storm of its own rank and round.
+func poolBacks(loads []*Load) (*Back, error) {
+	var sum Back
+	var times []Histogram
+	for _, l := range loads {
+		if b := l.Back; b != nil {
+			sum.Ports, sum.FirstTry = sum.Ports+b.Ports, sum.FirstTry+b.FirstTry
+			sum.Stragglers, times = append(sum.Stragglers, b.Stragglers...), append(times, b.Time)
+		}
+	}
+	if times == nil {
+		return nil, nil
+	}
+	slices.SortStableFunc(sum.Stragglers, func(x, y Straggler) int { return cmp.Compare(y.TimeNS, x.TimeNS) })
+	sum.Stragglers = sum.Stragglers[:min(len(sum.Stragglers), MaxStragglers)]
+	if err := sum.Time.Add(times...); err != nil {
+		return nil, err
+	}
+	return &sum, nil
 }
 
 func shifted(timeline []Interval, shift int64) []Interval {
@@ -129,22 +153,11 @@ func regrid(duration int64, intervals []Interval) ([]Interval, error) {
 		to.Succeeded += from.Succeeded
 		to.Failed += from.Failed
 		to.TimedOut += from.TimedOut
-		if from.Latency.Count != 0 {
-			latencies[i] = append(latencies[i], from.Latency)
-		}
+		latencies[i] = append(latencies[i], from.Latency)
 	}
-	sum := NewRecording()
 	for i, parts := range latencies {
-		if len(parts) == 1 {
-			grid[i].Latency = parts[0]
-		} else if len(parts) > 1 {
-			sum.Reset()
-			for _, h := range parts {
-				if err := sum.Add(h); err != nil {
-					return nil, err
-				}
-			}
-			grid[i].Latency = sum.Histogram()
+		if err := grid[i].Latency.Add(parts...); err != nil {
+			return nil, err
 		}
 	}
 	return grid, nil

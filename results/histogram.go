@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	hdr "github.com/HdrHistogram/hdrhistogram-go"
@@ -128,19 +129,22 @@ func (h Histogram) Recording() (*Recording, error) {
 	return r, r.Add(h)
 }
 
-// Add merges other into h, exactly.
-func (h *Histogram) Add(other Histogram) error {
-	if other.Count == 0 {
+// Add merges others into h, exactly. Encoding the sum costs far more than
+// adding to it, so many histograms are best added in one call.
+func (h *Histogram) Add(others ...Histogram) error {
+	parts := slices.DeleteFunc(append([]Histogram{*h}, others...), func(part Histogram) bool { return part.Count == 0 })
+	if len(parts) == 1 {
+		*h = parts[0]
+	}
+	if len(parts) <= 1 {
 		return nil
 	}
-	if h.Count == 0 {
-		*h = other
-		return nil
+	sum := NewRecording()
+	for _, part := range parts {
+		if err := sum.Add(part); err != nil {
+			return err
+		}
 	}
-	r, err := h.Recording()
-	if err = errors.Join(err, r.Add(other)); err != nil {
-		return err
-	}
-	*h = r.Histogram()
+	*h = sum.Histogram()
 	return nil
 }

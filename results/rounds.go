@@ -1,9 +1,6 @@
 package results
 
-import (
-	"cmp"
-	"slices"
-)
+import "cmp"
 
 // placed is a load with its phase.
 type placed struct {
@@ -57,24 +54,25 @@ type folded struct {
 }
 
 func (r *Result) folded() ([]folded, error) {
+	rounds := map[string][]*Load{}
+	for _, l := range r.measured() {
+		rounds[l.scope()] = append(rounds[l.scope()], l.Load)
+	}
 	var loads []folded
-	for _, round := range r.measured() {
-		i := slices.IndexFunc(loads, func(l folded) bool { return l.scope() == round.scope() })
-		if i < 0 {
-			empty := &Load{Name: round.Name, Kind: round.Kind, Canary: round.Canary, Window: round.Window}
-			i, loads = len(loads), append(loads, folded{placed: placed{round.phase, empty}})
-		}
-		sum := &loads[i]
-		sum.rounds++
-		if err := sum.addCounts(*round.Load); err != nil {
+	for _, first := range r.firstRounds() {
+		sum := &Load{Name: first.Name, Kind: first.Kind, Canary: first.Canary, Workers: first.Workers, Window: first.Window}
+		if err := sum.pool(rounds[first.scope()]...); err != nil {
 			return nil, err
 		}
-		sum.DurationNS += round.DurationNS
-		sum.Workers, sum.Window.Final = round.Workers, round.Window.Final
-		sum.Window.Min, sum.Window.Max = min(sum.Window.Min, round.Window.Min), max(sum.Window.Max, round.Window.Max)
-		if round.Plan != nil {
-			sum.Plan.QPS = round.Plan.QPS
+		for _, round := range rounds[first.scope()] {
+			sum.DurationNS += round.DurationNS
+			w := &sum.Window
+			w.Min, w.Max, w.Final = min(w.Min, round.Window.Min), max(w.Max, round.Window.Max), round.Window.Final
 		}
+		if first.Plan != nil {
+			sum.Plan.QPS = first.Plan.QPS
+		}
+		loads = append(loads, folded{placed{first.phase, sum}, len(rounds[first.scope()])})
 	}
 	return loads, nil
 }

@@ -2,7 +2,6 @@ package results
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 	"time"
 )
@@ -42,23 +41,20 @@ func (t Totals) TimeoutShare() float64 {
 	return float64(t.Requests.TimedOut) / float64(max(t.Requests.Sent, 1))
 }
 
-func (t *Totals) add(l *Load) error {
-	if l.Plan != nil {
-		t.Unsent += l.Plan.Unsent
+func totalOf(duration int64, loads ...*Load) (Totals, error) {
+	t := Totals{DurationNS: duration}
+	var ops []Op
+	for _, l := range loads {
+		if ops = append(ops, l.Ops...); l.Plan != nil {
+			t.Unsent += l.Plan.Unsent
+		}
 	}
-	var errs []error
-	for _, op := range l.Ops {
-		errs = append(errs, t.Add(op))
-	}
-	return errors.Join(errs...)
+	err := t.Add(ops...)
+	return t, err
 }
 
 // Totals sums the load's operations.
-func (l *Load) Totals() (Totals, error) {
-	t := Totals{DurationNS: l.DurationNS}
-	err := t.add(l)
-	return t, err
-}
+func (l *Load) Totals() (Totals, error) { return totalOf(l.DurationNS, l) }
 
 // Headline returns the loads of a phase that count towards the result's rate
 // and latency: those of the measured phases, without the canaries unless the
@@ -76,20 +72,22 @@ func (r *Result) Headline(p *Phase) []*Load {
 	return loads
 }
 
-// Totals sums the headline loads of all phases.
-func (r *Result) Totals() (Totals, error) {
-	var t Totals
+// headline returns the headline loads of all phases, and the time that they took.
+func (r *Result) headline() (loads []*Load, duration int64) {
 	for i := range r.Phases {
 		var longest int64
 		for _, l := range r.Headline(&r.Phases[i]) {
-			longest = max(longest, l.DurationNS)
-			if err := t.add(l); err != nil {
-				return t, err
-			}
+			loads, longest = append(loads, l), max(longest, l.DurationNS)
 		}
-		t.DurationNS += longest
+		duration += longest
 	}
-	return t, nil
+	return loads, duration
+}
+
+// Totals sums the headline loads of all phases.
+func (r *Result) Totals() (Totals, error) {
+	loads, duration := r.headline()
+	return totalOf(duration, loads...)
 }
 
 // Summarize derives Requests, RatePerS and LatencyNS from the phases.
@@ -123,18 +121,9 @@ func (b *Back) Until(percent float64) (ns int64, ok bool) {
 // Back returns the records of the headline loads that brought ports back, added
 // up; nil if there is none, or if one is damaged, which Read rules out.
 func (r *Result) Back() *Back {
-	var sum *Back
-	for i := range r.Phases {
-		for _, l := range r.Headline(&r.Phases[i]) {
-			if l.Back == nil {
-				continue
-			}
-			if sum = cmp.Or(sum, new(Back)); sum.add(*l.Back) != nil {
-				return nil
-			}
-		}
-	}
-	return sum
+	loads, _ := r.headline()
+	back, _ := poolBacks(loads)
+	return back
 }
 
 // Name returns the run's profile, or else its command.
@@ -143,13 +132,12 @@ func (r *Result) Name() string { return cmp.Or(r.Profile, r.Command) }
 // Unit returns what the result's rate counts, in the plural: MADs or calls.
 func (r *Result) Unit() string {
 	unit := ""
-	for i := range r.Phases {
-		for _, l := range r.Headline(&r.Phases[i]) {
-			if unit != "" && unit != l.unit() {
-				return "operations"
-			}
-			unit = l.unit()
+	loads, _ := r.headline()
+	for _, l := range loads {
+		if unit != "" && unit != l.unit() {
+			return "operations"
 		}
+		unit = l.unit()
 	}
 	return cmp.Or(unit, mads)
 }

@@ -147,8 +147,10 @@ func (r *runner) conclude(err error) error {
 
 func (r *runner) checkLimits() error {
 	result := r.Result
-	var backs []*results.Back
 	for _, rec := range r.records {
+		if len(rec.load.Limits) == 0 {
+			continue
+		}
 		var sum results.Load
 		var duration int64
 		for _, part := range rec.parts {
@@ -165,19 +167,10 @@ func (r *runner) checkLimits() error {
 		for _, limit := range rec.load.Limits {
 			result.Requirements = append(result.Requirements, limit.Check(rec.phase+"/"+rec.load.Name, totals, sum.Back))
 		}
-		if sum.Back != nil {
-			backs = append(backs, sum.Back)
-		}
-	}
-	all := results.Load{}
-	for _, back := range backs {
-		if err := all.Add(results.Load{Back: back}, 0); err != nil {
-			return err
-		}
 	}
 	totals, err := result.Totals()
 	for _, limit := range r.Settings.Limits {
-		result.Requirements = append(result.Requirements, limit.Check("", totals, all.Back))
+		result.Requirements = append(result.Requirements, limit.Check("", totals, result.Back()))
 	}
 	return err
 }

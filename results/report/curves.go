@@ -1,7 +1,7 @@
 package report
 
 import (
-	"errors"
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -18,52 +18,56 @@ type track struct {
 	name    string
 	color   int
 	latency results.Histogram
-	// timelines has one for each phase, with offsets from the first measured phase.
+	// timelines has one for each phase, with offsets from one origin.
 	timelines [][]results.Interval
 	back      *results.Back
-}
-
-func (t *track) addTimeline(timeline []results.Interval, shift time.Duration) {
-	timeline = slices.Clone(timeline)
-	for i := range timeline {
-		timeline[i].OffsetNS += int64(shift)
-	}
-	t.timelines = append(t.timelines, timeline)
 }
 
 func measured(r *results.Result) []results.Phase {
 	return slices.DeleteFunc(slices.Clone(r.Phases), func(p results.Phase) bool { return !p.Measured })
 }
 
-func runTrack(r run) (track, error) {
+// runTrack makes a track of a run's headline loads. Its time runs from origin
+// or, if that is zero, from their start.
+func runTrack(r run, origin time.Time) (track, error) {
 	t := track{name: r.Name, color: r.Color, latency: r.totals.Latency, back: r.Back()}
-	phases := slices.DeleteFunc(measured(r.Result), func(p results.Phase) bool { return len(r.Headline(&p)) == 0 })
-	for i, p := range phases {
-		timeline, err := r.Timeline(&phases[i])
+	for i, p := range r.Phases {
+		timeline, err := r.Timeline(&r.Phases[i])
 		if err != nil {
 			return t, err
 		}
-		t.addTimeline(timeline, p.Start.Sub(phases[0].Start))
+		for j := range timeline {
+			origin = cmp.Or(origin, p.Start)
+			timeline[j].OffsetNS += int64(p.Start.Sub(origin))
+		}
+		t.timelines = append(t.timelines, timeline)
 	}
 	return t, nil
 }
 
+// loadTracks makes a track of each load's name, as if the run had held that load alone.
 func loadTracks(r *results.Result) ([]track, error) {
 	var tracks []track
 	phases := measured(r)
 	for _, p := range phases {
 		for _, l := range p.Loads {
-			i := slices.IndexFunc(tracks, func(t track) bool { return t.name == l.Name })
-			if i < 0 {
-				i, tracks = len(tracks), append(tracks, track{name: l.Name, color: len(tracks)})
+			if slices.ContainsFunc(tracks, func(t track) bool { return t.name == l.Name }) {
+				continue
 			}
-			totals, err := l.Totals()
-			pooled := results.Load{Back: tracks[i].back}
-			if err = errors.Join(err, tracks[i].latency.Add(totals.Latency), pooled.Add(results.Load{Back: l.Back}, 0)); err != nil {
+			alone := results.Result{Phases: slices.Clone(phases)}
+			for i, p := range phases {
+				alone.Phases[i].Loads = slices.DeleteFunc(slices.Clone(p.Loads), func(x results.Load) bool { return x.Name != l.Name })
+			}
+			one, err := newRun(l.Name, &alone)
+			if err != nil {
 				return nil, err
 			}
-			tracks[i].back = pooled.Back
-			tracks[i].addTimeline(l.Timeline, p.Start.Sub(phases[0].Start))
+			one.Color = len(tracks)
+			t, err := runTrack(one, phases[0].Start)
+			if err != nil {
+				return nil, err
+			}
+			tracks = append(tracks, t)
 		}
 	}
 	return tracks, nil
@@ -110,7 +114,7 @@ func runCharts(runs []run) ([]chart, error) {
 func tracksOf(runs []run) (tracks, spreads []track, err error) {
 	if len(runs) != 1 {
 		for _, r := range runs {
-			t, err := runTrack(r)
+			t, err := runTrack(r, time.Time{})
 			if err != nil {
 				return nil, nil, err
 			}
