@@ -254,7 +254,7 @@ func (s *session) joinStates() {
 func (s *session) proxy() {
 	other, ok := s.otherCA()
 	if !ok {
-		s.skip("the fabric has no other CA")
+		s.skip("the SA shows this port no other CA")
 		return
 	}
 	m := s.ownGroup(proxyGroup)

@@ -11,7 +11,7 @@ import (
 func (s *session) eachSwitch(attribute mad.Attribute, build func(mad.Node) request, take func(what string, n mad.Node, q *request, r reply)) {
 	switches := s.nodesOf(mad.NodeSwitch)
 	if len(switches) == 0 {
-		s.skip("the fabric has no switch")
+		s.skip("the SA shows this port no switch")
 		return
 	}
 	s.note(human.Plural(len(switches), "record"))

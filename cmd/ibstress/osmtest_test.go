@@ -1,0 +1,202 @@
+package main
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"ibstress/internal/lab/labtest"
+	"ibstress/internal/osmtest"
+)
+
+func readText(t *testing.T, path ...string) string {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join(path...))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
+// checks reads the report that --json - has printed.
+func (p *process) checks() (r osmtest.Report) {
+	p.t.Helper()
+	if err := json.Unmarshal(p.stdout.Bytes(), &r); err != nil {
+		p.t.Fatalf("%q printed no report: %v", p.Args[1:], err)
+	}
+	return r
+}
+
+func TestOsmtestOnOpenSM(t *testing.T) {
+	t.Parallel()
+	l := labtest.Start(t, 64)
+	file := filepath.Join(ibstress(t, l, 0, "osmtest", "-f", "c").says("65 nodes", "4,225 paths").Dir, "osmtest.dat")
+
+	t.Run("every flow passes", func(t *testing.T) {
+		r := ibstress(t, l, 0, "osmtest", "-i", file, "-M3", "--queries", "1000", "--json", "-").checks()
+		flows := map[string]bool{}
+		for _, c := range r.Checks {
+			if flows[c.Flow] = true; c.Outcome != osmtest.Pass && c.Detail != osmtest.NeedsRMPP {
+				t.Error(c.Text(true))
+			}
+		}
+		if len(flows) != 8 || r.Skipped != 2 || r.Target != "ibsim" || r.Simulated {
+			t.Errorf("%d skipped, of the flows %v, on %s", r.Skipped, flows, r.Target)
+		}
+		if out, err := labtest.Command(t, l, "saquery", "-g").Output(); err != nil || strings.Count(string(out), "MGID") != 1 {
+			t.Errorf("the groups that remain: %v\n%s", err, out)
+		}
+	})
+
+	t.Run("stress", func(t *testing.T) {
+		for _, mode := range []string{"-s1", "-s3", "-s4"} {
+			r := ibstress(t, l, 0, "osmtest", "-ff", mode, "--queries", "5000", "--json", "-").result()
+			if totals, err := r.Totals(); err != nil || totals.Succeeded != 5000 || r.LatencyNS.P50 == 0 {
+				t.Errorf("%s: %v, %+v", mode, err, totals)
+			}
+		}
+		ibstress(t, l, 0, "osmtest", "-ff", "-s2").says("skip", "needs RMPP")
+		ibstress(t, l, 2, "osmtest", "-ff", "-s2", "--require", "p99<1s").says("needs RMPP")
+	})
+
+	t.Run("osmtest reads our file", func(t *testing.T) {
+		passes := func(file string) bool {
+			out, _ := labtest.Command(t, l, "osmtest", "-f", "q", "-i", file).CombinedOutput()
+			return strings.Contains(string(out), "ALL TESTS PASS") && !strings.Contains(string(out), "Ignoring line")
+		}
+		sampled := filepath.Join(ibstress(t, l, 0, "osmtest", "-fc", "--paths", "9").Dir, "osmtest.dat")
+		spoilt := writeFile(t, "spoilt.dat", strings.Replace(readText(t, file), "pkey ", "key ", 1))
+		if !passes(file) || !passes(sampled) || passes(spoilt) {
+			t.Error("osmtest must take the whole and the sampled file, and refuse a spoilt one")
+		}
+	})
+
+	t.Run("we read osmtest's file", func(t *testing.T) {
+		theirs := filepath.Join(t.TempDir(), "theirs.dat")
+		if out, err := labtest.Command(t, l, "osmtest", "-f", "c", "-i", theirs).CombinedOutput(); err != nil {
+			t.Fatalf("%v\n%s", err, out)
+		}
+		// On ibsim it gets the first 224 bytes of each table, and writes garbage for records past them.
+		ours, sound, kept := readText(t, file), map[string]int{"NODE": 1, "PORT": 2, "PATH": 2, "LINK": 21}, ""
+		for _, block := range strings.Split(readText(t, theirs), "DEFINE_")[1:] {
+			if sound[block[:4]]--; sound[block[:4]] < 0 {
+				continue
+			}
+			kept += "DEFINE_" + block
+			if block, _, _ = strings.Cut(block, "END\n"); !strings.Contains(ours, "DEFINE_"+block+"END\n") {
+				t.Errorf("our file lacks\n%s", block)
+			}
+		}
+		r := ibstress(t, l, 1, "osmtest", "-fv", "-i", writeFile(t, "kept.dat", kept), "--json", "-").checks()
+		for _, c := range r.Checks {
+			if strings.HasPrefix(c.Name, "all ") != (c.Outcome == osmtest.Fail) ||
+				slices.ContainsFunc(c.Problems, func(p string) bool { return !strings.HasSuffix(p, "in the SA, but not in the inventory") }) {
+				t.Error(c.Text(false))
+			}
+		}
+	})
+
+	t.Run("an unlinked node is named", func(t *testing.T) {
+		if err := l.Console().Unlink("H9"); err != nil {
+			t.Fatal(err)
+		}
+		for end := time.Now().Add(time.Minute); strings.Contains(ibstress(t, l, 0, "guids").stdout.String(), "0x0002c90300000091"); {
+			if time.Now().After(end) {
+				t.Fatal("OpenSM does not notice")
+			}
+		}
+		p := ibstress(t, l, 1, "osmtest", "-f", "v", "-d1", "-i", file, "--junit", "junit.xml")
+		p.says(`("H9", port GUID 0x0002c90300000091): in the inventory, but not in the SA`, "port_state is ACTIVE in the inventory and DOWN in the SA")
+		if xml := readText(t, p.Dir, "junit.xml"); !strings.Contains(xml, `failures="6"`) {
+			t.Error(xml)
+		}
+	})
+}
+
+func onModel(t *testing.T, code int, args ...string) *process {
+	t.Helper()
+	return ibstress(t, nil, code, append([]string{"osmtest", "--target", "model", "--ports", "4"}, args...)...)
+}
+
+func TestOsmtestTakesOsmtestsFlags(t *testing.T) {
+	t.Parallel()
+	p := onModel(t, 0, "-f", "q", "-vf", "0x7", "-V", "-v", "-d2", "-d", "4", "-m", "100", "-w", "1", "-t", "500", "-G", "-g", "0002c90300000011", "-l", "log")
+	if log := readText(t, p.Dir, "log"); log != p.stdout.String() || !strings.Contains(log, "simulated") {
+		t.Error(log)
+	}
+	if !strings.Contains(readText(t, p.Dir, "qos.txt"), "SL-to-VL of LID 0x1:") {
+		t.Error("qos.txt lacks a table")
+	}
+	onModel(t, 0, "-p").says("0x0002c90300000011")
+	if text := onModel(t, 0, "-fc", "-d1", "-i", "-").stdout.String(); !strings.HasPrefix(text, "#\n# Node") || strings.Contains(text, "DEFINE_PATH") {
+		t.Error(text)
+	}
+	if r := onModel(t, 0, "-fm", "-M4", "--json", "-").says("all MLIDs").checks(); !r.Simulated {
+		t.Error("the model is not marked as simulated")
+	}
+	p = onModel(t, 4, "-ff", "-s2", "--queries", "30", "--require", "p99<1ns", "--junit", "-").says("path-table")
+	if !strings.HasPrefix(p.stdout.String(), "<?xml") || !strings.Contains(p.stdout.String(), "<failure") {
+		t.Error(p.stdout.String())
+	}
+}
+
+func TestOsmtestRefusesBadInput(t *testing.T) {
+	t.Parallel()
+	bad := writeFile(t, "bad.dat", "DEFINE_NODE\nlid one\n")
+	for line, want := range map[string]string{
+		"-f x": "-f", "-s5": "-s", "-M0": "-M", "-d7": "-d", "-g zz": "not a GUID", "-fe -g 0x5": "the local port of this target is",
+		"-f v": "write one with -f c", "-i none.dat": "no inventory none.dat", "-fv -i " + bad: "line 2: lid",
+		"-fm --qps 5": "is for -f f", "-fm --clean 0x12345": "runs no flow", "-fc -i no/such/x": "cannot write",
+		"-fv -i " + bad + " --junit " + bad: "named twice", "-fc --json osmtest.dat": "named twice", "-fs --qos-file x": "is for -f q",
+	} {
+		if p := onModel(t, 2, strings.Fields(line)...).says(want); p.stdout.Len() > 0 {
+			t.Errorf("%s printed %s", line, &p.stdout)
+		}
+	}
+}
+
+func TestOsmtestKeepsTheOldInventoryIfItFails(t *testing.T) {
+	t.Parallel()
+	file := writeFile(t, "old.dat", "old")
+	onModel(t, 1, "-fc", "-i", file, "--model-refuse", "50%").says("was not written")
+	p := onModel(t, 3, "-fc", "-i", file, "--model-loss", "100%", "-t", "1", "--junit", "junit.xml")
+	if readText(t, file) != "old" || !strings.Contains(readText(t, p.Dir, "junit.xml"), `errors="1"`) {
+		t.Error("the inventory has changed, or JUnit shows no error")
+	}
+}
+
+func TestOsmtestHidesTheKey(t *testing.T) {
+	t.Parallel()
+	p := onModel(t, 3, "--sm-key", "0x5ec2e7", "-t", "1", "--junit", "-")
+	if text := strings.ToLower(p.stdout.String() + p.stderr.String()); strings.Contains(text, "5ec2e7") || strings.Contains(text, "6210279") {
+		t.Error(text)
+	}
+}
+
+// signalAt signals a process when its standard error has a text.
+type signalAt struct {
+	p    *process
+	text string
+}
+
+func (s *signalAt) Write(b []byte) (int, error) {
+	if strings.Contains(string(b), s.text) {
+		_ = s.p.Process.Signal(syscall.SIGINT)
+	}
+	return s.p.stderr.Write(b)
+}
+
+func TestOsmtestCleansUpWhenInterrupted(t *testing.T) {
+	t.Parallel()
+	p := prepare(t, nil, "osmtest", "--target", "model", "--queries", "1000000000000", "--json", "-")
+	p.Stderr = &signalAt{p, "register"}
+	r := p.exits(130).checks()
+	if last := r.Checks[len(r.Checks)-1]; !r.Partial || last.Name != "clean-up" || last.Outcome != osmtest.Pass {
+		t.Errorf("%+v", r)
+	}
+}
