@@ -37,7 +37,7 @@ func BenchmarkOsmtestStress(b *testing.B) {
 	var theirs, ours time.Duration
 	for b.Loop() {
 		theirs += timed("osmtest", regexp.MustCompile(`(?s)Querying 100000 path_rec queries.*PASS`), "-f", "f", "-s4")
-		ours += timed(program, regexp.MustCompile(`path: 100,000 succeeded\n`), "osmtest", "-f", "f", "-s4")
+		ours += timed(program, regexp.MustCompile(`\(100,000 succeeded in `), "osmtest", "-f", "f", "-s4")
 	}
 	b.ReportMetric(float64(ours.Nanoseconds())/float64(b.N*queries), "ns/op")
 	b.ReportMetric(float64(theirs.Nanoseconds())/float64(b.N*queries), "osmtest-ns/op")

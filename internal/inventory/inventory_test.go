@@ -107,6 +107,7 @@ func TestBadFilesAreRefusedWithTheirCause(t *testing.T) {
 		"DEFINE_PATH\nslid 1\nEND\n":                "has no dlid",
 		"DEFINE_PATH\nsgid 0xfe80\n":                "expected two numbers",
 		"DEFINE_PORT\nport_state ASLEEP":            "is not DOWN",
+		"#\rDEFINE_NODE\r":                          "CR alone",
 		"DEFINE_PORT\nlmc 8":                        "limit of 0x7",
 		strings.Repeat("x", 1<<20):                  "line 1: the line is too long",
 		node + "END\n" + node + "revision 1\nEND\n": "line 7: the node at LID 0x1 is also on line 1",

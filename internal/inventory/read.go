@@ -75,6 +75,9 @@ func word(text string) (first, rest string) {
 }
 
 func (p *parser) take(line string) error {
+	if strings.Contains(line, "\r") {
+		return errors.New("lines end with CR alone: save the file with LF or CRLF")
+	}
 	content, comment, _ := strings.Cut(line, "#")
 	if content == "" {
 		p.inv.Sampled = p.inv.Sampled || strings.Join(strings.Fields(line), " ") == sampleMark

@@ -47,11 +47,6 @@ func (r request) withKey(key uint64) request {
 	return r
 }
 
-func (r request) withMask(mask mad.Mask) request {
-	r.mask = mask
-	return r
-}
-
 func (r request) sentOnce() request {
 	r.once = true
 	return r

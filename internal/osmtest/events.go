@@ -14,7 +14,8 @@ import (
 
 var subscriptionSteps = []step{
 	{"validate", "subscribe and unsubscribe", func(s *session) {
-		if s.subscribe(mad.TrapPortUp) && s.subscribe(mad.TrapPortUp) && s.unsubscribe(mad.TrapPortUp) {
+		// Subscribing twice makes one subscription.
+		if s.subscribe(mad.TrapPortUp, mad.TrapPortUp) && s.unsubscribe(mad.TrapPortUp) {
 			s.expectRefusal(trial{"unsubscribing again", s.subscription(mad.TrapPortUp, false)})
 		}
 	}},

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// DefaultInventory and DefaultQoSFile are osmtest's names.
-	DefaultInventory, DefaultQoSFile = "osmtest.dat", "qos.txt"
+	// These are osmtest's names.
+	defaultInventory, defaultQoSFile = "osmtest.dat", "qos.txt"
 	// maxPaths leaves room in a file for the other records of the largest subnet.
 	maxPaths = inventory.MaxRecords - 1_000_000
 	// Tags are never the low Q_Keys that others use, nor the privileged ones.
@@ -47,7 +47,7 @@ func NewOptions() (*Options, []option.Option) {
 		{Name: "clean", Arg: "TAG", Unsaved: true, Usage: "run no flow, but remove what a killed run left; its plan gave the tag", Parse: option.Int(&o.Tag, minTag, maxTag)},
 	}...)
 	inventories := option.In("Inventory", []option.Option{
-		{Name: "inventory", Short: "i", Arg: "FILE", Default: DefaultInventory, Unsaved: true, Usage: "what -f c writes, and -f v reads", Parse: option.Text(&o.InventoryFile)},
+		{Name: "inventory", Short: "i", Arg: "FILE", Default: defaultInventory, Unsaved: true, Usage: "what -f c writes, and -f v reads", Parse: option.Text(&o.InventoryFile)},
 		{Name: "paths", Arg: "N", Default: "300000", Unsaved: true, Usage: "the most paths to record or check; of more, a sample is taken", Parse: option.Int(&o.Paths, 0, maxPaths)},
 		{Name: "debug", Short: "d", Arg: "1-4", Many: true, Unsaved: true, Usage: "1 leaves the paths out, and 4 asks for all in one query", Parse: o.parseDebug},
 		{Name: "max_lid", Short: "m", Arg: "LID", Unsaved: true, Usage: "without RMPP, look for nodes up to this LID; unset, up to the highest in use", Parse: option.Int(&o.MaxLID, 1, mad.MaxLID)},
@@ -57,7 +57,7 @@ func NewOptions() (*Options, []option.Option) {
 		{Name: "list-ports", Short: "p", Group: "Target", Unsaved: true, Usage: "list the local ports, and end", Parse: option.Bool(&o.ListPorts)},
 		{Name: "junit", Arg: "FILE", Group: "Output", Unsaved: true, Usage: "write the checks as JUnit XML", Parse: option.Text(&o.JUnitFile)},
 		{Name: "log_file", Short: "l", Arg: "FILE", Group: "Output", Unsaved: true, Usage: "also write the checks to a file, as -v prints them", Parse: option.Text(&o.LogFile)},
-		{Name: "qos-file", Arg: "FILE", Group: "Output", Unsaved: true, Usage: "write the QoS tables; with -f q the default is " + DefaultQoSFile, Parse: option.Text(&o.QoSFile)},
+		{Name: "qos-file", Arg: "FILE", Group: "Output", Unsaved: true, Usage: "write the QoS tables; with -f q the default is " + defaultQoSFile, Parse: option.Text(&o.QoSFile)},
 		{Name: "verbose", Short: "v", Group: "Output", Unsaved: true, Usage: "print each check's time, and up to 1,000 of its problems in place of 10", Parse: option.Bool(&o.Verbose)},
 		{Name: "V", Short: "V", Group: "Output", Unsaved: true, Usage: "as -v", Parse: option.Bool(&o.Verbose)},
 		{Name: "vf", Arg: "FLAGS", Group: "Output", Unsaved: true, Usage: "osmtest's log levels: any above 0x3 is -v", Parse: o.parseFlags},
@@ -79,7 +79,7 @@ func (o *Options) Settle(given func(names ...string) bool) error {
 		return errors.New("--qos-file is for -f q and -f a")
 	}
 	if o.QoSFile == "" && o.Flow == QoS {
-		o.QoSFile = DefaultQoSFile
+		o.QoSFile = defaultQoSFile
 	}
 	return nil
 }

@@ -93,4 +93,4 @@ func TestGRH(t *testing.T) {
 }
 
 // saCommands has a short run of each command that sends to the SA.
-var saCommands = []string{"guids", "doctor", "mcm-rereg"}
+var saCommands = []string{"osmtest -fq --qos-file /dev/null", "guids", "doctor", "mcm-rereg"}
