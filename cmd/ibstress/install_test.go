@@ -89,7 +89,7 @@ func TestInstalledProgramsWork(t *testing.T) {
 func runsProfiles(t *testing.T, installed string) {
 	var running []*process
 	for _, name := range profiles.Names() {
-		args := []string{"run", name, "--target", "model", "--ports", "32", "--duration", "100ms"}
+		args := []string{"run", name, "--target", "model", "--ports", "32", "--rounds", "1", "--duration", "100ms"}
 		if source, _ := profiles.Source(name); strings.Contains(source, `kind = "hbl"`) {
 			args = []string{"run", name, "--target", "sim", "--duration", "100ms"}
 		}
