@@ -193,7 +193,7 @@ func (r *Result) mergePhases(parts []Part) error {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 		if phase.Measured && int64(stagger) > phase.DurationNS/10 {
-			r.Warnings = append(r.Warnings, fmt.Sprintf("the ranks began %s up to %s apart, and it lasted %s in all, so its rate is too low; line them up with --start-at",
+			r.Warnings = append(r.Warnings, fmt.Sprintf("the ranks began %s up to %s apart, and it lasted %s in all, so its rate is too low; --start-at lines up the first phase, and those after phases of fixed duration",
 				name, human.Duration(int64(stagger)), human.Duration(phase.DurationNS)))
 		}
 		r.Phases = append(r.Phases, phase)

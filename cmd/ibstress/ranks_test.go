@@ -117,3 +117,13 @@ func TestRanksFromSlurmsVariables(t *testing.T) {
 	under(srun, "mcm-rereg", "--json", "all.json").exits(2).says("put {rank} in its name")
 	under(srun, "capacity", "path").exits(2).says("runs in one process")
 }
+
+func TestRanksKeepATimetable(t *testing.T) {
+	const load = "[[phase.load]]\nkind = 'path'\nqps = 100\nduration = '200ms'\n"
+	file := writeFile(t, "p.toml", "[[phase]]\n"+load+"[[phase]]\nname = 'second'\n"+load)
+	start := time.Now().Add(500 * time.Millisecond)
+	r := ibstress(t, nil, 0, "run", file, "--target", "model", "--shard", "1/2", "--start-at", start.Format(time.RFC3339Nano), "--json", "-").result()
+	if after := measuredPhase(t, r, "second").Start.Sub(start); after < 450*time.Millisecond {
+		t.Errorf("the second phase began %v after the start", after)
+	}
+}

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"ibstress/engine"
-	"ibstress/internal/human"
 	"ibstress/results"
 )
 
@@ -170,9 +169,7 @@ func (r *runner) runSideBySide(ctx context.Context, name string, entries []entry
 	begun := make(chan struct{})
 	var cpuBefore time.Duration
 	gate := engine.Gate(parties+min(len(onEngine), 1), func() engine.Clock {
-		if measured {
-			r.lineUp(ctx)
-		}
+		r.lineUp(ctx, entries, measured)
 		cpuBefore = r.smTime()
 		close(begun)
 		return engine.Clock{Start: time.Now()}
@@ -234,25 +231,6 @@ func (r *runner) smTime() (cpu time.Duration) {
 		cpu, _, _, _ = r.Target.Lab.Usage() // 0 if it has gone
 	}
 	return cpu
-}
-
-// lineUp waits for --start-at before the first measured phase.
-func (r *runner) lineUp(ctx context.Context) {
-	at := r.Settings.StartAt
-	if r.lined || at.IsZero() {
-		return
-	}
-	r.lined = true
-	wait := time.Until(at)
-	if wait < 0 {
-		r.Warn("--start-at had passed " + human.Duration(int64(-wait)) + " before set-up was done, so this rank starts late")
-		return
-	}
-	r.UI.Note("ready; starting in " + human.Duration(int64(wait)))
-	select {
-	case <-time.After(wait):
-	case <-ctx.Done():
-	}
 }
 
 // announce prints the phases before anything is sent to a real fabric.

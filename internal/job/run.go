@@ -63,6 +63,8 @@ type runner struct {
 	cleanup context.Context
 	// lined says that the first measured phase has begun, after any wait for --start-at.
 	lined bool
+	// due is when the next phase is to begin on all ranks; zero if that cannot be known.
+	due time.Time
 	// whole holds the loads that ran to their end.
 	whole []*Load
 	// records has, for each load, what each of its measured phases recorded.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 
-	"ibstress/internal/human"
 	"ibstress/internal/job"
 	"ibstress/internal/recipe"
 	"ibstress/results"
@@ -61,7 +60,7 @@ func (s *Study) concludeCapacity(found bracket, whole bool) {
 	capacity := min(round(found.passed*sustained(best)), found.passed)
 	rate := number(capacity) + " " + best.Unit() + " a second"
 	if canaries := canaryRate(best); canaries > 0 {
-		rate += ", beside " + human.Rate(canaries) + " from canaries"
+		rate += ", beside " + number(round(canaries)) + " from canaries"
 	}
 	switch {
 	case !whole:

@@ -83,8 +83,8 @@ func (s *Study) gainKnee(rates []point, best point, unit string) {
 		s.find("knee", 0, "no knee up to %s %s: the rate is still rising, at %s %s a second", vary, number(best.x), human.Rate(best.y), unit)
 		return
 	}
-	s.find("knee", rates[i].x, "knee at %s %s: %s %s a second, and no larger value is more than %s better",
-		vary, number(rates[i].x), human.Rate(rates[i].y), unit, percent(best.y/rates[i].y-1))
+	s.find("knee", rates[i].x, "knee at %s %s: %s %s a second, and larger values gain %.0f%% at most",
+		vary, number(rates[i].x), human.Rate(rates[i].y), unit, math.Ceil(100*(best.y/rates[i].y-1)))
 }
 
 // sizeKnee finds the largest fabric on which the rate is near the best.
@@ -156,6 +156,3 @@ func number(v float64) string {
 	}
 	return strconv.FormatFloat(v, 'f', -1, 64)
 }
-
-// percent rounds up, so that "no more than" stays true.
-func percent(share float64) string { return number(max(math.Ceil(100*share), 1)) + "%" }

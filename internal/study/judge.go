@@ -93,6 +93,8 @@ func outcome(r *results.Result) string {
 	return "ok"
 }
 
+const mads = "MADs"
+
 // queueing is how many times slower than under light load an SM answers once requests wait for it.
 const queueing = 1.5
 
@@ -100,6 +102,9 @@ const queueing = 1.5
 func generatorLimit(failed, light *results.Result) string {
 	if caveats := failed.Caveats(); len(caveats) > 0 {
 		return caveats[0]
+	}
+	if failed.Unit() != mads { // a verbs call does its work on the caller's CPU
+		return ""
 	}
 	now, errNow := failed.Totals()
 	then, errThen := light.Totals()

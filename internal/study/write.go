@@ -80,6 +80,9 @@ func columns(unit string) []column {
 		{"p50", func(r *results.Result) string { return human.Duration(r.LatencyNS.P50) }},
 		{"p99", func(r *results.Result) string { return human.Duration(r.LatencyNS.P99) }},
 		{"timeouts", func(r *results.Result) string {
+			if r.Unit() != mads {
+				return ""
+			}
 			t, _ := r.Totals() // the run has added them up once already
 			return human.Percent(t.TimeoutShare())
 		}},
