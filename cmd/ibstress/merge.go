@@ -63,7 +63,10 @@ func (m *merger) run(in *invocation) error {
 	for _, warning := range merged.Warnings {
 		in.ui.Warn(warning)
 	}
-	return m.Write(merged, in.ui)
+	if err := m.Write(merged, in.ui); err != nil || job.ResultCode(merged, nil) != job.ExitLimit {
+		return err
+	}
+	return exit(job.ExitLimit)
 }
 
 func (m *merger) checkOutputs(inputs []string) error {

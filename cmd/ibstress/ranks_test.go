@@ -127,3 +127,22 @@ func TestRanksKeepATimetable(t *testing.T) {
 		t.Errorf("the second phase began %v after the start", after)
 	}
 }
+
+func TestMergeHoldsALimitAgainstTheSum(t *testing.T) {
+	for limit, code := range map[string]int{"qps>120": 0, "qps>1000": 4} {
+		file, start := filepath.Join(t.TempDir(), "{rank}.json"), time.Now().Add(time.Second).Format(time.RFC3339Nano)
+		var ranks []*process
+		for _, shard := range []string{"0/2", "1/2"} {
+			p := prepare(t, nil, "path", "--target", "model", "--qps", "200", "--duration", "1s", "--shard", shard, "--start-at", start, "--require", limit, "--json", file)
+			if err := p.Start(); err != nil {
+				t.Fatal(err)
+			}
+			ranks = append(ranks, p)
+		}
+		for _, p := range ranks {
+			p.exits(4)
+		}
+		files, _ := filepath.Glob(filepath.Join(filepath.Dir(file), "*.json"))
+		ibstress(t, nil, code, append([]string{"merge"}, files...)...).says(limit)
+	}
+}

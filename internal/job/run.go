@@ -88,7 +88,7 @@ func (r *runner) run(ctx context.Context, p *Plan) (err error) {
 		var stop func()
 		ctx, stop = whileAlive(ctx, t)
 		defer stop()
-		defer r.disconnect()
+		defer func() { _ = r.disconnect() }() // nothing is in flight by then
 		r.announce(p)
 		if err := r.greet(ctx, saLoads[0]); err != nil {
 			return err
