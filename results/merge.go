@@ -181,6 +181,7 @@ func (r *Result) mergePhases(parts []Part) error {
 			shares[p.Name] = append(shares[p.Name], &part.Phases[i])
 		}
 	}
+	warned := false
 	for _, name := range names {
 		byStart := func(a, b *Phase) int { return a.Start.Compare(b.Start) }
 		start := slices.MinFunc(shares[name], byStart).Start
@@ -192,8 +193,9 @@ func (r *Result) mergePhases(parts []Part) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
-		if phase.Measured && int64(stagger) > phase.DurationNS/10 {
-			r.Warnings = append(r.Warnings, fmt.Sprintf("the ranks began %s up to %s apart, and it lasted %s in all, so its rate is too low; --start-at lines up the first phase, and those after phases of fixed duration",
+		if phase.Measured && int64(stagger) > phase.DurationNS/10 && !warned {
+			warned, r.Warnings = true, append(r.Warnings, fmt.Sprintf(
+				"the ranks began %s up to %s apart, and it lasted %s in all, so its rate is too low; --start-at lines up the first phase, and those after phases of fixed duration",
 				name, human.Duration(int64(stagger)), human.Duration(phase.DurationNS)))
 		}
 		r.Phases = append(r.Phases, phase)

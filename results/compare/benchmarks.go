@@ -32,15 +32,15 @@ func (s *Side) AddBenchmarks(name string, text io.Reader) error {
 
 func (s *Side) addBenchmark(file string, line *benchfmt.Result, units benchfmt.UnitMetadataMap) {
 	for _, key := range fixedKeys {
-		if value := line.GetConfig(key); value != "" && !slices.Contains(s.config[key], value) {
+		if value := strings.TrimSpace(line.GetConfig(key)); value != "" && !slices.Contains(s.config[key], value) {
 			s.config[key] = append(s.config[key], value)
 		}
 	}
-	if line.GetConfig("partial") == "true" {
+	if strings.TrimSpace(line.GetConfig("partial")) == "true" {
 		s.flaw(file + " is partial")
 	}
 	subject := line.Name.String()
-	if pkg := line.GetConfig("pkg"); pkg != "" {
+	if pkg := strings.TrimSpace(line.GetConfig("pkg")); pkg != "" {
 		subject = pkg + " " + subject
 	}
 	for _, v := range line.Values {

@@ -170,7 +170,7 @@ func studyCharts(studies []study) []chart {
 		back.Caption = "The grey line grows in step with the ports; a steeper curve is worse than linear."
 		back.lines = append(back.lines, proportional(back.lines[0].pieces[0]))
 	case "qps":
-		rate.Caption += " Grey is the rate asked for."
+		rate.Caption += " Grey is the plan."
 		var asked plotter.XYs
 		for _, v := range studies[0].values {
 			asked = append(asked, plotter.XY{X: v, Y: v})
