@@ -41,6 +41,8 @@ func AllowedCPUs() ([]int, error) {
 // own that is pinned to the next of cpus (to none, if there are none), and waits.
 // Every call is made even if pinning fails.
 func RunPinned(n int, cpus []int, work func(index int) error) error {
+	countPinned(n)
+	defer countPinned(-n)
 	errs := make([]error, n)
 	var wg sync.WaitGroup
 	for i := range n {
@@ -75,10 +77,4 @@ func ThreadCPU() int64 {
 	var ts unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &ts) // every Linux has this clock
 	return ts.Nano()
-}
-
-// Sleep pauses the calling thread, more exactly than time.Sleep does. A signal may cut it short.
-func Sleep(d time.Duration) {
-	ts := unix.NsecToTimespec(int64(d))
-	_, _, _ = unix.Syscall(unix.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&ts)), 0, 0)
 }

@@ -42,6 +42,9 @@ func (w *window) answered(latency int64) {
 	}
 }
 
+// sampled reports whether any reply has come.
+func (w *window) sampled() bool { return min(w.fastest, w.min) < math.MaxInt64 }
+
 func (w *window) expired() {
 	w.timedOut++
 	if w.ended++; w.ended >= w.size {

@@ -48,7 +48,11 @@ func (w *worker) seal(request *ring.MAD, lane, queue int) *ring.Slot {
 // fair part of it, so that a storm cannot starve a load beside it.
 func (w *worker) stage(now int64, hold bool) {
 	for i, s := range w.streams {
-		for n := max(batchSize/len(w.streams), 1); n > 0 && !w.out.Full() && w.mayStage(s, hold); n-- {
+		n := max(batchSize/len(w.streams), 1)
+		if !s.load.open() && !s.window.sampled() {
+			n = min(n, firstWindow) // or the time to send a batch would pass for the latency of an empty queue
+		}
+		for ; n > 0 && !w.out.Full() && w.mayStage(s, hold); n-- {
 			t := s.next(now)
 			if t == nil {
 				break

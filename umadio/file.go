@@ -121,7 +121,7 @@ func milliseconds(d time.Duration) uint32 {
 	return uint32(min((d+time.Millisecond-1)/time.Millisecond, math.MaxInt32))
 }
 
-// poll sleeps until a descriptor is ready, for d at most. A signal cuts it short.
+// poll is engine.Poll for a goroutine that is no worker, and must leave its processor to others.
 func poll(fds []unix.PollFd, d time.Duration) error {
 	timeout := unix.NsecToTimespec(int64(max(d, 0)))
 	if _, err := unix.Ppoll(fds, &timeout, nil); err != nil && !errors.Is(err, unix.EINTR) {

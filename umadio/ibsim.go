@@ -103,8 +103,7 @@ type Sim struct {
 	config  SimConfig
 	head    [simHead]byte
 	out, in simBatch
-	poll    unix.PollFd
-	timeout unix.Timespec
+	poll    [1]unix.PollFd
 }
 
 var _ engine.Transport = (*Sim)(nil)
@@ -122,7 +121,7 @@ func DialSim(c SimConfig) (*Sim, error) {
 	if err := s.attach(); err != nil {
 		return nil, errors.Join(fmt.Errorf("ibsim at IBSIM_SOCKNAME=%s: %w", c.Socket, err), s.Close())
 	}
-	s.poll = unix.PollFd{Fd: int32(s.data), Events: unix.POLLIN}
+	s.poll[0] = unix.PollFd{Fd: int32(s.data), Events: unix.POLLIN}
 	binary.BigEndian.PutUint32(s.head[8:], 1)
 	binary.BigEndian.PutUint32(s.head[12:], 1)
 	binary.BigEndian.PutUint64(s.head[24:], ring.MADSize)
@@ -173,10 +172,8 @@ func (s *Sim) Receive(in *ring.Inbox) (more bool, err error) {
 
 // Wait sleeps until a message has come, for d at most.
 func (s *Sim) Wait(d time.Duration) error {
-	s.timeout = unix.NsecToTimespec(int64(d))
-	_, _, errno := unix.Syscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&s.poll)), 1, uintptr(unsafe.Pointer(&s.timeout)), 0, 0, 0)
-	if errno != 0 && errno != unix.EINTR {
-		return fmt.Errorf("wait for ibsim: %w", errno)
+	if err := engine.Poll(s.poll[:], d); err != nil {
+		return fmt.Errorf("wait for ibsim: %w", err)
 	}
 	return nil
 }

@@ -168,7 +168,7 @@ func (t *Transport) keepReadable(wait time.Duration) error {
 	for i, f := range t.ready {
 		polls[i] = unix.PollFd{Fd: int32(f.fd), Events: unix.POLLIN}
 	}
-	if err := poll(polls, wait); err != nil {
+	if err := engine.Poll(polls, wait); err != nil {
 		return fmt.Errorf("%s: wait: %w", t.port, err)
 	}
 	kept := t.ready[:0]

@@ -65,7 +65,7 @@ func (d *Doctor) checkHost(c target.Config) bool {
 	if err := d.host.CheckDriver(); err != nil {
 		r.add(moduleCheck.fail(err, "sudo modprobe ib_umad"))
 	} else {
-		r.add(moduleCheck.pass(""))
+		r.add(moduleCheck.pass("the kernel offers umad devices"))
 	}
 	port, err := d.host.Find(c.Want())
 	if err == nil {

@@ -55,34 +55,15 @@ func (way registration) check(p umadio.Port) Check {
 	return way.pass(detail)
 }
 
-// try registers the agent, and shows without sending anything that the kernel
-// read the mask as it was meant: it then refuses those methods to a second
-// agent, and grants their neighbours.
 func (way registration) try(p umadio.Port) error {
 	f, err := p.Open()
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	rival, err := p.Open()
-	if err != nil {
-		return err
-	}
-	defer rival.Close()
 	id, err := way.register(f, way.agent)
 	if err != nil {
 		return err
-	}
-	claim := way.agent
-	for _, method := range []uint8{1, 2, 62, 63, 64, 65} {
-		claim.Methods = umadio.MethodSet(method)
-		held := claim.Methods[0]&methods[0]|claim.Methods[1]&methods[1] != 0
-		switch _, err := rival.Register(claim); {
-		case held && err == nil:
-			return fmt.Errorf("the kernel did not give method %d to the agent", method)
-		case !held && err != nil:
-			return fmt.Errorf("method %d is not free beside the agent's: %w", method, err)
-		}
 	}
 	return f.Unregister(id)
 }

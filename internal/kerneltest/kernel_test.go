@@ -18,6 +18,8 @@ import (
 	"ibstress/internal/need"
 )
 
+const bootTimeout = 8 * time.Minute
+
 // TestKernel has a subtest for each test of package guest.
 func TestKernel(t *testing.T) {
 	if testing.Short() || runtime.GOARCH != "amd64" {
@@ -26,9 +28,11 @@ func TestKernel(t *testing.T) {
 	qemu, kernel, logs := need.Program(t, "qemu-system-x86_64"), debianKernel(t), t.TempDir()
 	_, pattern, _ := strings.Cut(flag.Lookup("test.run").Value.String(), "/")
 	initrd := initramfs(t, kernel, pattern)
-	ctx, cancel := context.WithTimeout(t.Context(), 9*time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), bootTimeout)
 	defer cancel()
-	boot := exec.CommandContext(ctx, qemu, "-accel", "tcg", "-smp", "2", "-m", "768",
+	// With -icount the guest's clock counts its instructions, one a nanosecond, and skips
+	// idle time. Timeouts and timers then act the same however busy the host is.
+	boot := exec.CommandContext(ctx, qemu, "-accel", "tcg", "-icount", "shift=0,sleep=off", "-m", "768",
 		"-nodefaults", "-nic", "none", "-display", "none", "-no-reboot",
 		"-serial", "file:"+filepath.Join(logs, "console"), "-serial", "file:"+filepath.Join(logs, "tests"),
 		"-kernel", filepath.Join(kernel, "vmlinuz"), "-initrd", initrd,

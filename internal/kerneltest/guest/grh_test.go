@@ -35,19 +35,19 @@ func addGID(t *testing.T, gid mad.GID) (index uint8) {
 
 // disguise covers one of the port's sysfs files until the test ends.
 func disguise(t *testing.T, name, text string) {
-	cover, path := filepath.Join(t.TempDir(), name), filepath.Join(sysfsPort, name)
+	cover, path := filepath.Join(t.TempDir(), "cover"), filepath.Join(sysfsPort, name)
 	check(t, os.WriteFile(cover, []byte(text), 0o644))
 	check(t, unix.Mount(cover, path, "", unix.MS_BIND, ""))
 	t.Cleanup(func() { check(t, unix.Unmount(path, 0)) })
 }
 
 // destinations stops the SA, and counts its requests by the local GID that their
-// GRH named. All must have come from GID 0, with no traffic class or flow label.
-func destinations(t *testing.T, sa *server) map[uint8]int {
+// GRH named. All must have come from source, with no traffic class or flow label.
+func destinations(t *testing.T, sa *server, source mad.GID) map[uint8]int {
 	sa.stop()
 	counts := map[uint8]int{}
 	for r, n := range sa.routes {
-		if !r.GRH || r.GID != port(t).GID || r.TrafficClass != 0 || r.FlowLabel != 0 {
+		if !r.GRH || r.GID != source || r.TrafficClass != 0 || r.FlowLabel != 0 {
 			t.Errorf("%d requests came by %+v", n, r)
 		}
 		counts[r.GIDIndex] += n
@@ -55,18 +55,19 @@ func destinations(t *testing.T, sa *server) map[uint8]int {
 	return counts
 }
 
-// The port is made to look like InfiniBand with an SM, so that -G must find the
+// The port is made to look like the model's client, so that -G must find the
 // destination itself. Like some real ports, it sends nothing without a GRH.
 func TestGRH(t *testing.T) {
 	const ports = 8
 	fabric := model.New(model.Config{Ports: ports})
-	_, _, smLID := fabric.Local()
+	guid, _, smLID := fabric.Local()
 	question := mad.Request(new(ring.MAD), mad.Get, mad.AttrNode, mad.ByLID, 0)
 	mad.PutLID(question.Data(), smLID)
 	smGUID := mad.ParseNode(mad.Message(fabric.Handle(question, 0, nil)).Data()).PortGUID
 
 	p, byHand := port(t), mad.MakeGID(mad.DefaultPrefix, 0x1234)
 	sm, wellKnown, named := addGID(t, p.LocalGID(smGUID)), addGID(t, p.LocalGID(mad.WellKnownSAGUID)), addGID(t, byHand)
+	disguise(t, "gids/0", mad.MakeGID(mad.DefaultPrefix, guid).String())
 	disguise(t, "link_layer", "InfiniBand")
 	disguise(t, "sm_lid", fmt.Sprintf("%#x", smLID))
 
@@ -75,7 +76,7 @@ func TestGRH(t *testing.T) {
 		t.Run(line, func(t *testing.T) {
 			sa := serve(t, ports, habits{})
 			ibstress(t, append(strings.Fields(line), "-t", "20000")...).wantExit(t, 0)
-			got, want := destinations(t, sa), map[uint8]int{entry: int(sa.requests.Load()) - asked}
+			got, want := destinations(t, sa, p.GID), map[uint8]int{entry: int(sa.requests.Load()) - asked}
 			if asked > 0 {
 				want[wellKnown] += asked
 			}
@@ -93,4 +94,7 @@ func TestGRH(t *testing.T) {
 }
 
 // saCommands has a short run of each command that sends to the SA.
-var saCommands = []string{"osmtest -fq --qos-file /dev/null", "guids", "doctor", "mcm-rereg"}
+var saCommands = []string{
+	"osmtest -fq --qos-file /dev/null", "guids", "doctor", "mcm-rereg", "mcm-remove -g ff12:1b57:1:2::", "failover",
+	"path --duration 20ms", "query --duration 20ms", "query --table --duration 20ms", "mcm-churn --duration 20ms",
+}

@@ -3,11 +3,13 @@ package guest
 import (
 	"fmt"
 	"os"
+	"regexp"
 	"syscall"
 	"testing"
 	"time"
 
 	"ibstress/internal/mad"
+	"ibstress/ring"
 )
 
 func TestRereg4096(t *testing.T) {
@@ -32,10 +34,12 @@ func TestGUIDsThroughRMPP(t *testing.T) {
 
 func TestQueryTableThroughRMPP(t *testing.T) {
 	sa := serve(t, 200, habits{})
-	r := load(t, "query", "--table", "--rounds", "20").wantExit(t, 0).result(t)
+	r := load(t, "query", "--table", "--duration", "300ms").wantExit(t, 0).result(t)
+	request := mad.Request(new(ring.MAD), mad.GetTable, mad.AttrNode, 0, 0)
+	perTable := int64(mad.Message(sa.Handle(request, 0, nil)).Records())
 	totals, err := r.Totals()
 	check(t, err)
-	if sa.stop(); sa.tables < 20 || totals.Records < 20*200 {
+	if sa.stop(); sa.tables < 4 || totals.Records != int64(sa.tables)*perTable {
 		t.Errorf("%d long tables gave %d records", sa.tables, totals.Records)
 	}
 }
@@ -97,6 +101,32 @@ func TestGuardsSpareIPoIB(t *testing.T) {
 func TestSilentSA(t *testing.T) {
 	sa := serve(t, 8, habits{ignore: func(int64, mad.Message) bool { return true }})
 	toSA(t, "mcm-rereg", "-F", guidFile(t, sa)).wantExit(t, 3).wantSaid(t, "is silent")
+}
+
+func TestGuardsStopWhenTheSAFallsSilent(t *testing.T) {
+	sa := serve(t, 32, habits{ignore: func(n int64, _ mad.Message) bool { return n > 200 }})
+	p := load(t, "mcm-rereg", "-F", guidFile(t, sa), "--duration", "1h", "-t", "1000")
+	if r := p.wantExit(t, 3).wantSaid(t, "no answer for 30s", "mcm-remove").result(t); !r.Partial || r.Requests.Answered != 200 {
+		t.Errorf("partial %v, %+v", r.Partial, r.Requests)
+	}
+}
+
+func TestGuardsLimitGroups(t *testing.T) {
+	sa := serve(t, 32, habits{})
+	load(t, "mcm-churn", "-F", guidFile(t, sa), "--groups", "257").wantExit(t, 2).wantSaid(t, "256", "--force")
+}
+
+func TestPlanRemovesGroupsAfterAKill(t *testing.T) {
+	sa := serve(t, 32, habits{})
+	p := load(t, "mcm-rereg", "-F", guidFile(t, sa), "--duration", "1h")
+	check(t, p.Start())
+	await(t, "the load", func() bool { return sa.requests.Load() > 200 })
+	check(t, p.Process.Kill())
+	command := regexp.MustCompile(`ibstress mcm-remove .*`).FindString(p.wantExit(t, -1).stderr.String())
+	before := len(sa.Groups())
+	if shell(t, command); before != 2 || len(sa.Groups()) != 1 {
+		t.Errorf("of %d groups, %q left %v", before, command, sa.Groups())
+	}
 }
 
 // asNobody makes a process run without privileges.
