@@ -25,7 +25,11 @@ func openUmad(c Config) (*Target, error) {
 	case err != nil:
 		return nil, fmt.Errorf("%w\nFor a remedy, run: ibstress doctor", err)
 	}
-	plain, err := port.RouteToSA(c.PKey)
+	// The local port must be in the partition, but the SM's need not: requests travel in the default one.
+	if _, err := port.RouteToSA(c.PKey); err != nil {
+		return nil, err
+	}
+	plain, err := port.RouteToSA(0)
 	if err != nil {
 		return nil, err
 	}
