@@ -124,7 +124,7 @@ func TestInterruptLeavesNothingHalfDone(t *testing.T) {
 					time.Sleep(5 * time.Millisecond)
 				}
 			}}
-			flags := append(load[1:], "window=7")
+			flags := append([]string{"window=7"}, load[1:]...)
 			if load[0] != "failover" {
 				flags = append(flags, "duration=1m")
 			}
