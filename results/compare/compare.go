@@ -14,7 +14,8 @@ import (
 )
 
 // falseAlarms is the share of comparisons of a build with itself that may find
-// a regression. It is split evenly among the figures that vary.
+// a regression, in all figures together. It is only reached with the least
+// repeats; more of them are held to half of it.
 const falseAlarms = 0.05
 
 // NoGate is the maxRegress of a comparison that only informs.
@@ -187,6 +188,7 @@ func (c *Comparison) note(before, after *Side) {
 
 func (c *Comparison) judge() {
 	var judged, varying int
+	var worse []float64
 	for _, row := range c.Rows {
 		if row.better == 0 {
 			c.Notes = append(c.Notes, fmt.Sprintf("%s is not judged: add a line such as \"Unit %[1]s better=higher\"", row.Figure))
@@ -195,12 +197,16 @@ func (c *Comparison) judge() {
 		if judged++; len(distinct(slices.Concat(row.Old.Values, row.New.Values))) > 1 {
 			varying++
 		}
+		if row.loss() > 0 {
+			worse = append(worse, row.P)
+		}
 	}
 	if judged == 0 && len(c.Rows) > 0 {
 		c.Obstacles = append(c.Obstacles, "no figure says whether higher or lower is better")
 	}
 	// Only the worse half of a two-sided test can raise an alarm.
 	alpha := min(2*falseAlarms/float64(max(varying, 1)), benchmath.DefaultThresholds.CompareAlpha)
+	level := sharedLevel(worse, max(varying, 1))
 	needed := 2
 	for bestP(needed, needed) > alpha {
 		needed++
@@ -212,7 +218,7 @@ func (c *Comparison) judge() {
 		case row.better == 0:
 		case bestP(n, m) > alpha:
 			c.Obstacles = append(c.Obstacles, fmt.Sprintf("too few samples: %d old and %d new, and it takes %d of each to tell a change from noise", n, m, needed))
-		case row.P > alpha || row.Change == 0:
+		case row.P > max(level, bestP(n, m)*(1+1e-9)) || row.Change == 0: // sides wholly apart always count
 			row.Outcome = Same
 			if row.loss() > c.maxRegress {
 				c.Notes = append(c.Notes, fmt.Sprintf("%s is over %s worse, but noise can explain it; more repeats would tell", row.name(), human.Percent(c.maxRegress)))
@@ -225,6 +231,18 @@ func (c *Comparison) judge() {
 			row.Outcome = Worse
 		}
 	}
+}
+
+// sharedLevel returns the largest two-sided p that is significant among so many
+// figures, given the p of those that worsened. It is the step-up rule of Simes:
+// k figures that worsen together, as those of a slower SM do, each get k shares.
+func sharedLevel(worse []float64, figures int) float64 {
+	slices.Sort(worse)
+	share, k := falseAlarms/float64(figures), len(worse)
+	for k > 1 && worse[k-1] > float64(k)*share {
+		k--
+	}
+	return float64(max(k, 1)) * share
 }
 
 // loss is the change, counted positive if it is for the worse.

@@ -63,8 +63,8 @@ func alarms(t *testing.T, m machine, trials, repeats int, slowdown, maxRegress f
 // This is the worst case: independent figures, and noise far above what is allowed.
 func TestAtMostOneFalseAlarmInTwenty(t *testing.T) {
 	const trials = 1000
-	for _, repeats := range []int{4, 5, 10} {
-		if n := alarms(t, newMachine(t, 0.5), trials, repeats, 1, 0.1); n > trials/20 {
+	for repeats, most := range map[int]int{4: trials / 20, 5: trials / 30, 6: trials / 30, 10: trials / 30} {
+		if n := alarms(t, newMachine(t, 0.5), trials, repeats, 1, 0.1); n > most {
 			t.Errorf("%d repeats: %d false alarms in %d", repeats, n, trials)
 		}
 	}
