@@ -64,6 +64,7 @@ func TestGate(t *testing.T) {
 	p.expect("", false, "Nothing was compared: there is no HEAD^")
 	p.commit()
 	p.expect("", false, "has no benchmarks")
+	p.expect("HEAD^", true, "has no benchmarks")
 	p.expect("no-such-branch", true, "names no commit")
 
 	p.benchmark("for range 1000 { Sink = nil }")
@@ -75,7 +76,8 @@ func TestGate(t *testing.T) {
 
 	shallow := project{t, t.TempDir()}
 	shallow.git("clone", "--depth=1", "file://"+p.dir, ".")
-	shallow.expect("HEAD~1", false, "the clone is shallow")
+	shallow.expect("", false, "the clone is shallow")
+	shallow.expect("HEAD~1", true, "the clone is shallow")
 	shallow.benchmark(`b.Fatal("broken")`)
 	shallow.expect("", true, "broken")
 }

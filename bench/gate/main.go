@@ -68,13 +68,13 @@ func (g gate) run(ctx context.Context) error {
 	if err == nil {
 		err = g.interleave(ctx, base, work)
 	}
-	if why, ok := errors.AsType[noBase](err); ok && ctx.Err() == nil {
+	if err == nil {
+		err = g.judge(base, work)
+	}
+	if why, ok := errors.AsType[noBase](err); ok && g.base == "" && ctx.Err() == nil { // a base that was asked for must work
 		return g.alone(ctx, work, why)
 	}
-	if err != nil {
-		return err
-	}
-	return g.judge(base, work)
+	return err
 }
 
 // interleave runs the sides in turn, and swaps who goes first, so that a drift of the machine hits both alike.
@@ -120,6 +120,9 @@ func (g gate) judge(base, work *tree) error {
 		return err
 	}
 	c := compare.Compare(&before, &after, compare.NoGate)
+	if len(c.Rows) == 0 {
+		return noBase("the sides have no benchmark in common")
+	}
 	if err := c.WriteTable(g.out); err != nil {
 		return err
 	}
