@@ -105,8 +105,8 @@ func (r *Recording) atRank(rank int64) int64 {
 	return min(max(r.buckets.ValueAtPercentile(100*float64(rank)/float64(r.Count())), r.min), r.max)
 }
 
-// Resolves reports whether h has enough values to tell percentile p from the maximum.
-func (h Histogram) Resolves(p float64) bool { return rankOf(p, h.Count) < h.Count }
+// resolves reports whether h has enough values to tell percentile p from the maximum.
+func (h Histogram) resolves(p float64) bool { return rankOf(p, h.Count) < h.Count }
 
 // Histogram returns what has been recorded so far.
 func (r *Recording) Histogram() Histogram {

@@ -50,8 +50,8 @@ func TestOneSlowValueAmongFewIsTheP99(t *testing.T) {
 	r := results.NewRecording()
 	r.Record(1000, 59)
 	r.Record(1e9, 1)
-	if h := r.Histogram(); h.P99 != 1e9 || h.Resolves(99) || !h.Resolves(90) {
-		t.Errorf("p99 = %d, resolved %t", h.P99, h.Resolves(99))
+	if h := r.Histogram(); h.P99 != 1e9 {
+		t.Errorf("p99 = %d", h.P99)
 	}
 }
 

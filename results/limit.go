@@ -185,7 +185,7 @@ func (l Limit) measure(t Totals, back *Back) (value float64, got string, ok bool
 		return 0, "no latency was measured", false
 	}
 	ns := latency.Percentile(l.percent)
-	if got = human.Duration(ns); l.percent < 100 && !t.Latency.Resolves(l.percent) {
+	if got = human.Duration(ns); l.percent < 100 && !t.Latency.resolves(l.percent) {
 		got += " (the slowest of only " + human.Count(t.Latency.Count) + ")"
 	}
 	return float64(ns), got, true

@@ -22,7 +22,7 @@ func (p *page) load(l *Load) error {
 	}
 	p.row("rate", rate(t, l.unit()))
 	if t.Records > 0 {
-		p.row("records", fmt.Sprintf("%s records/s, %s/s", human.Rate(t.PerSecond(t.Records)), human.Bytes(t.PerSecond(t.Bytes))))
+		p.row("records", fmt.Sprintf("%s records/s, %s/s", human.Rate(t.perSecond(t.Records)), human.Bytes(t.perSecond(t.Bytes))))
 	}
 	if l.AllToAll > 0 && t.Rate() > 0 && l.Plan == nil { // a chosen rate says nothing of the SM
 		ns := min(float64(l.AllToAll)/t.Rate()*1e9, math.MaxInt64/2)
@@ -109,7 +109,7 @@ func (p *page) operations(ops []Op) {
 		fmt.Fprintf(p, "  %-*s %11s %10s %10s %10s %10s %9s\n", width, op.Name, human.Count(h.Count),
 			cell(h, 50, h.P50), cell(h, 90, h.P90), cell(h, 99, h.P99), cell(h, 99.9, h.P999), human.Duration(h.Max))
 	}
-	if slices.ContainsFunc(used, func(op Op) bool { return !op.Latency.Resolves(99.9) }) {
+	if slices.ContainsFunc(used, func(op Op) bool { return !op.Latency.resolves(99.9) }) {
 		p.row("", "* too few samples to tell it from the maximum")
 	}
 	var outcomes []string
@@ -128,7 +128,7 @@ func (p *page) operations(ops []Op) {
 }
 
 func cell(h Histogram, percent float64, ns int64) string {
-	if h.Resolves(percent) {
+	if h.resolves(percent) {
 		return human.Duration(ns) + " "
 	}
 	return human.Duration(ns) + "*"

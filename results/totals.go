@@ -15,10 +15,10 @@ type Totals struct {
 }
 
 // Rate returns the operations that succeeded, a second.
-func (t Totals) Rate() float64 { return t.PerSecond(t.Succeeded) }
+func (t Totals) Rate() float64 { return t.perSecond(t.Succeeded) }
 
-// PerSecond returns a count over the duration; 0 if no time passed.
-func (t Totals) PerSecond(count int64) float64 {
+// perSecond returns a count over the duration; 0 if no time passed.
+func (t Totals) perSecond(count int64) float64 {
 	if t.DurationNS <= 0 {
 		return 0
 	}

@@ -40,7 +40,7 @@ func (c *catalogue) options() *option.Set {
 
 // profileOptions lists the flags of a command that takes a profile: its own, and all the others but some.
 func profileOptions(own *option.Set, without ...string) []option.Option {
-	set := option.NewSet([]option.Option{{Name: "set", Arg: "[LOAD.]KEY=VALUE", Many: true, Usage: "set an option of one load, or of all that have it, such as pattern=incast"}})
+	set := option.NewSet([]option.Option{{Name: "set", Arg: "[LOAD.]KEY=VALUE", Many: true, Usage: "set an option of all loads that have it, such as pattern=incast, or of LOAD or PHASE/LOAD; a canary only by name"}})
 	anySA := &job.Kind{SA: true, New: func() job.Job { return job.Errand(nil) }}
 	options := union(own, set, job.NewSettings(true).Options, job.NewLoad(anySA).Options)
 	options[slices.IndexFunc(options, func(o option.Option) bool { return o.Name == "target" })].Usage += "; without SA loads, device or sim"

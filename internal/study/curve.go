@@ -2,6 +2,7 @@ package study
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -79,12 +80,15 @@ func (s *Study) rateKnee(rates []point, unit string) {
 func (s *Study) gainKnee(rates []point, best point, unit string) {
 	vary := s.Saved.Vary
 	i := slices.IndexFunc(rates, func(p point) bool { return p.y >= nearBest*best.y })
-	if i == len(rates)-1 {
+	gain := fmt.Sprintf("%s %s a second, and larger values gain %.0f%% at most", human.Rate(rates[i].y), unit, math.Ceil(100*(best.y/rates[i].y-1)))
+	switch i {
+	case len(rates) - 1:
 		s.find("knee", 0, "no knee up to %s %s: the rate is still rising, at %s %s a second", vary, number(best.x), human.Rate(best.y), unit)
-		return
+	case 0:
+		s.find("knee", 0, "the knee is at or below %s %s, the least tried: %s", vary, number(rates[i].x), gain)
+	default:
+		s.find("knee", rates[i].x, "knee at %s %s: %s", vary, number(rates[i].x), gain)
 	}
-	s.find("knee", rates[i].x, "knee at %s %s: %s %s a second, and larger values gain %.0f%% at most",
-		vary, number(rates[i].x), human.Rate(rates[i].y), unit, math.Ceil(100*(best.y/rates[i].y-1)))
 }
 
 // sizeKnee finds the largest fabric on which the rate is near the best.
@@ -96,6 +100,9 @@ func (s *Study) sizeKnee(rates []point, best point, unit string) {
 			continue
 		case i == len(rates)-1:
 			s.find("knee", 0, "no knee up to %s ports: the rate holds, at %s %s a second", number(p.x), human.Rate(p.y), unit)
+		case i == 0:
+			s.find("knee", 0, "the knee is at or below %s ports, the fewest tried: the rate falls from %s %s a second to %s at %s",
+				number(p.x), human.Rate(p.y), unit, human.Rate(last.y), number(last.x))
 		default:
 			s.find("knee", p.x, "knee at %s ports: beyond them the rate falls, from %s %s a second to %s at %s",
 				number(p.x), human.Rate(p.y), unit, human.Rate(last.y), number(last.x))

@@ -41,6 +41,8 @@ func TestKnee(t *testing.T) {
 	}{
 		{Window, []float64{64, 1, 4, 16}, 16, "knee at window 16: 8,000 MADs"},
 		{Window, []float64{1, 2, 4}, 0, "still rising"},
+		{Window, []float64{16, 64}, 0, "at or below window 16"},
+		{Ports, []float64{1000, 4000}, 0, "at or below 1,000 ports"},
 		{QPS, []float64{2000, 8000, 9000, 16000}, 8000, "qps 9,000 was not, and gave 8,000"},
 		{QPS, []float64{2000, 4000}, 0, "every rate was sustained"},
 		{QPS, []float64{9000, 16000}, 0, "below qps 9,000"},
