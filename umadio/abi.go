@@ -26,8 +26,6 @@ const (
 	ioctlUnregister = iocWrite | unsafe.Sizeof(uint32(0))<<16 | iocRDMA | 2
 	ioctlEnablePKey = iocNone | iocRDMA | 3
 	ioctlRegister2  = iocReadWrite | unsafe.Sizeof(registerRequest2{})<<16 | iocRDMA | 4
-
-	flagUserRMPP = 1
 )
 
 // header is struct ib_user_mad_hdr. Its big-endian fields are byte arrays,

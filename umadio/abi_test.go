@@ -44,7 +44,6 @@ func TestLayoutsMatchTheCHeaders(t *testing.T) {
 		fmt.Sprint("IB_USER_MAD_UNREGISTER_AGENT ", ioctlUnregister),
 		fmt.Sprint("IB_USER_MAD_ENABLE_PKEY ", ioctlEnablePKey),
 		fmt.Sprint("IB_USER_MAD_REGISTER_AGENT2 ", ioctlRegister2),
-		fmt.Sprint("IB_USER_MAD_USER_RMPP ", flagUserRMPP),
 	},
 		layout[header]("ib_user_mad_hdr", `id status timeout_ms retries length qpn qkey lid sl path_bits
 			grh_present gid_index hop_limit traffic_class gid flow_label pkey_index`),
@@ -64,8 +63,8 @@ func TestRegisterFallsBackAsLibibumadDoes(t *testing.T) {
 	if vendor.Methods != (Methods{0x8000000000000002, 1}) {
 		t.Fatalf("methods 1, 63 and 64 make the mask %#x", vendor.Methods)
 	}
-	userRMPP, wideOUI := vendor, vendor
-	userRMPP.UserRMPP, wideOUI.OUI = true, 0x01001405
+	wideOUI := vendor
+	wideOUI.OUI = 0x01001405
 	port := fakeHost(t, fakePort{}).Ports()[0]
 	for _, c := range []struct {
 		name    string
@@ -75,7 +74,6 @@ func TestRegisterFallsBackAsLibibumadDoes(t *testing.T) {
 	}{
 		{"unknown ioctl", vendor, unix.ENOTTY, nil},
 		{"invalid", vendor, unix.EINVAL, nil},
-		{"flags that the old one lacks", userRMPP, unix.ENOTTY, unix.ENOTTY},
 		{"an OUI that the old one would cut", wideOUI, unix.EINVAL, unix.EINVAL},
 		{"too many agents", vendor, unix.ENOMEM, unix.ENOMEM},
 		{"removed", vendor, unix.EPIPE, ErrRemoved},

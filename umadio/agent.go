@@ -31,8 +31,6 @@ type Agent struct {
 	OUI uint32
 	// RMPPVersion 1 has the kernel split and join long messages.
 	RMPPVersion uint8
-	// UserRMPP leaves that to the caller after all. The old ioctl cannot ask for it.
-	UserRMPP bool
 }
 
 // AgentID names an agent of one File.
@@ -42,7 +40,7 @@ type AgentID uint32
 // kernel that lacks the former.
 func (f *File) Register(a Agent) (AgentID, error) {
 	id, err := f.RegisterNew(a)
-	if !a.UserRMPP && (errors.Is(err, unix.ENOTTY) || errors.Is(err, unix.EINVAL)) {
+	if errors.Is(err, unix.ENOTTY) || errors.Is(err, unix.EINVAL) {
 		return f.RegisterOld(a)
 	}
 	return id, err
@@ -52,9 +50,6 @@ func (f *File) Register(a Agent) (AgentID, error) {
 func (f *File) RegisterNew(a Agent) (AgentID, error) {
 	r := registerRequest2{
 		qpn: 1, class: a.Class, classVersion: a.ClassVersion, methods: a.Methods, oui: a.OUI, rmppVersion: a.RMPPVersion,
-	}
-	if a.UserRMPP {
-		r.flags = flagUserRMPP
 	}
 	if errno := f.ioctl(f.fd, ioctlRegister2, unsafe.Pointer(&r)); errno != 0 {
 		return 0, f.fail(fmt.Sprintf("register class %#02x with REGISTER_AGENT2", a.Class), errno)
@@ -71,7 +66,7 @@ func (f *File) RegisterOld(a Agent) (AgentID, error) {
 	binary.NativeEndian.PutUint64(r.methods[:], a.Methods[0])
 	binary.NativeEndian.PutUint64(r.methods[8:], a.Methods[1])
 	errno := unix.EINVAL
-	if !a.UserRMPP && a.OUI < 1<<24 { // the request has no room for either
+	if a.OUI < 1<<24 { // the request has no room for more
 		errno = f.ioctl(f.fd, ioctlRegister, unsafe.Pointer(&r))
 	}
 	if errno != 0 {

@@ -8,10 +8,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ibstress/engine"
+	"ibstress/internal/mad"
 	"ibstress/ring"
 )
-
-const methodReport = 0x06
 
 // Listener receives the Reports that the SA sends to a port's subscribers, and
 // sends the answers back. A port can have only one.
@@ -32,7 +31,7 @@ func NewListener(p Port, r Route) (*Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	agent, err := f.Register(Agent{Class: classSA, ClassVersion: classVersionSA, Methods: MethodSet(methodReport)})
+	agent, err := f.Register(Agent{Class: mad.ClassSA, ClassVersion: mad.ClassVersion, Methods: MethodSet(uint8(mad.Report))})
 	if errors.Is(err, unix.EINVAL) { // nothing else in the request is invalid
 		err = fmt.Errorf("%s: receive the SA's Reports: %w", p, ErrClaimed)
 	}

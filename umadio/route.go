@@ -5,15 +5,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"ibstress/internal/mad"
 )
 
-// WellKnownSAGUID stands for the SA's port in a GRH, wherever the SA runs.
-const WellKnownSAGUID = 0x0200000000000002
-
-const (
-	fullMember  = 0x8000
-	defaultPKey = 0xffff
-)
+const fullMember = 0x8000
 
 // Route is the other end of a MAD on queue pair 1: where it goes, or whence it came.
 type Route struct {
@@ -36,10 +32,10 @@ type Route struct {
 // A pkey of 0 means the default partition. Either membership of a partition
 // will do, and the full one is preferred.
 func (p Port) RouteToSA(pkey uint16) (Route, error) {
-	keys := p.PKeys()
+	keys := p.pkeys()
 	wanted := pkey
 	if pkey == 0 {
-		wanted = defaultPKey
+		wanted = mad.DefaultPKey
 	}
 	index := slices.Index(keys, wanted|fullMember)
 	if index < 0 {
@@ -55,13 +51,6 @@ func (p Port) RouteToSA(pkey uint16) (Route, error) {
 		return Route{}, fmt.Errorf("%w: %s lacks P_Key %#04x; it has %s", ErrNoPKey, p, pkey, strings.Join(held, ", "))
 	}
 	return Route{LID: p.SMLID, SL: p.SMSL, PKeyIndex: uint16(max(index, 0))}, nil
-}
-
-// LocalGID returns the GID that a GUID has on the port's subnet.
-func (p Port) LocalGID(guid uint64) [16]byte {
-	gid := p.GID
-	binary.BigEndian.PutUint64(gid[8:], guid)
-	return gid
 }
 
 // WithGRH returns r with a GRH for the destination gid. Only a destination on
@@ -83,7 +72,7 @@ func (r Route) followSM(p Port) Route {
 		return r
 	}
 	if r.GRH && p.SMLID != r.LID { // another port would drop what bears the old one's GID
-		r.GID = p.LocalGID(WellKnownSAGUID)
+		r.GID = mad.MakeGID(p.Prefix(), mad.WellKnownSAGUID)
 	}
 	r.LID, r.SL = p.SMLID, p.SMSL
 	return r

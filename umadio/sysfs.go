@@ -139,8 +139,8 @@ func (p Port) reread() Port {
 // gone reports whether the port has left sysfs.
 func (p Port) gone() bool { return readText(p.dir, "state") == "" }
 
-// PKeys returns the port's partition table. Unused entries are 0 or 0x8000.
-func (p Port) PKeys() []uint16 {
+// pkeys returns the port's partition table. Unused entries are 0 or 0x8000.
+func (p Port) pkeys() []uint16 {
 	var keys []uint16
 	for {
 		key, ok := readNumber(p.dir, "pkeys", strconv.Itoa(len(keys)))

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"ibstress/internal/mad"
 )
 
 // fakePort is an active InfiniBand port, apart from the sysfs files that it overrides.
@@ -136,7 +138,7 @@ func TestPartitions(t *testing.T) {
 func TestRouteFollowsTheSM(t *testing.T) {
 	p := fakeHost(t, fakePort{}).Ports()[0]
 	plain, fixed := Route{LID: 1, SL: 3}, Route{LID: 9, Fixed: true}
-	global := plain.WithGRH(p, p.LocalGID(0x55))
+	global := plain.WithGRH(p, mad.MakeGID(p.Prefix(), 0x55))
 	for _, lid := range []string{"0x1", "0x0"} {
 		put(t, lid, p.dir, "sm_lid")
 		if got := global.followSM(p); got != global {
@@ -145,7 +147,7 @@ func TestRouteFollowsTheSM(t *testing.T) {
 	}
 	put(t, "0x7", p.dir, "sm_lid")
 	moved := Route{LID: 7, SL: 3}
-	for from, want := range map[Route]Route{plain: moved, fixed: fixed, global: moved.WithGRH(p, p.LocalGID(WellKnownSAGUID))} {
+	for from, want := range map[Route]Route{plain: moved, fixed: fixed, global: moved.WithGRH(p, mad.MakeGID(p.Prefix(), mad.WellKnownSAGUID))} {
 		if got := from.followSM(p); got != want {
 			t.Errorf("%+v became %+v, want %+v", from, got, want)
 		}
@@ -154,7 +156,7 @@ func TestRouteFollowsTheSM(t *testing.T) {
 
 func TestOnlyAnotherSubnetGetsAHopLimit(t *testing.T) {
 	p := fakeHost(t, fakePort{}).Ports()[0]
-	near, far := Route{}.WithGRH(p, p.LocalGID(5)), Route{}.WithGRH(p, [16]byte{0xfe, 0xc0, 15: 5})
+	near, far := Route{}.WithGRH(p, mad.MakeGID(p.Prefix(), 5)), Route{}.WithGRH(p, [16]byte{0xfe, 0xc0, 15: 5})
 	if near.HopLimit != 0 || far.HopLimit != 255 {
 		t.Errorf("hop limits %d and %d", near.HopLimit, far.HopLimit)
 	}

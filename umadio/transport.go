@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ibstress/engine"
+	"ibstress/internal/mad"
 	"ibstress/ring"
 )
 
@@ -17,9 +18,6 @@ const (
 	lanesPerAgent = 16
 	// lanesPerFile keeps short the list of pending requests that every write searches.
 	lanesPerFile = 128
-
-	classSA        = 0x03
-	classVersionSA = 2
 )
 
 // Transport carries one worker's SA requests through a real port.
@@ -50,21 +48,17 @@ type laneFile struct {
 // NewTransport opens the port and registers a first agent.
 func NewTransport(p Port, r Route) (*Transport, error) {
 	t := &Transport{port: p, sends: make(vector, 0, maxVector), receives: make(vector, 0, maxVector)}
-	t.SetRoute(r)
+	t.setRoute(r)
 	if err := t.Reserve(1); err != nil {
 		return nil, errors.Join(err, t.Close())
 	}
 	return t, nil
 }
 
-// Route returns where requests go.
-func (t *Transport) Route() Route { return t.route }
-
-// SetRoute sends later requests another way.
-func (t *Transport) SetRoute(r Route) { t.route, t.head = r, r.header() }
+func (t *Transport) setRoute(r Route) { t.route, t.head = r, r.header() }
 
 // Refresh follows the SM to the LID that the port now knows, unless the route is Fixed.
-func (t *Transport) Refresh() { t.SetRoute(t.route.followSM(t.port)) }
+func (t *Transport) Refresh() { t.setRoute(t.route.followSM(t.port)) }
 
 // Limits implements engine.Transport. The open window is the size of a port's receive queue.
 func (t *Transport) Limits() engine.Limits {
@@ -85,7 +79,7 @@ func (t *Transport) Reserve(n int) error {
 			t.files = append(t.files, &laneFile{File: file})
 		}
 		if f := t.files[lane/lanesPerFile]; lane%lanesPerFile/lanesPerAgent == len(f.agents) {
-			id, err := f.Register(Agent{Class: classSA, ClassVersion: classVersionSA, RMPPVersion: 1})
+			id, err := f.Register(Agent{Class: mad.ClassSA, ClassVersion: mad.ClassVersion, RMPPVersion: 1})
 			if err != nil {
 				return err
 			}

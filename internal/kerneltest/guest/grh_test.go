@@ -66,7 +66,7 @@ func TestGRH(t *testing.T) {
 	smGUID := mad.ParseNode(mad.Message(fabric.Handle(question, 0, nil)).Data()).PortGUID
 
 	p, byHand := port(t), mad.MakeGID(mad.DefaultPrefix, 0x1234)
-	sm, wellKnown, named := addGID(t, p.LocalGID(smGUID)), addGID(t, p.LocalGID(mad.WellKnownSAGUID)), addGID(t, byHand)
+	sm, wellKnown, named := addGID(t, mad.MakeGID(p.Prefix(), smGUID)), addGID(t, mad.MakeGID(p.Prefix(), mad.WellKnownSAGUID)), addGID(t, byHand)
 	disguise(t, "gids/0", mad.MakeGID(mad.DefaultPrefix, guid).String())
 	disguise(t, "link_layer", "InfiniBand")
 	disguise(t, "sm_lid", fmt.Sprintf("%#x", smLID))
