@@ -26,15 +26,20 @@ type filling struct {
 const quarters = 4
 
 // full reports whether the latest call was refused for want of room. Drivers
-// other than Gaudi's share no errno for that: Soft-RoCE says EINVAL.
+// other than Gaudi's share no errno for that: Soft-RoCE says EINVAL. A port
+// that refuses the very first object is not full, but faulty or busy.
 func (w *worker) full(l *lane, s step) bool {
 	if s != opTable[l.op].first && s != qpInit || l.op == Query {
 		return false
 	}
-	if w.session.options.Generic {
-		return s != qpInit && l.held.Len() > 0
+	made := l.held.Len()
+	if s == qpInit {
+		made-- // the one refused
 	}
-	return w.errno == unix.EBUSY || w.errno == unix.ENOMEM || w.errno == unix.ENOSPC
+	if w.session.options.Generic {
+		return made > 0 && s != qpInit
+	}
+	return made > 0 && (w.errno == unix.EBUSY || w.errno == unix.ENOMEM || w.errno == unix.ENOSPC)
 }
 
 // fill creates objects until the device refuses, and destroys them all.

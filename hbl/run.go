@@ -25,7 +25,7 @@ type Outcome struct {
 	// Failures are the calls that failed, mostly as *CallError. Each ended its
 	// operation on its port; the others went on.
 	Failures []error
-	// Unreached counts the ports on which no cycle was completed.
+	// Unreached counts the ports on which no cycle was completed, and none failed.
 	Unreached int
 	// Report is the text of a Check.
 	Report string
@@ -222,7 +222,7 @@ func (r *run) collect(workers []*worker) (Outcome, error) {
 		w.calls = calls
 		for _, l := range w.lanes {
 			w.release(l)
-			if l.cycled {
+			if l.cycled || l.failure != nil {
 				reached[l.port] = true
 			}
 			if l.failure != nil {

@@ -168,6 +168,20 @@ func TestAnErrorAtEachStep(t *testing.T) {
 	}
 }
 
+func TestAFillThatMakesNothingFails(t *testing.T) {
+	stub := hblstub.Build(t, hblstub.Latest)
+	for st, op := range map[step]Op{cqCreate: CQ, qpInit: QP} {
+		t.Run(stepNames[st], func(t *testing.T) {
+			hblstub.Fail(t, stepNames[st], unix.ENOMEM, 0)
+			s := openStub(t, stub, Options{Ports: []int{2}})
+			o, err := s.Run(t.Context(), Config{Ops: []Op{op}, Fill: 10, Pace: rounds(1)})
+			if err != nil || len(o.Failures) != 1 || len(o.Findings) != 0 || o.Unreached != 0 {
+				t.Errorf("%v, failures %v, findings %v, %d ports unreached", err, o.Failures, o.Findings, o.Unreached)
+			}
+		})
+	}
+}
+
 func openFiles(t *testing.T, under string) (n int) {
 	t.Helper()
 	links, _ := filepath.Glob("/proc/self/fd/*")
