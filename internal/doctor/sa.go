@@ -34,7 +34,7 @@ func (v *visit) examine(ctx context.Context, s *job.Session, l *job.Load) error 
 	case err != nil:
 		v.proxy = proxyCheck.fail(err, "give the SA's key with --sm-key, or allow proxy requests in the SM's configuration; path and query need none")
 	case joined == 0:
-		v.proxy = proxyCheck.skip("not shown either way: no other port that the SM knows got a clear answer")
+		v.proxy = proxyCheck.skip("not shown either way: no other port that the SM knows in this partition got a clear answer")
 	default:
 		v.proxy = proxyCheck.pass("joined " + human.GUID(joined) + " to a temporary group")
 	}
@@ -72,7 +72,7 @@ func (d *Doctor) checkSA(ctx context.Context, env job.Env) (err error) {
 }
 
 var silenceRemedies = map[string]string{
-	target.Umad:  "see that sminfo shows a master SM; check --sm-key, and that the SM's port has --pkey; if the port needs a GRH, add -G",
+	target.Umad:  "see that sminfo shows a master SM; check --sm-key, and that this port and the SM's are in the default partition; if the port needs a GRH, add -G",
 	target.Ibsim: "start ibsim and an SM on it, and set IBSIM_SOCKNAME to its name; or run: ibstress lab -- ibstress doctor",
 	target.Lab:   "see the cause; `ibstress lab -- true` tries the lab alone",
 	target.Model: "leave out --sm-key, or give the model's key",

@@ -67,10 +67,12 @@ const MaxWorkers = 256
 func NewSettings(sa bool) *Settings {
 	s := &Settings{Shard: Shard{Of: 1}}
 	t := &s.Target
-	targets, usage := []string{"device", "sim"}, "device (the default), or sim for a fake Gaudi in the process"
+	targets, usage := []string{"device", "sim"}, "device (the default); hbl alone also has sim, a fake Gaudi in the process"
+	workers := "pinned workers; unset, one for each device"
 	if sa {
 		targets = []string{target.Umad, target.Ibsim, target.Lab, target.Model}
 		usage = "umad (a real port; the default), ibsim (the default in a lab), lab or model"
+		workers = "pinned workers; one is enough for most SMs"
 	}
 	lists := [][]option.Option{option.In(GroupTarget, []option.Option{
 		{Name: "target", Arg: "NAME", Usage: usage, Parse: option.OneOf(&t.Name, targets...)},
@@ -81,7 +83,7 @@ func NewSettings(sa bool) *Settings {
 		lists = append(lists, s.saOptions(), LabOptions(&t.Lab), s.modelOptions())
 	}
 	lists = append(lists, option.In(GroupWorkers, []option.Option{
-		{Name: "workers", Arg: "N", Usage: "pinned workers; one is enough for most SMs", Parse: option.Int(&s.Workers, 1, MaxWorkers)},
+		{Name: "workers", Arg: "N", Usage: workers, Parse: option.Int(&s.Workers, 1, MaxWorkers)},
 		{Name: "cpus", Arg: "LIST", Usage: "CPUs to pin them to, such as 2,4-7; without --workers, one on each", Parse: s.parseCPUs},
 		{Name: "shard", Arg: "I/N", Unsaved: true, Usage: "be rank I of N, from 0; srun and mpirun say so themselves", Parse: s.Shard.parse},
 		{Name: "start-at", Arg: "TIME", Unsaved: true, Usage: "start measuring at a time: RFC 3339, or seconds since 1970", Parse: s.parseStartAt},
