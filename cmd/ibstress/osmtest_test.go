@@ -178,23 +178,35 @@ func TestOsmtestHidesTheKey(t *testing.T) {
 	}
 }
 
-// signalAt signals a process when its standard error has a text.
-type signalAt struct {
+// actAt acts once, when a process's standard error has a text.
+type actAt struct {
 	p    *process
 	text string
+	act  func()
 }
 
-func (s *signalAt) Write(b []byte) (int, error) {
-	if strings.Contains(string(b), s.text) {
-		_ = s.p.Process.Signal(syscall.SIGINT)
+func (a *actAt) Write(b []byte) (int, error) {
+	if a.act != nil && strings.Contains(string(b), a.text) {
+		a.act()
+		a.act = nil
 	}
-	return s.p.stderr.Write(b)
+	return a.p.stderr.Write(b)
+}
+
+func TestOsmtestExits3WhenItsTransportGoes(t *testing.T) {
+	t.Parallel()
+	l := labtest.Start(t, 4)
+	p := prepare(t, l, "osmtest", "--queries", "1000000000000", "--json", "-")
+	p.Stderr = &actAt{p, "register", func() { _ = l.Close() }}
+	if r := p.exits(3).checks(); !r.Partial {
+		t.Errorf("%+v", r)
+	}
 }
 
 func TestOsmtestCleansUpWhenInterrupted(t *testing.T) {
 	t.Parallel()
 	p := prepare(t, nil, "osmtest", "--target", "model", "--queries", "1000000000000", "--json", "-")
-	p.Stderr = &signalAt{p, "register"}
+	p.Stderr = &actAt{p, "register", func() { _ = p.Process.Signal(syscall.SIGINT) }}
 	r := p.exits(130).checks()
 	if last := r.Checks[len(r.Checks)-1]; !r.Partial || last.Name != "clean-up" || last.Outcome != osmtest.Pass {
 		t.Errorf("%+v", r)

@@ -235,7 +235,7 @@ func TestOnlyIdempotentRequestsAreRepeated(t *testing.T) {
 func TestASilentSAEndsTheRun(t *testing.T) {
 	r := newRig(All, small(true))
 	r.fault = silence
-	if report, err := Run(t.Context(), r.subnet, r.Config); !errors.Is(err, ErrNoSA) || len(report.Checks) != 1 || report.Failed != 1 {
+	if report, err := Run(t.Context(), r.subnet, r.Config); !errors.Is(err, errNoSA) || len(report.Checks) != 1 || report.Failed != 1 {
 		t.Errorf("%v\n%s", err, text(report))
 	}
 	r = newRig(Create, small(true))

@@ -2,7 +2,6 @@ package osmtest
 
 import (
 	"fmt"
-	"slices"
 
 	"ibstress/internal/mad"
 )
@@ -38,21 +37,6 @@ const mlids = 0xffff - mad.FirstMLID
 
 func (c *Config) mgid(prefix uint64, number int) mad.GID {
 	return mad.MakeGID(prefix, uint64(c.Tag)<<32|uint64(number))
-}
-
-// Plan says what a run will make in the SA for a while, or nothing if it only reads.
-func (c *Config) Plan() (lines []string) {
-	in := func(flows ...Flow) bool { return c.Flow == All || slices.Contains(flows, c.Flow) }
-	if in(Services) {
-		lines = append(lines, fmt.Sprintf("%d services named ibstress.%08x.*", services, c.Tag))
-	}
-	if in(Validate, Events, Traps) {
-		lines = append(lines, "subscriptions of this port to the traps 64 to 67")
-	}
-	if in(Multicast, Events) {
-		lines = append(lines, fmt.Sprintf("groups with Q_Key 0x%08x, such as %v", c.Tag, c.mgid(linkLocalGroups, namedGroup)))
-	}
-	return lines
 }
 
 func memberRequest(mask mad.Mask, m mad.Member) request {

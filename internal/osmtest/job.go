@@ -2,7 +2,6 @@ package osmtest
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 
@@ -50,14 +49,17 @@ func (j runnable) Prepare(ctx context.Context, s *job.Session, l *job.Load) (err
 	if j.PortGUID != 0 && j.PortGUID != t.Local.GUID {
 		return job.Usagef("-g %s: the local port of this target is %s", human.GUID(j.PortGUID), human.GUID(t.Local.GUID))
 	}
+	for _, line := range j.burdens(t.Guarded) {
+		s.Announce(line)
+	}
 	if j.Measured {
 		return j.prepareStress(ctx, s, l)
 	}
 	c := j.Config
 	c.Key, c.PKey, c.Timeout, c.Retries, c.Window = s.Settings.Key, s.Settings.PKey(), l.Timeout, l.Retries, l.Window
-	removal := s.Command("osmtest", "--clean", fmt.Sprintf("0x%08x", c.Tag))
-	if plan := c.Plan(); plan != nil {
-		for _, line := range plan {
+	removal := s.Command(j.cleanArgs()...)
+	if made := c.makes(); made != nil {
+		for _, line := range made {
 			s.Announce("for a while there will be " + line)
 		}
 		s.Announce("after a kill, remove them with: " + removal)
@@ -68,10 +70,16 @@ func (j runnable) Prepare(ctx context.Context, s *job.Session, l *job.Load) (err
 	if j.Report.LeftBehind && t.Lab == nil && t.Model == nil {
 		s.UI.Warn("the clean-up did not finish; to try again, run: " + removal)
 	}
-	if errors.Is(err, ErrNoSA) {
-		return job.Unavailable(err)
+	return job.Unavailable(err) // short of an interrupt, only the loss of the SA or the device ends a flow
+}
+
+// cleanArgs returns the arguments that remove what this run makes, which only the same local port can.
+func (j *Job) cleanArgs() []string {
+	args := []string{"osmtest", "--clean", fmt.Sprintf("0x%08x", j.Tag)}
+	if j.PortGUID != 0 {
+		args = append(args, "-g", human.GUID(j.PortGUID))
 	}
-	return err
+	return args
 }
 
 func (j runnable) prepareStress(ctx context.Context, s *job.Session, l *job.Load) error {

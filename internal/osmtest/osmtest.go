@@ -109,7 +109,7 @@ type step struct {
 func (c *Config) steps() []step {
 	var steps []step
 	add := func(flow Flow, more []step) {
-		if c.Flow == flow || c.Flow == All {
+		if c.runs(flow) {
 			steps = append(steps, more...)
 		}
 	}
@@ -147,8 +147,8 @@ type session struct {
 	groupsBefore []mad.Member
 }
 
-// ErrNoSA ends a run whose first request has no answer.
-var ErrNoSA = errors.New("the SA does not answer")
+// errNoSA ends a run whose first request has no answer.
+var errNoSA = errors.New("the SA does not answer")
 
 // Run runs a flow, and then removes what it made, even if ctx has ended. An
 // error means that the flow was not finished; the report has the checks until then.
@@ -166,7 +166,7 @@ func Run(ctx context.Context, subnet Subnet, c Config) (*Report, error) {
 		}
 	}
 	err := s.stopped
-	if s.made.anything() && !errors.Is(err, ErrNoSA) {
+	if s.made.anything() && !errors.Is(err, errNoSA) {
 		s.ctx, s.stopped = cmp.Or(c.Cleanup, context.WithoutCancel(ctx)), nil
 		s.run(step{"sa", "clean-up", (*session).cleanUp})
 		s.report.LeftBehind = s.check.Outcome != Pass
@@ -259,7 +259,7 @@ func (s *session) classPortInfo() {
 	r := s.ask(get(mad.AttrClassPortInfo, 0, nil))
 	s.greeted = true
 	if s.stopped == nil && (!r.answered || r.is(mad.Unsupported)) {
-		s.stopped = fmt.Errorf("%w at LID 0x%X: ClassPortInfo got %v", ErrNoSA, s.SMLID, r)
+		s.stopped = fmt.Errorf("%w at LID 0x%X: ClassPortInfo got %v", errNoSA, s.SMLID, r)
 	}
 	info, ok := s.recordOf("ClassPortInfo", r, mad.ClassPortInfoSize)
 	if !ok {

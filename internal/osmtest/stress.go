@@ -18,6 +18,17 @@ const (
 	StressPathGet
 )
 
+// stressModes has osmtest's number of queries in each mode, and what they ask for.
+var stressModes = [...]struct {
+	queries int64
+	asks    string
+}{
+	StressPortTable:   {100_000, "this port's record"},
+	StressWholeTables: {4000, "whole tables, of which that of the paths grows with the square of the ports"},
+	StressPairTables:  {20_000, "the paths of each pair of CA ports"},
+	StressPathGet:     {100_000, "the path to the SM"},
+}
+
 // NeedsRMPP is why StressWholeTables cannot run on ibsim.
 const NeedsRMPP = "needs RMPP, which the target lacks"
 
@@ -42,7 +53,7 @@ type stress struct {
 
 // Load returns the workload's side of the load, of which one round is the whole.
 func (c StressConfig) Load() *engine.Load {
-	w, l := &stress{StressConfig: c}, &engine.Load{Tasks: 100_000}
+	w, l := &stress{StressConfig: c}, &engine.Load{Tasks: stressModes[c.Mode].queries}
 	add := func(op string, size int, r request) {
 		var m ring.MAD
 		r.put(&m, c.Key)
@@ -56,11 +67,11 @@ func (c StressConfig) Load() *engine.Load {
 		add("path-table", mad.PathSize, get(mad.AttrPath, 0, nil).table())
 		add("port-table", mad.PortInfoSize, get(mad.AttrPortInfo, 0, nil).table())
 		// The SM builds each table whole, and that of the paths grows with the square of the ports.
-		l.Tasks, l.Window = 4000, len(l.Ops)
+		l.Window = len(l.Ops)
 	case StressPairTables:
 		add("path-table", mad.PathSize, pathRequest(mad.PathSGID|mad.PathDGID|mad.PathNumbPath, mad.Path{NumbPath: 127}).table())
 		pairs := int64(len(c.CAs)) * int64(len(c.CAs))
-		l.Tasks = (20_000 + pairs - 1) / pairs * pairs
+		l.Tasks = (l.Tasks + pairs - 1) / pairs * pairs
 	case StressPathGet:
 		add("path", mad.PathSize, pathRequest(mad.PathSLID|mad.PathDLID, mad.Path{SLID: c.LID, DLID: c.SMLID}))
 	}

@@ -87,12 +87,12 @@ func TestOsmtestCommand(t *testing.T) {
 	}
 	ibstress(t, "osmtest", "-p").wantExit(t, 0).wantSaid(t, guid, "rxe0 port 1")
 
-	r := load(t, "osmtest", "-ff", "-s2", "--queries", "3").wantExit(t, 0).result(t)
+	r := load(t, "osmtest", "-ff", "-s2", "--queries", "3").wantExit(t, 0).wantSaid(t, "plan: a round of the stress load is 3 queries").result(t)
 	if totals, err := r.Totals(); err != nil || totals.Records != 21+21*21+41 {
 		t.Errorf("%d records: %v", totals.Records, err)
 	}
 
 	_, err = open(t).Register(umadio.Agent{Class: mad.ClassSA, ClassVersion: mad.ClassVersion, Methods: umadio.MethodSet(byte(mad.Report))})
 	check(t, err)
-	toSA(t, "osmtest", "-fe", "-t", "20000").wantExit(t, 0).wantSaid(t, "skip", "cannot receive Reports", "--clean 0x")
+	toSA(t, "osmtest", "-fe", "-t", "20000", "-g", guid).wantExit(t, 0).wantSaid(t, "skip", "cannot receive Reports", "--clean 0x", " -g "+guid)
 }
