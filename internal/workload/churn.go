@@ -223,6 +223,7 @@ func (c *churn) Finish(ctx context.Context, s *job.Session, l *job.Load, _ bool)
 		return nil
 	}
 	c.troubles.report(s, c.guids)
+	s.Unreached(c.troubles.unreached())
 	known := len(s.Result.Errors)
 	// A member has all bits of the join state, or only those that its first leave has left.
 	for _, state := range []uint8{c.joinState, c.joinState &^ c.leaveState} {

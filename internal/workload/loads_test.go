@@ -161,3 +161,12 @@ func TestLoadsDoNotAllocate(t *testing.T) {
 		}
 	})
 }
+
+func TestPortsWithoutATurnAreNotDone(t *testing.T) {
+	for _, kind := range []string{"mcm-churn", "path", "query"} {
+		r := run(t, onModel(model.Faults{}), 0, kind, "qps=1", "duration=20ms")
+		if r.Ports.Unreached != testPorts-1 {
+			t.Errorf("%s: %d ports unreached", kind, r.Ports.Unreached)
+		}
+	}
+}

@@ -119,5 +119,6 @@ func (p *paths) Next(t *engine.Task, end engine.End) bool {
 
 func (p *paths) Finish(_ context.Context, s *job.Session, _ *job.Load, _ bool) error {
 	p.troubles.report(s, p.guids())
+	s.Unreached(p.troubles.unreached())
 	return nil
 }

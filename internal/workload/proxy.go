@@ -26,29 +26,33 @@ func probeProxies(ctx context.Context, s *job.Session, l *job.Load, guids []uint
 // it joins another port to a temporary group, takes it out again, and returns
 // its GUID. Ports that the SM does not know, and those that get no answer, prove
 // nothing: with only such ports it returns neither a GUID nor an error.
-func TryProxy(ctx context.Context, s *job.Session, l *job.Load, guids []uint64) (joined uint64, err error) {
+func TryProxy(ctx context.Context, s *job.Session, l *job.Load, guids []uint64) (uint64, error) {
 	groups, err := s.TemporaryGroups(0) // it is gone before any other is made
 	if err != nil {
 		return 0, err
 	}
 	r, mgid := newRequests(s), groups.MGID(int64(s.Settings.Shard.Rank))
+	// OpenSM takes a proxy join from outside the partition, but no leave: the membership would stay for good.
+	if s.Settings.Target.PKey != 0 {
+		reply, err := r.visit(ctx, s, l, mgid, r.local)
+		if err != nil {
+			return 0, err
+		}
+		if reply != nil && reply.Status() == mad.Invalid {
+			return 0, job.Unavailable(fmt.Errorf("the local port cannot join a group of partition %#x, and so could not take others out of one: check --pkey", s.Settings.PKey()))
+		}
+	}
 	refusals, status := 0, mad.OK
 	for i := range min(len(guids), proxySamples) {
 		guid := guids[i*len(guids)/min(len(guids), proxySamples)]
 		if guid == r.local {
 			continue
 		}
-		join := job.Question{Phase: "probe-proxy", Op: "join"}
-		r.member(&join.Request, &r.create, &mgid, guid)
-		reply, err := s.Ask(ctx, l, join)
-		if reply == nil || reply.Status() == mad.OK {
-			leave := job.Question{Phase: "probe-proxy", Op: "leave"}
-			r.member(&leave.Request, &r.leave, &mgid, guid)
-			_, leaveErr := s.Ask(context.WithoutCancel(ctx), l, leave)
-			if reply != nil {
-				joined = guid
-			}
-			return joined, errors.Join(err, leaveErr)
+		reply, err := r.visit(ctx, s, l, mgid, guid)
+		if reply == nil {
+			return 0, err
+		} else if reply.Status() == mad.OK {
+			return guid, err
 		}
 		if status = reply.Status(); status != mad.Invalid && status != mad.Denied {
 			return 0, err
@@ -67,4 +71,17 @@ func TryProxy(ctx context.Context, s *job.Session, l *job.Load, guids []uint64) 
 			"check --sm-key and --pkey, and that the SM allows proxy joins", status))
 	}
 	return 0, nil
+}
+
+// visit joins a port to a group, takes it out again if it may be in, and returns the join's reply.
+func (r *requests) visit(ctx context.Context, s *job.Session, l *job.Load, mgid mad.GID, guid uint64) (mad.Message, error) {
+	join, leave := job.Question{Phase: "probe-proxy", Op: "join"}, job.Question{Phase: "probe-proxy", Op: "leave"}
+	r.member(&join.Request, &r.create, &mgid, guid)
+	r.member(&leave.Request, &r.leave, &mgid, guid)
+	reply, err := s.Ask(ctx, l, join)
+	if reply != nil && reply.Status() != mad.OK {
+		return reply, err
+	}
+	_, leaveErr := s.Ask(context.WithoutCancel(ctx), l, leave)
+	return reply, errors.Join(err, leaveErr)
 }

@@ -179,6 +179,7 @@ func (q *query) Next(t *engine.Task, end engine.End) bool {
 
 func (q *query) Finish(ctx context.Context, s *job.Session, l *job.Load, _ bool) error {
 	q.troubles.report(s, q.guids())
+	s.Unreached(q.troubles.unreached())
 	if q.service == nil {
 		return nil
 	}

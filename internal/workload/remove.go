@@ -114,6 +114,7 @@ func (r *remove) Next(t *engine.Task, end engine.End) bool {
 }
 
 func (r *remove) Finish(_ context.Context, s *job.Session, _ *job.Load, _ bool) error {
+	s.Unreached(r.troubles.unreached())
 	if r.troubles.report(s, r.guids); r.cut.Load() {
 		s.Fail("ibsim has cut the list of a port's groups short, so some of the run's may remain")
 	}

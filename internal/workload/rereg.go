@@ -30,6 +30,7 @@ const (
 	unsure             // a request is on its way, or had no answer
 	member
 	outside
+	absent // its leave was refused as that of no member
 )
 
 // rereg is the job of mcm-rereg, and the workload of its measured phase.
@@ -152,6 +153,8 @@ func (r *rereg) Next(t *engine.Task, end engine.End) bool {
 		if end == engine.Refused && !t.Unsure && op != stepLeave {
 			r.standing[port] = standing(t.Scratch)
 		}
+	case end == engine.Expected && t.Scratch == uint64(untouched):
+		r.standing[port] = absent
 	case op == stepLeave:
 		r.standing[port] = outside
 	default:

@@ -125,12 +125,12 @@ func (r *rereg) verify(ctx context.Context, s *job.Session, l *job.Load) error {
 			case t.Op == path && !found:
 				causes[t.ID] = foundUnknown
 			case t.Op == path:
-			case refused && !found:
+			case (refused || standing == absent) && !found:
 				t.Op = path
 				return true
 			case refused && standing == untouched:
 				causes[t.ID] = foundOwned
-			case found && standing == outside:
+			case found && (standing == outside || standing == absent):
 				causes[t.ID] = foundInside
 			case !found && standing == member:
 				causes[t.ID] = foundOutside

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -89,45 +90,40 @@ const createTimeout = 2 * time.Second
 // askForGroup has the SA name a new group, with the first port that it accepts as its member.
 func (r *rereg) askForGroup(ctx context.Context, s *job.Session, l *job.Load) error {
 	var last trouble
-	for port := 0; port < len(r.guids) && last.end != engine.TimedOut; port++ {
-		work := each(1, []string{"create"}, &job.Steps{
-			OnFill: func(_ *engine.Task, request *ring.MAD) {
-				r.member(request, &r.requests.create, &mad.GID{}, r.guids[port])
-			},
-			OnJudge: func(t *engine.Task, reply []byte) engine.Verdict {
-				if t.Status != 0 {
-					return engine.VerdictRefused
-				} else if !mad.Holds(reply, mad.MemberSize) {
-					return engine.VerdictMalformed
-				}
-				r.mgid, r.standing[port] = *mad.MemberMGIDOf(mad.Message(reply).Data()), member
-				return engine.VerdictSucceeded
-			},
-			OnNext: func(t *engine.Task, end engine.End) bool {
-				last = trouble{stepCreate, end, mad.Status(t.Status)}
+	port := 0 // goes on past those that the SM does not know
+	work := each(1, []string{"create"}, &job.Steps{
+		OnFill: func(_ *engine.Task, request *ring.MAD) {
+			r.member(request, &r.requests.create, &mad.GID{}, r.guids[port])
+		},
+		OnJudge: func(t *engine.Task, reply []byte) engine.Verdict {
+			if t.Status != 0 {
+				return engine.VerdictRefused
+			} else if !mad.Holds(reply, mad.MemberSize) {
+				return engine.VerdictMalformed
+			}
+			r.mgid, r.standing[port] = *mad.MemberMGIDOf(mad.Message(reply).Data()), member
+			return engine.VerdictSucceeded
+		},
+		OnNext: func(t *engine.Task, end engine.End) bool {
+			last = trouble{stepCreate, end, mad.Status(t.Status)}
+			if t.Unsure || !last.refusedWith(mad.Invalid) || port+1 == len(r.guids) {
 				return false
-			},
-		})
-		work.Timeout = createTimeout
-		load, err := s.Aside(ctx, l, "create", work)
-		if len(load.Ops) > 0 && load.Ops[0].Requests.TimedOut > 0 {
-			s.Warn("a create had no answer, and may have left a group whose only member is " + human.GUID(r.guids[port]))
-		}
-		if r.mgid != (mad.GID{}) {
-			s.Find("mgid", 1, fmt.Sprintf("the SA has made the group %v", r.mgid))
-		}
-		if err != nil || r.mgid != (mad.GID{}) {
-			return err
-		}
-		if port == maxCreators {
-			break
-		}
+			}
+			port++
+			return true
+		},
+	})
+	work.Timeout = createTimeout
+	load, err := s.Aside(ctx, l, "create", work)
+	if len(load.Ops) > 0 && load.Ops[0].Requests.TimedOut+load.Ops[0].Requests.Abandoned > 0 {
+		s.Warn("a create had no answer, and may have left a group whose only member is " + human.GUID(r.guids[port]))
 	}
-	return errors.New("the SA made no group: " + last.String())
+	if r.mgid == (mad.GID{}) {
+		return cmp.Or(err, errors.New("the SA made no group: "+last.String()))
+	}
+	s.Find("mgid", 1, fmt.Sprintf("the SA has made the group %v", r.mgid))
+	return err
 }
-
-// maxCreators is how many more ports may try to create a group after the first has failed.
-const maxCreators = 15
 
 // joinAll makes every port a member, and learns the group's parameters so that
 // a join can create it again as it was.

@@ -3,12 +3,16 @@ package workload
 import (
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"ibstress/internal/job"
 	"ibstress/internal/job/jobtest"
+	"ibstress/internal/lab"
+	"ibstress/internal/lab/labtest"
 	"ibstress/internal/mad"
 	"ibstress/internal/model"
 	"ibstress/internal/target"
@@ -33,6 +37,8 @@ func TestRereg(t *testing.T) {
 		r = runOn(t, on, append([]uint64{stranger}, guids...), 1, "mcm-rereg", "private")
 		wantFailed(t, r, map[uint64]string{stranger: "unknown to the SM"})
 		wantSucceeded(t, r, testPorts, testPorts)
+
+		wantFailed(t, runOn(t, on, []uint64{guids[0], stranger}, 1, "mcm-rereg", "leave"), map[uint64]string{stranger: "unknown to the SM"})
 
 		r = runOn(t, on, guids[:1], 1, "mcm-rereg", "join", "group=ff12:1234::1")
 		wantFailed(t, r, map[uint64]string{guids[0]: "does not exist"})
@@ -162,4 +168,30 @@ func TestGRHGoesToTheSMsPort(t *testing.T) {
 	if run(t, on, 0, "path", "grh", "pattern=incast"); on.GRH != on.Local.GID(mad.WellKnownSAGUID) {
 		t.Errorf("without the SM's record the GRH goes to %v", on.GRH)
 	}
+}
+
+func TestCreateFindsAKnownPort(t *testing.T) {
+	on := onModel(model.Faults{})
+	var guids []uint64
+	for i := range uint64(100) {
+		guids = append(guids, stranger+i)
+	}
+	r := runOn(t, on, append(guids, on.GUIDs()[5]), 1, "mcm-rereg", "create", "group=::")
+	if wantSucceeded(t, r, 1); len(r.Ports.Failed) != len(guids) {
+		t.Errorf("%d ports failed", len(r.Ports.Failed))
+	}
+}
+
+// OpenSM would take the joins, and refuse every leave.
+func TestAForeignPartitionIsRefused(t *testing.T) {
+	conf := filepath.Join(t.TempDir(), "partitions.conf")
+	if err := os.WriteFile(conf, []byte("Default=0x7fff : ALL=full;\nred=2 : 0x0002c90300000021=full, 0x0002c90300000031=full;\nblue=3 : ALL=limited, 0x0002c90300000021=full;\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	on, err := target.OnLab(labtest.StartConfig(t, lab.Config{Ports: 4, OpenSMArgs: []string{"-P", conf}}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	runOn(t, on, on.GUIDs()[2:], job.ExitUnavailable, "mcm-rereg", "private", "pkey=2")
+	wantSucceeded(t, runOn(t, on, on.GUIDs()[2:], 0, "mcm-rereg", "private", "pkey=3"), 2, 2)
 }

@@ -47,6 +47,8 @@ func (t trouble) String() string {
 		return fmt.Sprintf("join refused with %v: the group does not exist; -c creates it", t.status)
 	case t.refusedWith(mad.Invalid) && t.step == stepLeave:
 		return fmt.Sprintf("leave refused with %v: %s", t.status, causeLost)
+	case t.refusedWith(mad.Invalid) && (t.step == stepCreate || t.step == stepJoin):
+		return fmt.Sprintf("%v refused with %v: the port may be unknown, outside the partition, or unfit for the group's rate or MTU", t.step, t.status)
 	case t.refusedWith(mad.NoResources) && t.step == stepCreate:
 		return fmt.Sprintf("create refused with %v: the SM may be out of MLIDs", t.status)
 	}
@@ -56,17 +58,33 @@ func (t trouble) String() string {
 // troubles holds each port's first trouble. Workers may note them side by side.
 type troubles []atomic.Uint32
 
+// fine marks a port that has had its turn, and no trouble.
+const fine = 1
+
 // note keeps the end of a task's operation if it is a failure, and reports whether it is.
 func (ts troubles) note(port int, s step, t *engine.Task, end engine.End) bool {
+	if ts[port].Load() == 0 {
+		ts[port].CompareAndSwap(0, fine)
+	}
 	if end.Failed() {
-		ts[port].CompareAndSwap(0, uint32(s)<<24|uint32(end)<<16|uint32(t.Status))
+		ts[port].CompareAndSwap(fine, uint32(s)<<24|uint32(end)<<16|uint32(t.Status))
 	}
 	return end.Failed()
 }
 
 func (ts troubles) at(port int) (trouble, bool) {
 	packed := ts[port].Load()
-	return trouble{step(packed >> 24), engine.End(packed >> 16), mad.Status(packed)}, packed != 0
+	return trouble{step(packed >> 24), engine.End(packed >> 16), mad.Status(packed)}, packed > fine
+}
+
+// unreached counts the ports of which nothing was noted.
+func (ts troubles) unreached() (n int) {
+	for port := range ts {
+		if ts[port].Load() == 0 {
+			n++
+		}
+	}
+	return n
 }
 
 // report names the ports that had trouble.
