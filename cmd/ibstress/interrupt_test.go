@@ -179,3 +179,14 @@ func TestKillLeavesNoLab(t *testing.T) {
 		}
 	}
 }
+
+func TestASecondRunOnOneIbsimIsRefused(t *testing.T) {
+	l := labtest.Start(t, 16)
+	p := underLoad(prepare(t, l, "path", "--duration=1h"))
+	ibstress(t, l, 3, "query").says("another run is using this ibsim")
+	ibstress(t, l, 3, "query", "--shard=1/2").says("another run is using this ibsim")
+	ibstress(t, l, 0, "query", "--force", "--window=1", "-t5000")
+	mustDo(t, p.Process.Signal(syscall.SIGINT))
+	p.exits(130)
+	ibstress(t, l, 0, "query", "-t5000")
+}

@@ -71,6 +71,8 @@ func (s *Session) greet(ctx context.Context, first *Load) error {
 	switch {
 	case err != nil:
 		return err
+	case reply == nil && s.Result.Phases[len(s.Result.Phases)-1].Loads[0].Ops[0].Requests.Busy > 0:
+		return Unavailable(fmt.Errorf("%s answers nothing but BUSY, before any load", where))
 	case reply == nil && s.Settings.Key != 0:
 		return Unavailable(fmt.Errorf("%s is silent: --sm-key may be wrong, or the SM is not master or still sweeping", where))
 	case reply == nil:

@@ -173,30 +173,3 @@ func requireOption(into *[]results.Limit) option.Option {
 		},
 	}
 }
-
-// Check refuses a plan that cannot run, with a UsageError. It opens and sends nothing.
-func (p *Plan) Check() error {
-	if err := p.Settings.check(p.NeedsSA()); err != nil {
-		return Usage(err)
-	}
-	loads := p.Loads()
-	for _, l := range loads {
-		if len(loads) > 1 {
-			l.prefix = l.Name + "-"
-		}
-		err := l.Job.Check(p.Settings, l)
-		if err == nil && l.arrivals == "poisson" && l.QPS == 0 {
-			err = Usagef("--arrivals poisson needs a rate: add --qps")
-		}
-		switch {
-		case err == nil:
-		case l.Origin != "":
-			return Usagef("%s: load %s: %w", l.Origin, l.Name, err)
-		case len(loads) > 1:
-			return Usagef("load %s: %w", l.Name, err)
-		default:
-			return Usage(err)
-		}
-	}
-	return nil
-}

@@ -1,10 +1,13 @@
 package target
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
+
+	"golang.org/x/sys/unix"
 
 	"ibstress/internal/lab"
 	"ibstress/umadio"
@@ -17,7 +20,33 @@ func openIbsim(c Config) (*Target, error) {
 	}
 	t.Name, t.Note = Ibsim, "a real SM, on a fabric simulated by ibsim"
 	t.Console, _ = lab.Attach()
+	if err := t.claim(c); err != nil && !c.Force {
+		return nil, errors.Join(err, t.Close())
+	}
 	return t, nil
+}
+
+// claim keeps two runs from one ibsim, since each would fill its backlog. A rank
+// binds the abstract socket of its number, and a lone run those of all ranks;
+// the kernel frees them however the process ends.
+func (t *Target) claim(c Config) error {
+	first, limit := 0, umadio.SimClients
+	if c.Ranks > 1 {
+		first, limit = c.Rank, c.Rank+1
+	}
+	for rank := first; rank < limit; rank++ {
+		fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+		if err == nil {
+			t.claims = append(t.claims, fd)
+			err = unix.Bind(fd, &unix.SockaddrUnix{Name: fmt.Sprintf("@%s:ibstress%d", cmp.Or(os.Getenv("IBSIM_SOCKNAME"), "sim"), rank)})
+		}
+		if errors.Is(err, unix.EADDRINUSE) {
+			return errors.New("another run is using this ibsim, and two together can deadlock it: put the loads side by side in a profile, or take the risk with --force")
+		} else if err != nil {
+			return fmt.Errorf("claim ibsim: %w", err)
+		}
+	}
+	return nil
 }
 
 func openLab(ctx context.Context, c Config) (*Target, error) {

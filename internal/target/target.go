@@ -9,6 +9,8 @@ import (
 	"os"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"ibstress/engine"
 	"ibstress/internal/lab"
 	"ibstress/internal/mad"
@@ -44,10 +46,10 @@ type Config struct {
 	SMLID uint16
 	SMGID mad.GID
 	Force bool
-	// Ranks is the number of processes that share an ibsim; 0 means 1.
-	Ranks int
-	Lab   lab.Config
-	Model model.Config
+	// Ranks is the number of processes that share an ibsim, and Rank this one; 0 means 1.
+	Rank, Ranks int
+	Lab         lab.Config
+	Model       model.Config
 }
 
 // Conn is one worker's connection.
@@ -96,6 +98,8 @@ type Target struct {
 	// connect opens one of n connections that will be used side by side.
 	connect func(n int) (Conn, error)
 	listen  func() (Conn, error)
+	// claims keep other runs off an ibsim.
+	claims []int
 }
 
 // Open opens a target. The context covers only that: it stays until Close.
@@ -151,8 +155,12 @@ func (t *Target) GUIDs() []uint64 {
 	return nil
 }
 
-// Close removes the target's lab, if it has started one.
+// Close frees the target for other runs, or removes its lab if it has started one.
 func (t *Target) Close() error {
+	for _, fd := range t.claims {
+		_ = unix.Close(fd)
+	}
+	t.claims = nil
 	if t.Lab != nil {
 		return t.Lab.Close()
 	}
