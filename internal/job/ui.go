@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/vbauerster/mpb/v8"
@@ -20,10 +21,17 @@ type UI struct {
 	Stdout, Stderr io.Writer
 
 	warned sync.Map
+	// hide takes away the latest progress bars, which would draw over a note.
+	hide atomic.Pointer[func()]
 }
 
 // Note prints a line on standard error.
-func (u *UI) Note(text string) { fmt.Fprintln(u.Stderr, "ibstress: "+text) }
+func (u *UI) Note(text string) {
+	if hide := u.hide.Load(); hide != nil {
+		(*hide)()
+	}
+	fmt.Fprintln(u.Stderr, "ibstress: "+text)
+}
 
 // Warn prints a warning, once however many runs raise it.
 func (u *UI) Warn(text string) {
@@ -55,6 +63,7 @@ func (u *UI) watch(gauges []gauge, begun <-chan struct{}) (stop func()) {
 		return func() {}
 	}
 	stopped, done := make(chan struct{}), make(chan struct{})
+	hide := sync.OnceFunc(func() { close(stopped); <-done })
 	go func() {
 		defer close(done)
 		select {
@@ -66,10 +75,11 @@ func (u *UI) watch(gauges []gauge, begun <-chan struct{}) (stop func()) {
 		select {
 		case <-stopped:
 		case <-time.After(barAfter):
+			u.hide.Store(&hide)
 			u.draw(gauges, start, stopped)
 		}
 	}()
-	return func() { close(stopped); <-done }
+	return hide
 }
 
 func (u *UI) draw(gauges []gauge, start time.Time, stopped <-chan struct{}) {
