@@ -180,13 +180,19 @@ func TestKillLeavesNoLab(t *testing.T) {
 	}
 }
 
-func TestASecondRunOnOneIbsimIsRefused(t *testing.T) {
+func TestRunsShareOneIbsim(t *testing.T) {
 	l := labtest.Start(t, 16)
-	p := underLoad(prepare(t, l, "path", "--duration=1h"))
-	ibstress(t, l, 3, "query").says("another run is using this ibsim")
-	ibstress(t, l, 3, "query", "--shard=1/2").says("another run is using this ibsim")
-	ibstress(t, l, 0, "query", "--force", "--window=1", "-t5000")
-	mustDo(t, p.Process.Signal(syscall.SIGINT))
-	p.exits(130)
+	first := underLoad(prepare(t, l, "path", "--duration=1h", "--json=-"))
+	second := underLoad(prepare(t, l, "path", "--duration=1h", "--window=240", "--json=-"))
+	ibstress(t, l, 3, "query", "--force").says("other runs have all the requests in flight")
+	inFlight := 0
+	for _, p := range []*process{first, second} {
+		mustDo(t, p.Process.Signal(syscall.SIGINT))
+		phases := p.exits(130).result().Phases
+		inFlight += phases[len(phases)-1].Loads[0].Window.Max
+	}
+	if second.says("another run is using this ibsim"); inFlight > 256 {
+		t.Errorf("the runs had %d requests in flight", inFlight)
+	}
 	ibstress(t, l, 0, "query", "-t5000")
 }

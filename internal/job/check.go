@@ -55,7 +55,7 @@ func (s *Settings) check(sa bool) (err error) {
 	}
 	if sa {
 		s.Target.Name = cmp.Or(s.Target.Name, target.Default())
-		s.Target.Rank, s.Target.Ranks = s.Shard.Rank, s.Shard.Of
+		s.Target.Ranks = s.Shard.Of
 		if err := cmp.Or(s.checkFit(), s.readGUIDs()); err != nil {
 			return err
 		}

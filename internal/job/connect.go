@@ -53,6 +53,9 @@ func (s *Session) greet(ctx context.Context, first *Load) error {
 	if err := s.connect(); err != nil {
 		return err
 	}
+	if t.Crowded {
+		s.Warn(fmt.Sprintf("another run is using this ibsim, and leaves this one %d requests in flight", s.engine.Room()))
+	}
 	switch wanted := s.Settings.GRH || s.Settings.Target.SMGID != zero; {
 	case wanted && !t.CarriesGRH:
 		s.Warn("ibsim carries no GRH, so -G and --sm-gid have no effect here")

@@ -42,6 +42,8 @@ func Run(ctx context.Context, p *Plan, env Env) (*results.Result, error) {
 		}
 	}
 	if p.NeedsSA() && r.Target == nil {
+		loads := p.Loads()
+		set.Target.OneWindow = len(loads) == 1 && set.Workers <= 1 && loads[0].Window <= target.DefaultWindow
 		t, err := set.OpenTarget(ctx, r.UI)
 		if err != nil {
 			return nil, err

@@ -14,38 +14,45 @@ import (
 )
 
 func openIbsim(c Config) (*Target, error) {
-	t, err := attach(umadio.SimConfig{Socket: os.Getenv("IBSIM_SOCKNAME"), Host: os.Getenv("SIM_HOST"), SMLID: c.SMLID}, c.Ranks)
+	socket := cmp.Or(os.Getenv("IBSIM_SOCKNAME"), "sim")
+	t, err := attach(umadio.SimConfig{Socket: socket, Host: os.Getenv("SIM_HOST"), SMLID: c.SMLID})
 	if err != nil {
 		return nil, err
 	}
 	t.Name, t.Note = Ibsim, "a real SM, on a fabric simulated by ibsim"
 	t.Console, _ = lab.Attach()
-	if err := t.claim(c); err != nil && !c.Force {
+	want := umadio.SimBacklog / max(c.Ranks, 1)
+	if c.OneWindow {
+		want = min(want, oneWindow)
+	}
+	if err := t.claim(socket, want); err != nil {
 		return nil, errors.Join(err, t.Close())
 	}
 	return t, nil
 }
 
-// claim keeps two runs from one ibsim, since each would fill its backlog. A rank
-// binds the abstract socket of its number, and a lone run those of all ranks;
-// the kernel frees them however the process ends.
-func (t *Target) claim(c Config) error {
-	first, limit := 0, umadio.SimClients
-	if c.Ranks > 1 {
-		first, limit = c.Rank, c.Rank+1
-	}
-	for rank := first; rank < limit; rank++ {
+const (
+	// oneWindow is the places for DefaultWindow and the engine's probes.
+	oneWindow = DefaultWindow + 8
+	// A ticket is so many of ibsim's places, and a worker needs leastPlaces.
+	ticket, leastPlaces = 4, 8
+)
+
+// claim takes as many of ibsim's places as it wants and other runs have left.
+// A ticket is an abstract socket, which the kernel frees however the process ends.
+func (t *Target) claim(socket string, want int) error {
+	for n := 0; n < umadio.SimBacklog/ticket && len(t.claims) < want/ticket; n++ {
 		fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-		if err == nil {
-			t.claims = append(t.claims, fd)
-			err = unix.Bind(fd, &unix.SockaddrUnix{Name: fmt.Sprintf("@%s:ibstress%d", cmp.Or(os.Getenv("IBSIM_SOCKNAME"), "sim"), rank)})
+		if err != nil {
+			return fmt.Errorf("claim a part of ibsim: %w", err)
 		}
-		if errors.Is(err, unix.EADDRINUSE) {
-			return errors.New("another run is using this ibsim, and two together can deadlock it: put the loads side by side in a profile, or take the risk with --force")
-		} else if err != nil {
-			return fmt.Errorf("claim ibsim: %w", err)
+		if unix.Bind(fd, &unix.SockaddrUnix{Name: fmt.Sprintf("@%s:ibstress%d", socket, n)}) == nil {
+			t.claims = append(t.claims, fd)
+		} else {
+			_ = unix.Close(fd)
 		}
 	}
+	t.places, t.Crowded = len(t.claims)*ticket, len(t.claims) < want/ticket
 	return nil
 }
 
@@ -63,7 +70,7 @@ func openLab(ctx context.Context, c Config) (*Target, error) {
 
 // OnLab returns a target for a running lab, which its Close then ends.
 func OnLab(l *lab.Lab) (*Target, error) {
-	t, err := attach(umadio.SimConfig{Socket: l.SockName(), Host: l.Host()}, 1)
+	t, err := attach(umadio.SimConfig{Socket: l.SockName(), Host: l.Host()})
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +79,7 @@ func OnLab(l *lab.Lab) (*Target, error) {
 	return t, nil
 }
 
-func attach(c umadio.SimConfig, ranks int) (*Target, error) {
+func attach(c umadio.SimConfig) (*Target, error) {
 	sim, err := umadio.DialSim(c)
 	if err != nil {
 		return nil, err
@@ -84,17 +91,21 @@ func attach(c umadio.SimConfig, ranks int) (*Target, error) {
 	if !port.Active || port.SMLID == 0 {
 		return nil, fmt.Errorf("the port of %s on ibsim is not active: no SM has brought the fabric up", port.Host)
 	}
-	return &Target{
-		Local: Local{Name: port.Host, GUID: port.GUID, Prefix: port.Prefix, LID: port.LID, SMLID: port.SMLID},
-		connect: func(n int) (Conn, error) {
-			shared := c
-			shared.Backlog = umadio.SimBacklog / (n * max(ranks, 1))
-			return asConn(umadio.DialSim(shared))
-		},
-		listen: func() (Conn, error) {
-			listener := c
-			listener.Unsolicited = true
-			return asConn(umadio.DialSim(listener))
-		},
-	}, nil
+	t := &Target{
+		Local:  Local{Name: port.Host, GUID: port.GUID, Prefix: port.Prefix, LID: port.LID, SMLID: port.SMLID},
+		places: umadio.SimBacklog,
+	}
+	t.connect = func(n int) (Conn, error) {
+		shared := c
+		if shared.Backlog = t.places / n; shared.Backlog < leastPlaces {
+			return nil, errors.New("other runs have all the requests in flight that this ibsim can take without a deadlock: wait for them, or put the loads side by side in a profile")
+		}
+		return asConn(umadio.DialSim(shared))
+	}
+	t.listen = func() (Conn, error) {
+		listener := c
+		listener.Unsolicited = true
+		return asConn(umadio.DialSim(listener))
+	}
+	return t, nil
 }

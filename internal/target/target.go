@@ -25,6 +25,9 @@ const (
 	Model = "model"
 )
 
+// DefaultWindow is the most that one load on one worker has in flight unasked, in a closed loop.
+const DefaultWindow = 128
+
 // Default returns the target of a command that names none: ibsim under
 // ibsim-run and in a lab, and else a real port.
 func Default() string {
@@ -46,10 +49,12 @@ type Config struct {
 	SMLID uint16
 	SMGID mad.GID
 	Force bool
-	// Ranks is the number of processes that share an ibsim, and Rank this one; 0 means 1.
-	Rank, Ranks int
-	Lab         lab.Config
-	Model       model.Config
+	// Ranks is the number of processes that share an ibsim; 0 means 1.
+	Ranks int
+	// OneWindow says that DefaultWindow requests in flight will do, which leaves the rest of an ibsim to other runs.
+	OneWindow bool
+	Lab       lab.Config
+	Model     model.Config
 }
 
 // Conn is one worker's connection.
@@ -98,7 +103,10 @@ type Target struct {
 	// connect opens one of n connections that will be used side by side.
 	connect func(n int) (Conn, error)
 	listen  func() (Conn, error)
-	// claims keep other runs off an ibsim.
+	// Crowded says that other runs have left this one fewer of an ibsim's places than it wanted.
+	Crowded bool
+	// places is the requests that it may have at an ibsim, and claims its tickets for them.
+	places int
 	claims []int
 }
 
