@@ -22,7 +22,7 @@ func (r *Result) WriteBench(w io.Writer) error {
 	out := bufio.NewWriter(w)
 	// benchstat compares only lines with equal keys, so the version and host stay out.
 	fmt.Fprintf(out, "target: %s\nsimulated: %t\npartial: %t\nsettings: %s\nUnit ops/s better=higher\n",
-		word(r.Target), r.Simulated, r.Partial, r.settingsLine())
+		word(r.Target), r.Simulated, r.cutShort(), r.settingsLine())
 	name := "BenchmarkIbstress/run=" + word(r.Name())
 	ports := "/ports=" + strconv.Itoa(r.Ports.Total) // last, since benchstat takes a final -N for GOMAXPROCS
 	benchLine(out, name+ports, total, r.Back())

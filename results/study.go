@@ -22,8 +22,10 @@ type Study struct {
 
 // Trial is one run of a study.
 type Trial struct {
-	Value  float64 `json:"value"`
-	Result Result  `json:"result"`
+	Value float64 `json:"value"`
+	// Fault says why the trial did not pass, which may be only that it fell short of its rate.
+	Fault  string `json:"fault,omitempty"`
+	Result Result `json:"result"`
 }
 
 func (s *Study) check() error {

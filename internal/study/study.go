@@ -146,7 +146,7 @@ func (s *Study) trial(ctx context.Context, value float64) (*results.Result, erro
 		return nil, err
 	}
 	s.Saved.Target, s.Saved.Simulated = r.Target, r.Simulated
-	s.Saved.Trials = append(s.Saved.Trials, results.Trial{Value: value, Result: *r})
+	s.Saved.Trials = append(s.Saved.Trials, results.Trial{Value: value, Fault: fault(r), Result: *r})
 	s.env.UI.Note(s.progress(value, r))
 	return r, nil
 }

@@ -132,6 +132,16 @@ type run struct {
 	Name string
 	style
 	totals results.Totals
+	// fault is why a study did not pass the run.
+	fault string
+}
+
+// Verdict is the result's own, unless a study found fault with it.
+func (r run) Verdict() results.Verdict {
+	if r.fault != "" {
+		return results.Verdict{Text: r.fault}
+	}
+	return r.Result.Verdict()
 }
 
 func newRun(name string, r *results.Result) (run, error) {

@@ -86,9 +86,12 @@ func TestStudies(t *testing.T) {
 func TestASearchLeadsWithItsCapacity(t *testing.T) {
 	search := ofSweep(t, "qps", 100, 200)
 	search.Study.Study, search.Study.Trials[1].Result.Requirements = "capacity", []results.Requirement{{Limit: "p99<1ms"}}
-	drawn(t, []Input{search}, "verdict bad", "of which 1 had failures or missed a limit")
+	drawn(t, []Input{search}, "verdict bad", "of which 1 did not pass")
 	search.Study.Findings = []results.Finding{{Name: "capacity", Value: 100}}
-	drawn(t, []Input{search}, `class="verdict"`, "capacity of storm on lab: 100 MADs/s, found in 2 trials", "▲ failed")
+	drawn(t, []Input{search}, `class="verdict"`, "capacity of storm on lab: 100 MADs/s, found in 2 trials", "▲ did not pass")
+	search.Study.Trials[0].Fault = "reached 90% of its rate"
+	search.Study.Findings = append(search.Study.Findings, results.Finding{Name: "missed_limit"})
+	drawn(t, []Input{search}, "verdict bad", `class="fault">reached 90% of its rate`)
 }
 
 func TestThinResultsStillDraw(t *testing.T) {

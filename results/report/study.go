@@ -29,6 +29,7 @@ func newStudy(name string, s *results.Study) (study, error) {
 		if err != nil {
 			return st, fmt.Errorf("trial %d: %w", i+1, err)
 		}
+		r.fault = trial.Fault
 		st.trials, st.values = append(st.trials, r), append(st.values, trial.Value)
 	}
 	slices.Sort(st.values)
@@ -62,7 +63,7 @@ func (s study) verdict() verdict {
 	case bad == 0 && len(s.trials) > 0:
 		outcome += ", all done"
 	case bad > 0:
-		outcome += fmt.Sprintf(", of which %d had failures or missed a limit", bad)
+		outcome += fmt.Sprintf(", of which %d did not pass", bad)
 		v.Good = false
 	}
 	if s.Partial {
@@ -70,7 +71,7 @@ func (s study) verdict() verdict {
 	}
 	v.Text = fmt.Sprintf("%s of %s on %s: %s", s.Study.Study, s.Profile, s.Target, outcome)
 	for _, f := range s.Findings {
-		v.Facts = append(v.Facts, f.Text)
+		v.Facts, v.Good = append(v.Facts, f.Text), v.Good && f.Name != "missed_limit"
 	}
 	return v
 }
@@ -143,7 +144,7 @@ func studyCharts(studies []study) []chart {
 		for _, s := range studies {
 			c.lines = append(c.lines, s.curve(of))
 			if len(c.lines[len(c.lines)-1].alarms) > 0 {
-				c.Caption = caption + " ▲ failed, or missed a limit."
+				c.Caption = caption + " ▲ did not pass."
 			}
 		}
 		return c
