@@ -42,3 +42,10 @@ func TestFilesOfFormat1OpenWhole(t *testing.T) {
 		}
 	}
 }
+
+func TestTheReferenceStudyOpens(t *testing.T) {
+	saved, err := results.Read(bytes.NewReader(must(os.ReadFile("reference/opensm-scale.json"))))
+	if err != nil || saved.Study == nil || saved.Study.Partial || saved.Study.Simulated || len(saved.Study.Trials) == 0 {
+		t.Fatalf("it is no whole study of a real SM: %v", err)
+	}
+}
