@@ -53,6 +53,9 @@ type Task struct {
 	Attempt int32
 	// Status is the latest reply's.
 	Status uint16
+	// SourceLID, set by Start, Next or Fill, is the port that the task's requests come
+	// from, on a transport whose Limits say AnySource. 0 is the local port.
+	SourceLID uint16
 	// Unsure says that an attempt of this operation timed out, and so may have taken effect.
 	Unsure bool
 

@@ -40,4 +40,6 @@ type Limits struct {
 	// LaneGroup, if not 0, is the number of neighbouring lanes that slow each
 	// other down. Two loads never share a group.
 	LaneGroup int
+	// AnySource says that a request can come from any port's LID, as its Envelope asks.
+	AnySource bool
 }

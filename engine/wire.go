@@ -60,6 +60,7 @@ func (w *worker) stage(now int64, hold bool) {
 			lane := int(s.lanes.Pop())
 			request := w.out.Add(ring.Envelope{Lane: lane, Timeout: time.Duration(s.timeout)})
 			s.work.Fill(t, request)
+			w.out.Envelopes[w.out.Len-1].SourceLID = t.SourceLID
 			slot := w.seal(request, lane, w.responder.Queue(request))
 			slot.Load, slot.Task = int16(i), t.index
 			s.held++

@@ -33,6 +33,9 @@ type Envelope struct {
 	Lane int
 	// Timeout is how long a reply is wanted; 0 means that none is.
 	Timeout time.Duration
+	// SourceLID, if not 0, is the port that the request is to come from. Only a
+	// transport whose limits say AnySource heeds it.
+	SourceLID uint16
 }
 
 // Outbox is a batch of MADs to send: the first Len of Frames and Envelopes.

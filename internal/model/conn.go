@@ -34,7 +34,7 @@ type Conn struct {
 
 type parked struct {
 	request ring.MAD
-	timeout time.Duration
+	ring.Envelope
 }
 
 var _ engine.Transport = (*Conn)(nil)
@@ -44,7 +44,7 @@ func (sa *SA) Connect() *Conn { return &Conn{sa: sa} }
 
 // Limits implements engine.Transport.
 func (*Conn) Limits() engine.Limits {
-	return engine.Limits{MaxWindow: ring.MaxSlots / 2, OpenWindow: 1024}
+	return engine.Limits{MaxWindow: ring.MaxSlots / 2, OpenWindow: 1024, AnySource: true}
 }
 
 // Reserve makes buffers for the replies to n requests.
@@ -75,13 +75,13 @@ func (c *Conn) Send(out *ring.Outbox) (int, error) {
 	now := c.sa.now()
 	c.unpark(now)
 	for i := range out.Len {
-		switch request, timeout := &out.Frames[i].MAD, out.Envelopes[i].Timeout; {
+		switch request, e := &out.Frames[i].MAD, out.Envelopes[i]; {
 		case c.waiting > maxWaiting:
 			return i, nil
 		case !c.sa.frozen:
-			c.exchange(request, timeout, now)
+			c.exchange(request, e, now)
 		case len(c.parked) < maxWaiting/ring.MADSize:
-			c.parked = append(c.parked, parked{*request, timeout})
+			c.parked = append(c.parked, parked{*request, e})
 		}
 	}
 	return out.Len, nil
@@ -93,28 +93,29 @@ func (c *Conn) unpark(now int64) {
 		return
 	}
 	for i := range c.parked {
-		c.exchange(&c.parked[i].request, c.parked[i].timeout, now)
+		c.exchange(&c.parked[i].request, c.parked[i].Envelope, now)
 	}
 	c.parked = c.parked[:0]
 }
 
 // exchange serves a request and posts its replies. The caller holds the SA's lock.
-func (c *Conn) exchange(request *ring.MAD, timeout time.Duration, now int64) {
+func (c *Conn) exchange(request *ring.MAD, e ring.Envelope, now int64) {
 	sa, f := c.sa, &c.sa.faults
-	if sa.chance(f.Loss) {
+	from := sa.source(e.SourceLID)
+	if from == noNode || sa.chance(f.Loss) {
 		return
 	}
 	due, ok := sa.admit(now)
 	if !ok {
 		return
 	}
-	reply := sa.serve(request, sa.client(), c.buffer())
+	reply := sa.serve(request, from, c.buffer())
 	if len(reply) == 0 || sa.chance(f.Loss) {
 		c.recycle(reply)
 		return
 	}
 	if sa.chance(f.Late) {
-		due += int64(float64(timeout) * (1.25 + sa.random.Float64()))
+		due += int64(float64(e.Timeout) * (1.25 + sa.random.Float64()))
 	}
 	if sa.chance(f.Garbage) {
 		c.post(sa.spoil(append(c.buffer(), reply...)), due, now)

@@ -92,10 +92,7 @@ func (sa *SA) GUIDs() []uint64 {
 func (sa *SA) Handle(request []byte, sourceLID uint16, reply []byte) []byte {
 	sa.mu.Lock()
 	defer sa.mu.Unlock()
-	from := sa.client()
-	if sourceLID != 0 {
-		from = sa.byLID(sourceLID)
-	}
+	from := sa.source(sourceLID)
 	if len(request) < mad.HeaderSize || from == noNode || sa.frozen || sa.chance(sa.faults.Loss) {
 		return reply[:0]
 	}
@@ -105,6 +102,14 @@ func (sa *SA) Handle(request []byte, sourceLID uint16, reply []byte) []byte {
 		return reply[:0]
 	}
 	return reply
+}
+
+// source returns the node that a request comes from. LID 0 stands for the client's.
+func (sa *SA) source(lid uint16) int {
+	if lid == 0 {
+		return sa.client()
+	}
+	return sa.byLID(lid)
 }
 
 func (sa *SA) now() int64 { return int64(time.Since(sa.born)) }
