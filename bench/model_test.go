@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"ibstress/internal/job/jobtest"
 	"ibstress/internal/model"
+	"ibstress/internal/runner/runnertest"
 	"ibstress/internal/target"
 	"ibstress/internal/workload"
 )
@@ -20,7 +20,7 @@ func BenchmarkLoad(b *testing.B) {
 			b.ReportAllocs()
 			rounds := (b.N + ports - 1) / ports
 			t := target.OnModel(model.New(model.Config{Ports: ports}))
-			totals, err := jobtest.Run(b, t, 0, workload.Find(load[0]), append(load[1:], fmt.Sprint("rounds=", rounds), "timeout=10000")...).Totals()
+			totals, err := runnertest.Run(b, t, 0, workload.Find(load[0]), append(load[1:], fmt.Sprint("rounds=", rounds), "timeout=10000")...).Totals()
 			if err != nil {
 				b.Fatal(err)
 			}
@@ -34,7 +34,7 @@ func BenchmarkScale(b *testing.B) {
 	var small, large tally
 	run := func(into *tally, ports int) {
 		start := time.Now()
-		jobtest.Run(b, target.OnModel(model.New(model.Config{Ports: ports})), 0, workload.Find("mcm-rereg"))
+		runnertest.Run(b, target.OnModel(model.New(model.Config{Ports: ports})), 0, workload.Find("mcm-rereg"))
 		into.add(int64(ports), time.Since(start))
 	}
 	for b.Loop() {

@@ -5,9 +5,9 @@ import (
 	"testing"
 	"time"
 
-	"ibstress/internal/job/jobtest"
 	"ibstress/internal/lab/labtest"
 	"ibstress/internal/mad"
+	"ibstress/internal/runner/runnertest"
 	"ibstress/internal/target"
 	"ibstress/internal/workload"
 	"ibstress/ring"
@@ -45,7 +45,7 @@ func (t *tally) rate() float64                   { return float64(t.mads) / t.ti
 
 // ours runs a load as the command does, and adds what its headline counts.
 func (r rig) ours(b *testing.B, into *tally, kind string, flags ...string) {
-	result := jobtest.Run(b, r.Target, 0, workload.Find(kind), append(flags, fmt.Sprint("window=", window), "timeout=1000")...)
+	result := runnertest.Run(b, r.Target, 0, workload.Find(kind), append(flags, fmt.Sprint("window=", window), "timeout=1000")...)
 	totals, err := result.Totals()
 	if err != nil {
 		b.Fatal(err)

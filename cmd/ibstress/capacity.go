@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"ibstress/internal/option"
-	"ibstress/internal/recipe"
+	"ibstress/internal/planner"
 	"ibstress/internal/study"
 )
 
@@ -40,11 +40,11 @@ func runCapacity(in *invocation) error {
 	if err := in.apply(own); err != nil {
 		return err
 	}
-	r, err := in.recipe(own)
+	r, err := in.template(own)
 	if err != nil {
 		return err
 	}
-	r.Flags = slices.Insert(r.Flags, 0, recipe.Flag{Key: "duration", Value: trialLength, Typed: "--duration"})
+	r.Flags = slices.Insert(r.Flags, 0, planner.Flag{Key: "duration", Value: trialLength, Typed: "--duration"})
 	s, err := study.NewCapacity(r, search)
 	if err != nil {
 		return err

@@ -8,8 +8,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"ibstress/internal/job"
+	"ibstress/internal/exit"
 	"ibstress/internal/option"
+	"ibstress/internal/runner"
+	"ibstress/internal/ui"
 )
 
 // The headings of the list of commands, which help sorts by name.
@@ -38,9 +40,9 @@ func register(c *command) { commands = append(commands, c) }
 
 // invocation is a command line, taken apart.
 type invocation struct {
-	// ctx ends with job.ErrInterrupted after a call of catchSignals, and cleanup after a second signal.
+	// ctx ends with exit.ErrInterrupted after a call of catchSignals, and cleanup after a second signal.
 	ctx, cleanup context.Context
-	ui           *job.UI
+	ui           *ui.UI
 	// flags are in the order of the command's options, repeats in the order given.
 	flags []flagValue
 	args  []string
@@ -59,7 +61,7 @@ func (in *invocation) apply(sets ...*option.Set) error {
 				continue
 			}
 			if err := set.Set(f.option.Name, f.value); err != nil {
-				return job.Usagef("%s: %w", f.option.Flag(), err)
+				return exit.Usagef("%s: %w", f.option.Flag(), err)
 			}
 			break
 		}
@@ -68,8 +70,8 @@ func (in *invocation) apply(sets ...*option.Set) error {
 }
 
 // env returns what a run takes from the command.
-func (in *invocation) env() job.Env {
-	return job.Env{UI: in.ui, Version: version(), Cleanup: in.cleanup}
+func (in *invocation) env() runner.Env {
+	return runner.Env{UI: in.ui, Version: version(), Cleanup: in.cleanup}
 }
 
 // union lists the options of some sets. Of two with one name it keeps the first.
@@ -93,7 +95,7 @@ Exit codes: 0 all done; 1 something failed for good; 2 bad flag or input; 3 no d
 permission or answer; 4 a limit was missed, or a regression found; 130 interrupted.`
 
 // newApp returns the program as the library sees it.
-func newApp(ui *job.UI) *cli.App {
+func newApp(ui *ui.UI) *cli.App {
 	app := &cli.App{
 		Name: "ibstress", HelpName: "ibstress", Usage: purpose, Description: description,
 		UsageText: "ibstress COMMAND [flags]\nibstress COMMAND --help",
@@ -107,9 +109,9 @@ func newApp(ui *job.UI) *cli.App {
 	return app
 }
 
-func usageError(_ *cli.Context, err error, _ bool) error { return job.Usage(err) }
+func usageError(_ *cli.Context, err error, _ bool) error { return exit.Usage(err) }
 
-func (c *command) define(ui *job.UI) *cli.Command {
+func (c *command) define(ui *ui.UI) *cli.Command {
 	options := c.options()
 	defined := &cli.Command{
 		Name: c.name, Category: c.category, Usage: c.usage, Description: c.help, HideHelpCommand: true, OnUsageError: usageError,
@@ -121,7 +123,7 @@ func (c *command) define(ui *job.UI) *cli.Command {
 	defined.Action = func(line *cli.Context) error {
 		in := &invocation{ctx: line.Context, ui: ui, args: line.Args().Slice()}
 		if c.args == "" && len(in.args) > 0 {
-			return job.Usagef("%s takes flags only, and %q is none; see ibstress %s --help", c.name, in.args[0], c.name)
+			return exit.Usagef("%s takes flags only, and %q is none; see ibstress %s --help", c.name, in.args[0], c.name)
 		}
 		for i, o := range options {
 			for _, value := range defined.Flags[i].(*flag).values {
@@ -134,12 +136,12 @@ func (c *command) define(ui *job.UI) *cli.Command {
 }
 
 // dispatch runs the command that args name.
-func dispatch(ctx context.Context, args []string, ui *job.UI) error {
+func dispatch(ctx context.Context, args []string, ui *ui.UI) error {
 	app := newApp(ui)
 	if len(args) == 0 {
 		app.Writer = ui.Stderr
 		_ = app.RunContext(ctx, []string{app.Name, "--help"})
-		return exit(job.ExitUsage)
+		return exit.With(exit.CodeUsage)
 	}
 	if args[0] == "help" {
 		args = append(slices.Clone(args[1:]), "--help")
@@ -149,15 +151,15 @@ func dispatch(ctx context.Context, args []string, ui *job.UI) error {
 	case i >= 0:
 		rest, err := normalize(args[1:], commands[i].options(), commands[i].wraps)
 		if err != nil {
-			return job.Usagef("%w; see ibstress %s --help", err, args[0])
+			return exit.Usagef("%w; see ibstress %s --help", err, args[0])
 		}
 		args = append([]string{args[0]}, rest...)
 	case slices.Contains([]string{"-h", "--help", "-v", "--version"}, args[0]):
 		args = args[:1]
 	case strings.HasPrefix(args[0], "-"):
-		return job.Usagef("the command comes first, and then its flags: ibstress COMMAND %s", flagName(args[0]))
+		return exit.Usagef("the command comes first, and then its flags: ibstress COMMAND %s", flagName(args[0]))
 	default:
-		return job.Usage(fmt.Errorf("no such command as %q; see ibstress --help", args[0]))
+		return exit.Usage(fmt.Errorf("no such command as %q; see ibstress --help", args[0]))
 	}
 	return app.RunContext(ctx, append([]string{app.Name}, args...))
 }

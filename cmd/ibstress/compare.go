@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"ibstress/internal/job"
+	"ibstress/internal/exit"
 	"ibstress/internal/option"
 	"ibstress/internal/outfile"
 	"ibstress/results/compare"
@@ -50,15 +50,15 @@ func (c *comparison) run(in *invocation) error {
 		return err
 	}
 	if len(in.args) != 2 {
-		return job.Usagef("compare takes two sides, OLD and NEW, and got %d; put the repeats of each in a folder", len(in.args))
+		return exit.Usagef("compare takes two sides, OLD and NEW, and got %d; put the repeats of each in a folder", len(in.args))
 	}
 	before, err := compare.Read(in.args[0])
 	if err != nil {
-		return job.Usage(err)
+		return exit.Usage(err)
 	}
 	after, err := compare.Read(in.args[1])
 	if err != nil {
-		return job.Usage(err)
+		return exit.Usage(err)
 	}
 	judged := compare.Compare(before, after, c.maxRegress)
 	write := judged.WriteText
@@ -70,9 +70,9 @@ func (c *comparison) run(in *invocation) error {
 	}
 	switch {
 	case len(judged.Regressions()) > 0:
-		return exit(job.ExitLimit)
+		return exit.With(exit.CodeLimit)
 	case len(judged.Obstacles) > 0: // on standard error too, for a job that saves the table
-		return job.Usagef("cannot judge: %s", judged.Obstacles[0])
+		return exit.Usagef("cannot judge: %s", judged.Obstacles[0])
 	}
 	return nil
 }

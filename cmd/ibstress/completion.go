@@ -5,7 +5,7 @@ import (
 	"io"
 	"strings"
 
-	"ibstress/internal/job"
+	"ibstress/internal/exit"
 	"ibstress/internal/option"
 )
 
@@ -17,7 +17,7 @@ func init() {
 		run: func(in *invocation) error {
 			script, ok := map[string]func() string{"bash": bashScript, "zsh": zshScript, "fish": fishScript}[strings.Join(in.args, " ")]
 			if !ok {
-				return job.Usagef("name one shell: ibstress completion bash|zsh|fish")
+				return exit.Usagef("name one shell: ibstress completion bash|zsh|fish")
 			}
 			_, err := io.WriteString(in.ui.Stdout, script())
 			return err

@@ -5,9 +5,10 @@ import (
 	"slices"
 
 	"ibstress/internal/doctor"
-	"ibstress/internal/job"
+	"ibstress/internal/exit"
 	"ibstress/internal/option"
 	"ibstress/internal/outfile"
+	"ibstress/internal/settings"
 )
 
 func init() {
@@ -18,14 +19,14 @@ func init() {
 		options: func() []option.Option {
 			plan := doctor.New().Plan
 			options := slices.DeleteFunc(union(plan.Settings.Options, plan.Loads()[0].Options), func(o option.Option) bool {
-				return o.Name == "force" || !slices.Contains([]string{job.GroupTarget, job.GroupLab}, o.Group) &&
+				return o.Name == "force" || !slices.Contains([]string{settings.GroupTarget, settings.GroupLab}, o.Group) &&
 					!slices.Contains([]string{"timeout", "retries", "json"}, o.Name)
 			})
 			for i, o := range options {
 				if o.Name == "json" {
 					options[i].Usage = "save the findings; - is standard output"
-				} else if o.Group != job.GroupLab {
-					options[i].Group = job.GroupTarget
+				} else if o.Group != settings.GroupLab {
+					options[i].Group = settings.GroupTarget
 				}
 			}
 			return options
@@ -55,9 +56,9 @@ func runDoctor(in *invocation) error {
 	case err != nil:
 		return err
 	case report.Unreachable():
-		return exit(job.ExitUnavailable)
+		return exit.With(exit.CodeUnavailable)
 	case report.Failed():
-		return exit(job.ExitFailed)
+		return exit.With(exit.CodeFailed)
 	}
 	return nil
 }

@@ -7,6 +7,8 @@ import (
 	"ibstress/internal/guidlist"
 	"ibstress/internal/job"
 	"ibstress/internal/option"
+	"ibstress/internal/runner"
+	"ibstress/internal/settings"
 )
 
 func init() {
@@ -15,9 +17,9 @@ func init() {
 		help: "With -F it reads a list, a spreadsheet or the output of ibnetdiscover, saquery, ibstat or ibdiagnet,\n" +
 			"and sends nothing. Without -F it asks the SA.",
 		options: func() []option.Option {
-			settings, load := job.NewSettings(true), job.NewLoad(listing(nil))
-			options := slices.DeleteFunc(union(settings.Options, load.Options), func(o option.Option) bool {
-				return o.Name == "force" || !slices.Contains([]string{job.GroupTarget, job.GroupLab}, o.Group) &&
+			runSettings, load := settings.New(true), job.NewLoad(listing(nil))
+			options := slices.DeleteFunc(union(runSettings.Options, load.Options), func(o option.Option) bool {
+				return o.Name == "force" || !slices.Contains([]string{settings.GroupTarget, settings.GroupLab}, o.Group) &&
 					!slices.Contains([]string{"timeout", "retries", "window"}, o.Name)
 			})
 			options[slices.IndexFunc(options, func(o option.Option) bool { return o.Name == "guids" })].Usage = "read this file, - for standard input, and ask no SA"
@@ -30,8 +32,8 @@ func init() {
 // listing is a kind of load whose set-up finds the fabric's ports.
 func listing(into *[]uint64) *job.Kind {
 	return &job.Kind{Name: "guids", SA: true, New: func() job.Job {
-		return job.Errand(func(ctx context.Context, s *job.Session, l *job.Load) (err error) {
-			*into, err = s.Discover(ctx, l)
+		return job.SetupOnly(func(ctx context.Context, s *job.Session, l *job.Load) (err error) {
+			*into, err = s.Ports.Discover(ctx, l)
 			return err
 		})
 	}}
@@ -39,12 +41,12 @@ func listing(into *[]uint64) *job.Kind {
 
 func printGUIDs(in *invocation) error {
 	var guids []uint64
-	settings, load := job.NewSettings(true), job.NewLoad(listing(&guids))
-	if err := in.apply(settings.Options, load.Options); err != nil {
+	runSettings, load := settings.New(true), job.NewLoad(listing(&guids))
+	if err := in.apply(runSettings.Options, load.Options); err != nil {
 		return err
 	}
-	if settings.GUIDFile != "" {
-		list, err := job.ReadGUIDs(settings.GUIDFile)
+	if runSettings.GUIDFile != "" {
+		list, err := settings.ReadGUIDs(runSettings.GUIDFile)
 		if err != nil {
 			return err
 		}
@@ -53,16 +55,16 @@ func printGUIDs(in *invocation) error {
 		}
 		return guidlist.Write(in.ui.Stdout, list.GUIDs)
 	}
-	settings.NoPorts = true
-	plan := &job.Plan{Command: "guids", Settings: settings, Phases: []job.Phase{{Loads: []*job.Load{load}}}}
+	runSettings.NoPorts = true
+	plan := &job.Plan{Command: "guids", Settings: runSettings, Phases: []job.Phase{{Loads: []*job.Load{load}}}}
 	if err := plan.Check(); err != nil {
 		return err
 	}
 	defer in.catchSignals()()
-	if _, err := job.Run(in.ctx, plan, in.env()); err != nil {
+	if _, err := runner.Run(in.ctx, plan, in.env()); err != nil {
 		return err
 	}
-	if settings.Target.Name == "model" {
+	if runSettings.Target.Name == "model" {
 		in.ui.Note("these are the ports of a simulated fabric")
 	}
 	return guidlist.Write(in.ui.Stdout, guids)

@@ -9,9 +9,10 @@ import (
 	"os/signal"
 	"syscall"
 
-	"ibstress/internal/job"
+	"ibstress/internal/exit"
 	"ibstress/internal/lab"
 	"ibstress/internal/option"
+	"ibstress/internal/settings"
 )
 
 func init() {
@@ -25,8 +26,8 @@ func init() {
 }
 
 func labOptions(c *lab.Config) *option.Set {
-	ports := option.Option{Name: "ports", Arg: "N", Usage: fmt.Sprintf("CA ports of a generated fat tree (default %d)", job.DefaultPorts), Parse: option.Int(&c.Ports, 1, lab.MaxPorts)}
-	return option.NewSet(option.In("", append([]option.Option{ports}, job.LabOptions(c)...)...))
+	ports := option.Option{Name: "ports", Arg: "N", Usage: fmt.Sprintf("CA ports of a generated fat tree (default %d)", settings.DefaultPorts), Parse: option.Int(&c.Ports, 1, lab.MaxPorts)}
+	return option.NewSet(option.In("", append([]option.Option{ports}, settings.LabOptions(c)...)...))
 }
 
 func runLab(in *invocation) error {
@@ -35,13 +36,13 @@ func runLab(in *invocation) error {
 		return err
 	}
 	if config.Ports == 0 && config.Topology == "" {
-		config.Ports = job.DefaultPorts
+		config.Ports = settings.DefaultPorts
 	}
 	if err := config.Check(); err != nil {
 		return err
 	}
 	if len(in.args) == 0 {
-		return job.Usagef("lab needs a command to run, as in: ibstress lab --ports 64 -- bash")
+		return exit.Usagef("lab needs a command to run, as in: ibstress lab --ports 64 -- bash")
 	}
 	// The signals are caught throughout, so that none ends us before the lab.
 	signals := make(chan os.Signal, 4)
@@ -55,9 +56,9 @@ func runLab(in *invocation) error {
 		defer l.Close()
 	}
 	if interrupted {
-		return job.ErrInterrupted
+		return exit.ErrInterrupted
 	} else if err != nil {
-		return job.Unavailable(err)
+		return exit.Unavailable(err)
 	}
 	return supervise(l, in, signals)
 }
@@ -67,7 +68,7 @@ func supervise(l *lab.Lab, in *invocation, signals <-chan os.Signal) error {
 	cmd := l.Command(context.Background(), in.args[0], in.args[1:]...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, in.ui.Stdout, in.ui.Stderr
 	if err := cmd.Start(); err != nil {
-		return job.Usage(err)
+		return exit.Usage(err)
 	}
 	ended := make(chan error)
 	go func() { ended <- cmd.Wait() }()
@@ -82,13 +83,13 @@ func supervise(l *lab.Lab, in *invocation, signals <-chan os.Signal) error {
 			var failed *exec.ExitError
 			switch {
 			case err == nil && died == nil:
-				return exit(job.ExitUnavailable)
+				return exit.With(exit.CodeUnavailable)
 			case !errors.As(err, &failed):
 				return err
 			case failed.Exited():
-				return exit(failed.ExitCode())
+				return exit.With(failed.ExitCode())
 			}
-			return exit(128 + int(failed.Sys().(syscall.WaitStatus).Signal()))
+			return exit.With(128 + int(failed.Sys().(syscall.WaitStatus).Signal()))
 		}
 	}
 }

@@ -1,8 +1,11 @@
 package main
 
 import (
+	"ibstress/internal/exit"
 	"ibstress/internal/job"
 	"ibstress/internal/option"
+	"ibstress/internal/runner"
+	"ibstress/internal/settings"
 	"ibstress/internal/workload"
 )
 
@@ -11,13 +14,13 @@ func init() {
 	for _, kind := range workload.Kinds() {
 		register(&command{
 			name: kind.Name, category: loadCommands, usage: kind.Usage, help: kind.Help,
-			options: func() []option.Option { return union(job.NewSettings(kind.SA).Options, job.NewLoad(kind).Options) },
+			options: func() []option.Option { return union(settings.New(kind.SA).Options, job.NewLoad(kind).Options) },
 			run: func(in *invocation) error {
-				settings, load := job.NewSettings(kind.SA), job.NewLoad(kind)
-				if err := in.apply(settings.Options, load.Options); err != nil {
+				runSettings, load := settings.New(kind.SA), job.NewLoad(kind)
+				if err := in.apply(runSettings.Options, load.Options); err != nil {
 					return err
 				}
-				return in.runPlan(&job.Plan{Command: kind.Name, Settings: settings, Phases: []job.Phase{{Name: "load", Loads: []*job.Load{load}}}})
+				return in.runPlan(&job.Plan{Command: kind.Name, Settings: runSettings, Phases: []job.Phase{{Name: "load", Loads: []*job.Load{load}}}})
 			},
 		})
 	}
@@ -29,16 +32,16 @@ func (in *invocation) runPlan(plan *job.Plan) error {
 		return err
 	}
 	defer in.catchSignals()()
-	result, err := job.Run(in.ctx, plan, in.env())
+	result, err := runner.Run(in.ctx, plan, in.env())
 	if result == nil {
 		return err
 	}
-	code := job.ResultCode(result, err)
-	if code == job.ExitUnavailable {
+	code := exit.ResultCode(result, err)
+	if code == exit.CodeUnavailable {
 		in.ui.Note(err.Error())
 	}
 	if err := plan.Settings.Outputs.Write(result, in.ui); err != nil {
-		return &job.ExitError{Code: max(code, job.ExitFailed), Err: err}
+		return &exit.Error{Code: max(code, exit.CodeFailed), Err: err}
 	}
-	return exit(code)
+	return exit.With(code)
 }

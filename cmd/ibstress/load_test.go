@@ -10,6 +10,7 @@ import (
 	"ibstress/internal/job"
 	"ibstress/internal/lab/labtest"
 	"ibstress/internal/need"
+	"ibstress/internal/settings"
 	"ibstress/internal/workload"
 )
 
@@ -35,7 +36,7 @@ func TestLabEndsAsItsCommandDoes(t *testing.T) {
 }
 
 func TestGetoptForms(t *testing.T) {
-	options := union(job.NewSettings(true).Options, job.NewLoad(workload.Find("mcm-rereg")).Options)
+	options := union(settings.New(true).Options, job.NewLoad(workload.Find("mcm-rereg")).Options)
 	for line, want := range map[string]string{
 		"-t100 -Fguids.list":     "--timeout=100 --guids=guids.list --",
 		"-cGt 100 -g::":          "--create=true --grh=true --timeout=100 --group=:: --",
@@ -51,7 +52,7 @@ func TestGetoptForms(t *testing.T) {
 }
 
 func FuzzNormalize(f *testing.F) {
-	options := union(job.NewSettings(true).Options, job.NewLoad(workload.Find("mcm-rereg")).Options)
+	options := union(settings.New(true).Options, job.NewLoad(workload.Find("mcm-rereg")).Options)
 	f.Add("-cGt 100 --json - x -- -j")
 	f.Fuzz(func(t *testing.T, line string) {
 		once, err := normalize(strings.Split(line, " "), options, false)

@@ -7,31 +7,23 @@ import (
 	"errors"
 	"os"
 
-	"go.uber.org/automaxprocs/maxprocs"
+	"ibstress/internal/exit"
+	"ibstress/internal/ui"
 
-	"ibstress/internal/job"
+	"go.uber.org/automaxprocs/maxprocs"
 )
 
 func main() {
 	// A worker keeps its thread busy, and signals and progress need one more.
 	_, _ = maxprocs.Set(maxprocs.Min(2))
-	ui := &job.UI{Stdout: os.Stdout, Stderr: os.Stderr}
-	os.Exit(run(context.Background(), os.Args[1:], ui))
+	os.Exit(run(context.Background(), os.Args[1:], &ui.UI{Stdout: os.Stdout, Stderr: os.Stderr}))
 }
 
 // run runs a command line, prints its error, and returns the exit code.
-func run(ctx context.Context, args []string, ui *job.UI) int {
+func run(ctx context.Context, args []string, ui *ui.UI) int {
 	err := dispatch(ctx, args, ui)
-	if exit := (*job.ExitError)(nil); err != nil && (!errors.As(err, &exit) || exit.Err != nil) {
+	if coded := (*exit.Error)(nil); err != nil && (!errors.As(err, &coded) || coded.Err != nil) {
 		ui.Note(err.Error())
 	}
-	return job.Code(err)
-}
-
-// exit ends a command with a code, and prints nothing more.
-func exit(code int) error {
-	if code == job.ExitOK {
-		return nil
-	}
-	return &job.ExitError{Code: code}
+	return exit.Code(err)
 }

@@ -4,8 +4,9 @@ import (
 	"errors"
 	"slices"
 
-	"ibstress/internal/job"
+	"ibstress/internal/exit"
 	"ibstress/internal/option"
+	"ibstress/internal/output"
 	"ibstress/results"
 )
 
@@ -20,7 +21,7 @@ func init() {
 
 // merger is the flags of merge.
 type merger struct {
-	job.Outputs
+	output.Files
 	partial bool
 }
 
@@ -38,7 +39,7 @@ func (m *merger) run(in *invocation) error {
 		return err
 	}
 	if len(in.args) == 0 {
-		return job.Usagef("name the ranks' results: ibstress merge RESULT... --json OUT")
+		return exit.Usagef("name the ranks' results: ibstress merge RESULT... --json OUT")
 	}
 	if err := m.checkOutputs(in.args); err != nil {
 		return err
@@ -47,26 +48,26 @@ func (m *merger) run(in *invocation) error {
 	for _, file := range in.args {
 		saved, err := results.ReadFile(file)
 		if err != nil {
-			return job.Usage(err)
+			return exit.Usage(err)
 		}
 		if saved.Result == nil {
-			return job.Usagef("%s is a %s, not the result of a rank", file, saved.Study.Study)
+			return exit.Usagef("%s is a %s, not the result of a rank", file, saved.Study.Study)
 		}
 		parts = append(parts, results.Part{Name: file, Result: saved.Result})
 	}
 	merged, err := results.Merge(parts, m.partial)
 	if errors.Is(err, results.ErrMissingRanks) {
-		return job.Usagef("%w; --partial merges the others", err)
+		return exit.Usagef("%w; --partial merges the others", err)
 	} else if err != nil {
-		return job.Usage(err)
+		return exit.Usage(err)
 	}
 	for _, warning := range merged.Warnings {
 		in.ui.Warn(warning)
 	}
-	if err := m.Write(merged, in.ui); err != nil || job.ResultCode(merged, nil) != job.ExitLimit {
+	if err := m.Write(merged, in.ui); err != nil || exit.ResultCode(merged, nil) != exit.CodeLimit {
 		return err
 	}
-	return exit(job.ExitLimit)
+	return exit.With(exit.CodeLimit)
 }
 
 func (m *merger) checkOutputs(inputs []string) error {
@@ -79,7 +80,7 @@ func (m *merger) checkOutputs(inputs []string) error {
 			return err
 		}
 		if saved, _ := savedAt(name); saved.Result != nil && len(saved.Result.Shard.Ranks) == 1 && saved.Result.Shard.Of > 1 {
-			return job.Usagef("%s holds the result of %s, which merge would overwrite", name, saved.Result.Shard)
+			return exit.Usagef("%s holds the result of %s, which merge would overwrite", name, saved.Result.Shard)
 		}
 		taken = append(taken, name)
 	}

@@ -9,13 +9,17 @@ import (
 	"io/fs"
 	"slices"
 
+	"ibstress/internal/exit"
 	"ibstress/internal/human"
 	"ibstress/internal/inventory"
 	"ibstress/internal/job"
 	"ibstress/internal/option"
 	"ibstress/internal/osmtest"
 	"ibstress/internal/outfile"
+	"ibstress/internal/runner"
+	"ibstress/internal/settings"
 	"ibstress/internal/target"
+	"ibstress/internal/ui"
 	"ibstress/umadio"
 )
 
@@ -38,7 +42,7 @@ func init() {
 -f f  a measured load of queries, in the modes -s1 to -s4; the flags of pace and workers are for it alone
 -f a  all of them; it writes no inventory, and needs none`,
 		options: func() []option.Option {
-			options := slices.DeleteFunc(union(job.NewLoad(osmtest.NewJob().Kind()).Options, job.NewSettings(true).Options),
+			options := slices.DeleteFunc(union(job.NewLoad(osmtest.NewJob().Kind()).Options, settings.New(true).Options),
 				func(o option.Option) bool { return o.Name == "guids" })
 			options[slices.IndexFunc(options, func(o option.Option) bool { return o.Name == "timeout" })].Default = osmtestTimeout
 			return options
@@ -51,28 +55,28 @@ func init() {
 type osmtestRun struct {
 	*invocation
 	*osmtest.Job
-	settings *job.Settings
+	settings *settings.Run
 	load     *job.Load
 	// log and qos hold the files of those names until the end.
 	log, qos bytes.Buffer
 }
 
 func runOsmtest(in *invocation) error {
-	r := &osmtestRun{invocation: in, Job: osmtest.NewJob(), settings: job.NewSettings(true)}
+	r := &osmtestRun{invocation: in, Job: osmtest.NewJob(), settings: settings.New(true)}
 	r.load, r.settings.NoPorts = job.NewLoad(r.Kind()), true
 	if err := cmp.Or(r.load.Options.Set("timeout", osmtestTimeout), in.apply(r.settings.Options, r.load.Options)); err != nil {
 		return err
 	}
 	plan := &job.Plan{Command: "osmtest", Settings: r.settings, Phases: []job.Phase{{Name: "load", Loads: []*job.Load{r.load}}}}
 	if err := cmp.Or(r.Settle(r.load.Options.Given), plan.Check()); err != nil {
-		return job.Usage(err)
+		return exit.Usage(err)
 	}
 	if r.ListPorts {
 		return r.listPorts()
 	}
 	for _, check := range []func() error{r.checkMeasuring, r.checkFiles, r.readInventory, r.choosePort} {
 		if err := check(); err != nil {
-			return job.Usage(err)
+			return exit.Usage(err)
 		}
 	}
 	defer in.catchSignals()()
@@ -152,7 +156,7 @@ func (r *osmtestRun) choosePort() error {
 			return nil
 		}
 	}
-	return job.Unavailable(fmt.Errorf("this host has no port %s; -p lists its ports", human.GUID(r.PortGUID)))
+	return exit.Unavailable(fmt.Errorf("this host has no port %s; -p lists its ports", human.GUID(r.PortGUID)))
 }
 
 func (r *osmtestRun) listPorts() error {
@@ -198,22 +202,22 @@ func contentOf(b *bytes.Buffer) func(io.Writer) error {
 
 // measure runs the stress flow, with the outputs of any load.
 func (r *osmtestRun) measure(plan *job.Plan) error {
-	result, err := job.Run(r.ctx, plan, r.env())
+	result, err := runner.Run(r.ctx, plan, r.env())
 	if result == nil {
 		return r.conclude(nil, err)
 	}
-	code, ui := job.ResultCode(result, err), r.ui
-	if code == job.ExitUnavailable {
+	code, screen := exit.ResultCode(result, err), r.ui
+	if code == exit.CodeUnavailable {
 		r.ui.Note(err.Error())
 	}
 	if outfile.IsStdout(r.JUnitFile) || outfile.IsStdout(r.LogFile) {
-		ui = &job.UI{Stdout: r.ui.Stderr, Stderr: r.ui.Stderr}
+		screen = &ui.UI{Stdout: r.ui.Stderr, Stderr: r.ui.Stderr}
 	}
-	report := osmtest.ReportOf(result, code == job.ExitOK)
-	if err := errors.Join(r.settings.Outputs.Write(result, ui), r.write(r.JUnitFile, report.WriteJUnit), r.write(r.LogFile, result.WriteText)); err != nil {
-		return &job.ExitError{Code: max(code, job.ExitFailed), Err: err}
+	report := osmtest.ReportOf(result, code == exit.CodeOK)
+	if err := errors.Join(r.settings.Outputs.Write(result, screen), r.write(r.JUnitFile, report.WriteJUnit), r.write(r.LogFile, result.WriteText)); err != nil {
+		return &exit.Error{Code: max(code, exit.CodeFailed), Err: err}
 	}
-	return exit(code)
+	return exit.With(code)
 }
 
 // check runs any other flow.
@@ -226,14 +230,14 @@ func (r *osmtestRun) check(plan *job.Plan) error {
 		fmt.Fprint(r.text(), c.Text(r.Verbose))
 		r.log.WriteString(c.Text(true))
 	}
-	_, err := job.Run(r.ctx, plan, r.env())
+	_, err := runner.Run(r.ctx, plan, r.env())
 	return r.conclude(r.Report, err)
 }
 
 // conclude writes the outputs of a flow that ended with err. Without a report, the flow never began.
 func (r *osmtestRun) conclude(report *osmtest.Report, err error) error {
 	switch {
-	case job.Code(err) == job.ExitUsage:
+	case exit.Code(err) == exit.CodeUsage:
 		return err
 	case report == nil: // CI must still find a file that says so
 		report = osmtest.NewReport(r.Flow)
@@ -255,7 +259,7 @@ func (r *osmtestRun) conclude(report *osmtest.Report, err error) error {
 	fmt.Fprint(r.Text, report.Summary())
 	failures = append(failures, r.write(r.settings.Outputs.JSON, report.WriteJSON), r.write(r.JUnitFile, report.WriteJUnit), r.write(r.LogFile, contentOf(&r.log)))
 	if err = errors.Join(err, errors.Join(failures...)); err == nil && !report.OK() {
-		return exit(job.ExitFailed)
+		return exit.With(exit.CodeFailed)
 	}
 	return err
 }

@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"ibstress/internal/job"
+	"ibstress/internal/exit"
 	"ibstress/internal/option"
 	"ibstress/internal/outfile"
 	"ibstress/results"
@@ -32,25 +32,25 @@ func writeReport(in *invocation) error {
 		return err
 	}
 	if len(in.args) == 0 {
-		return job.Usagef("name the results to draw: ibstress report RESULT... -o report.html")
+		return exit.Usagef("name the results to draw: ibstress report RESULT... -o report.html")
 	}
 	if err := checkOutput(output, in.args); err != nil {
 		return err
 	}
 	if _, ok := savedAt(output); ok {
-		return job.Usagef("%s holds a result, which the page would overwrite", output)
+		return exit.Usagef("%s holds a result, which the page would overwrite", output)
 	}
 	var inputs []report.Input
 	for _, file := range in.args {
 		saved, err := results.ReadFile(file)
 		if err != nil {
-			return job.Usage(err)
+			return exit.Usage(err)
 		}
 		inputs = append(inputs, report.Input{Name: shortName(file, in.args), Saved: saved})
 	}
 	var page bytes.Buffer
 	if err := report.Write(&page, inputs...); err != nil {
-		return job.Usage(err)
+		return exit.Usage(err)
 	}
 	err := outfile.Write(output, in.ui.Stdout, func(w io.Writer) error {
 		_, err := page.WriteTo(w)

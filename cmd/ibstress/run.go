@@ -7,9 +7,11 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"ibstress/internal/exit"
 	"ibstress/internal/job"
 	"ibstress/internal/option"
-	"ibstress/internal/recipe"
+	"ibstress/internal/planner"
+	"ibstress/internal/settings"
 	"ibstress/profiles"
 )
 
@@ -41,29 +43,29 @@ func (c *catalogue) options() *option.Set {
 // profileOptions lists the flags of a command that takes a profile: its own, and all the others but some.
 func profileOptions(own *option.Set, without ...string) []option.Option {
 	set := option.NewSet([]option.Option{{Name: "set", Arg: "[LOAD.]KEY=VALUE", Many: true, Usage: "set an option of all loads that have it, such as pattern=incast, or of LOAD or PHASE/LOAD; a canary only by name"}})
-	anySA := &job.Kind{SA: true, New: func() job.Job { return job.Errand(nil) }}
-	options := union(own, set, job.NewSettings(true).Options, job.NewLoad(anySA).Options)
+	anySA := &job.Kind{SA: true, New: func() job.Job { return job.SetupOnly(nil) }}
+	options := union(own, set, settings.New(true).Options, job.NewLoad(anySA).Options)
 	options[slices.IndexFunc(options, func(o option.Option) bool { return o.Name == "target" })].Usage += "; without SA loads, device or sim"
 	return slices.DeleteFunc(options, func(o option.Option) bool { return slices.Contains(without, o.Name) })
 }
 
-// recipe opens the profile that the command line names, with all flags but the command's own.
-func (in *invocation) recipe(own *option.Set) (*recipe.Recipe, error) {
+// template opens the profile that the command line names, with all flags but the command's own.
+func (in *invocation) template(own *option.Set) (*planner.Template, error) {
 	if len(in.args) != 1 {
-		return nil, job.Usagef("give one profile: a TOML file, a load command, or one of %s", strings.Join(profiles.Names(), ", "))
+		return nil, exit.Usagef("give one profile: a TOML file, a load command, or one of %s", strings.Join(profiles.Names(), ", "))
 	}
-	r, err := recipe.Open(in.args[0])
+	r, err := planner.Open(in.args[0])
 	if err != nil {
 		return nil, err
 	}
 	for _, f := range in.flags {
-		flag := recipe.Flag{Key: f.option.Name, Value: f.value, Typed: f.option.Flag()}
+		flag := planner.Flag{Key: f.option.Name, Value: f.value, Typed: f.option.Flag()}
 		if _, ok := own.Find(flag.Key); ok {
 			continue
 		}
 		if flag.Key == "set" {
-			if flag, err = recipe.ParseSet(f.value); err != nil {
-				return nil, job.Usagef("--set: %w", err)
+			if flag, err = planner.ParseSet(f.value); err != nil {
+				return nil, exit.Usagef("--set: %w", err)
 			}
 		}
 		r.Flags = append(r.Flags, flag)
@@ -79,7 +81,7 @@ func runProfile(in *invocation) error {
 	}
 	switch {
 	case (c.list || c.show != "") && len(in.args) > 0:
-		return job.Usagef("--list and --show run nothing, and take no profile")
+		return exit.Usagef("--list and --show run nothing, and take no profile")
 	case c.show != "":
 		text, _ := profiles.Source(c.show)
 		_, err := io.WriteString(in.ui.Stdout, text)
@@ -87,7 +89,7 @@ func runProfile(in *invocation) error {
 	case c.list || len(in.args)+len(in.flags) == 0:
 		return listProfiles(in.ui.Stdout)
 	}
-	r, err := in.recipe(own)
+	r, err := in.template(own)
 	if err != nil {
 		return err
 	}
@@ -101,7 +103,7 @@ func runProfile(in *invocation) error {
 func listProfiles(w io.Writer) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	for _, name := range profiles.Names() {
-		r, err := recipe.Open(name)
+		r, err := planner.Open(name)
 		if err != nil {
 			return err
 		}

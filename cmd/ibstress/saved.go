@@ -4,7 +4,7 @@ import (
 	"os"
 	"slices"
 
-	"ibstress/internal/job"
+	"ibstress/internal/exit"
 	"ibstress/internal/option"
 	"ibstress/internal/outfile"
 	"ibstress/results"
@@ -16,9 +16,9 @@ func (in *invocation) parse(options []option.Option) error { return in.apply(opt
 // checkOutput refuses a file that cannot be written, or is one of the others.
 func checkOutput(name string, others []string) error {
 	if slices.ContainsFunc(others, func(other string) bool { return outfile.Same(name, other) }) {
-		return job.Usagef("%s is named twice, and one use would overwrite the other", name)
+		return exit.Usagef("%s is named twice, and one use would overwrite the other", name)
 	}
-	return job.Usage(outfile.Check(name))
+	return exit.Usage(outfile.Check(name))
 }
 
 // savedAt returns what an output file holds now, if that is a result or a study.

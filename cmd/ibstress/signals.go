@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"time"
 
-	"ibstress/internal/job"
+	"ibstress/internal/exit"
 )
 
 // echo is how soon a second signal counts as the first again: a terminal and a
@@ -33,10 +33,10 @@ func (in *invocation) catchSignals() (stop func()) {
 			switch {
 			case first.IsZero():
 				first = time.Now()
-				interrupt(job.ErrInterrupted)
+				interrupt(exit.ErrInterrupted)
 				in.ui.Note("interrupted; cleaning up (interrupt again to skip that)")
 			case time.Since(first) > echo:
-				abort(job.ErrInterrupted)
+				abort(exit.ErrInterrupted)
 			}
 		}
 	}()

@@ -3,7 +3,7 @@ package main
 import (
 	"errors"
 
-	"ibstress/internal/job"
+	"ibstress/internal/exit"
 	"ibstress/internal/option"
 	"ibstress/internal/study"
 )
@@ -38,12 +38,12 @@ func runSweep(in *invocation) error {
 	if err := in.apply(own); err != nil {
 		return err
 	}
-	r, err := in.recipe(own)
+	r, err := in.template(own)
 	if err != nil {
 		return err
 	}
 	if !own.Given("vary") {
-		return job.Usagef("sweep needs a setting to vary, as in --vary window=1,4,16")
+		return exit.Usagef("sweep needs a setting to vary, as in --vary window=1,4,16")
 	}
 	s, err := study.NewSweep(r, flags.over, flags.count)
 	if err != nil {
@@ -56,11 +56,11 @@ func runSweep(in *invocation) error {
 func (in *invocation) runStudy(s *study.Study) error {
 	defer in.catchSignals()()
 	code, err := s.Run(in.ctx, in.env())
-	if err != nil && !errors.Is(err, job.ErrInterrupted) {
+	if err != nil && !errors.Is(err, exit.ErrInterrupted) {
 		in.ui.Note(err.Error())
 	}
 	if err := s.Write(in.ui); err != nil {
-		return &job.ExitError{Code: max(code, job.ExitFailed), Err: err}
+		return &exit.Error{Code: max(code, exit.CodeFailed), Err: err}
 	}
-	return exit(code)
+	return exit.With(code)
 }

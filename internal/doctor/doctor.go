@@ -9,6 +9,8 @@ import (
 	"ibstress/hbl"
 	"ibstress/internal/human"
 	"ibstress/internal/job"
+	"ibstress/internal/runner"
+	"ibstress/internal/settings"
 	"ibstress/internal/target"
 	"ibstress/umadio"
 )
@@ -33,14 +35,14 @@ type Doctor struct {
 // New returns an examination with default settings.
 func New() *Doctor {
 	d := &Doctor{report: Report{Ports: []Port{}, Verbs: []hbl.Device{}}}
-	load := job.NewLoad(&job.Kind{Name: "doctor", SA: true, New: func() job.Job { return job.Errand(d.sa.examine) }})
-	d.Plan = &job.Plan{Command: "doctor", Settings: job.NewSettings(true), Phases: []job.Phase{{Loads: []*job.Load{load}}}}
+	load := job.NewLoad(&job.Kind{Name: "doctor", SA: true, New: func() job.Job { return job.SetupOnly(d.sa.examine) }})
+	d.Plan = &job.Plan{Command: "doctor", Settings: settings.New(true), Phases: []job.Phase{{Loads: []*job.Load{load}}}}
 	return d
 }
 
 // Run makes all checks that the target allows. What fails is in the report: the
 // error is an interrupt, or a bad setting that shows only now.
-func (d *Doctor) Run(ctx context.Context, env job.Env) (*Report, error) {
+func (d *Doctor) Run(ctx context.Context, env runner.Env) (*Report, error) {
 	r, config := &d.report, d.Plan.Settings.Target
 	r.Target = config.Name
 	var err error

@@ -8,16 +8,17 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"ibstress/internal/job"
 	"ibstress/internal/model"
+	"ibstress/internal/runner"
 	"ibstress/internal/target"
+	"ibstress/internal/ui"
 	"ibstress/umadio"
 )
 
 // examine runs a doctor on a made-up host, or on a model, and returns its checks by name.
 func examine(t *testing.T, root string, sa *model.SA) (*Report, map[string]Check) {
 	t.Helper()
-	d, env := New(), job.Env{UI: &job.UI{Stdout: io.Discard, Stderr: io.Discard}}
+	d, env := New(), runner.Env{UI: &ui.UI{Stdout: io.Discard, Stderr: io.Discard}}
 	d.host, d.Plan.Settings.Target.Name = umadio.Host{Root: root}, target.Umad
 	if sa != nil {
 		d.Plan.Settings.Target.Name, env.Target = target.Model, target.OnModel(sa)

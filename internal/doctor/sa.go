@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 
+	"ibstress/internal/exit"
 	"ibstress/internal/human"
 	"ibstress/internal/job"
 	"ibstress/internal/mad"
+	"ibstress/internal/runner"
 	"ibstress/internal/target"
 	"ibstress/internal/workload"
 	"ibstress/umadio"
@@ -25,7 +27,7 @@ type visit struct {
 
 func (v *visit) examine(ctx context.Context, s *job.Session, l *job.Load) error {
 	v.answered = true
-	ports, err := s.Ports(ctx, l)
+	ports, err := s.Ports.For(ctx, l)
 	if err != nil {
 		v.proxy = proxyCheck.fail(err, "name a few ports with -F")
 		return context.Cause(ctx)
@@ -42,7 +44,7 @@ func (v *visit) examine(ctx context.Context, s *job.Session, l *job.Load) error 
 }
 
 // checkSA opens the target as a load would, and goes through a load's first steps.
-func (d *Doctor) checkSA(ctx context.Context, env job.Env) (err error) {
+func (d *Doctor) checkSA(ctx context.Context, env runner.Env) (err error) {
 	r := &d.report
 	if env.Target == nil {
 		if env.Target, err = d.Plan.Settings.OpenTarget(ctx, env.UI); err == nil {
@@ -52,9 +54,9 @@ func (d *Doctor) checkSA(ctx context.Context, env job.Env) (err error) {
 	t := env.Target
 	if err == nil {
 		r.describe(t)
-		_, err = job.Run(ctx, d.Plan, env)
+		_, err = runner.Run(ctx, d.Plan, env)
 	}
-	if code := job.Code(err); code == job.ExitInterrupted || code == job.ExitUsage {
+	if code := exit.Code(err); code == exit.CodeInterrupted || code == exit.CodeUsage {
 		return err
 	}
 	if !d.sa.answered {

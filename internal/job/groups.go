@@ -9,17 +9,6 @@ import (
 // PrivateSignature marks the MGIDs of ibstress's temporary groups.
 const PrivateSignature = 0x1b57
 
-// GuardedGroups is the most groups of its own that a run holds on a production fabric.
-const GuardedGroups = 256
-
-// CheckGroups refuses to hold more groups than a production fabric can spare.
-func (s *Settings) CheckGroups(held int) error {
-	if s.Guarded() && held > GuardedGroups {
-		return Usagef("the run would hold %d groups, and on a real fabric it holds %d at most, as MLIDs are scarce; --force lifts that", held, GuardedGroups)
-	}
-	return nil
-}
-
 // Groups is a series of temporary groups. Their MGIDs are ff12:1b57, the run's
 // id, the series' number in 16 bits, and the group's in 48.
 type Groups struct{ prefix, series uint64 }
@@ -32,17 +21,31 @@ func (g Groups) Has(mgid mad.GID) bool {
 	return mgid.Prefix() == g.prefix && mgid.GUID()>>48 == g.series
 }
 
-// TemporaryGroups returns a new series, of which the caller will hold so many
-// at most. The ranks of a launch get the same series.
-func (s *Session) TemporaryGroups(held int) (Groups, error) {
-	s.groups += held
-	if err := s.Settings.CheckGroups(s.groups); err != nil {
-		return Groups{}, err
-	}
-	if s.series++; s.series == 1 {
-		s.Announce(fmt.Sprintf("temporary groups are named %v/64; after a kill, remove them with: %s", mad.MakeGID(s.prefix(), 0), s.Removal()))
-	}
-	return Groups{prefix: s.prefix(), series: uint64(s.series)}, nil
+// TemporaryGroups names a run's temporary groups, and keeps them within the guards.
+type TemporaryGroups struct {
+	// ProxyChecked is set once a job has seen to it that the SA takes proxy joins.
+	ProxyChecked bool
+
+	session *Session
+	prefix  uint64
+	// held is the most groups that all series hold.
+	series, held int
 }
 
-func (s *Session) prefix() uint64 { return 0xff12<<48 | PrivateSignature<<32 | uint64(s.runID) }
+// New returns a new series, of which the caller will hold so many at most. The
+// ranks of a launch get the same series.
+func (t *TemporaryGroups) New(held int) (Groups, error) {
+	t.held += held
+	if err := t.session.Settings.CheckGroups(t.held); err != nil {
+		return Groups{}, err
+	}
+	if t.series++; t.series == 1 {
+		t.session.Report.Announce(fmt.Sprintf("temporary groups are named %v/64; after a kill, remove them with: %s", mad.MakeGID(t.prefix, 0), t.Removal()))
+	}
+	return Groups{prefix: t.prefix, series: uint64(t.series)}, nil
+}
+
+// Removal returns the command that removes them.
+func (t *TemporaryGroups) Removal() string {
+	return t.session.Settings.Command("mcm-remove", "-g", mad.MakeGID(t.prefix, 0).String())
+}

@@ -3,57 +3,8 @@ package job
 import (
 	"context"
 	"maps"
-	"os"
 	"slices"
-
-	"ibstress/internal/guidlist"
-	"ibstress/internal/human"
 )
-
-// DefaultGUIDFile is read, as the C tool does, if it exists and no other is named.
-const DefaultGUIDFile = "port_guids.list"
-
-// ReadGUIDs reads a list of ports from a file, or for "-" from standard input.
-func ReadGUIDs(name string) (*guidlist.List, error) {
-	in := os.Stdin
-	if name == "-" {
-		name = "standard input"
-	} else {
-		f, err := os.Open(name)
-		if err != nil {
-			return nil, Usage(err)
-		}
-		defer f.Close()
-		in = f
-	}
-	list, err := guidlist.Read(name, in)
-	return &list, Usage(err)
-}
-
-func (s *Settings) readGUIDs() (err error) {
-	if s.NoPorts || s.GUIDs != nil {
-		return nil
-	}
-	var warnings []string
-	if _, err := os.Stat(DefaultGUIDFile); s.GUIDFile == "" && err == nil {
-		s.GUIDFile, warnings = DefaultGUIDFile, []string{"using the ports in " + DefaultGUIDFile + ", as there is no -F"}
-	}
-	if s.GUIDFile == "" {
-		return nil
-	}
-	if s.GUIDs, err = ReadGUIDs(s.GUIDFile); err != nil {
-		return err
-	}
-	s.GUIDs.Warnings = append(warnings, s.GUIDs.Warnings...)
-	return s.Shard.checkPorts(len(s.GUIDs.GUIDs))
-}
-
-func (s Shard) checkPorts(n int) error {
-	if n < s.Of {
-		return Usagef("%s cannot be shared among %d ranks", human.Plural(n, "port"), s.Of)
-	}
-	return nil
-}
 
 // Ports is the ports of a run. Mine is this rank's share, which begins at All[First].
 type Ports struct {
@@ -61,26 +12,40 @@ type Ports struct {
 	First     int
 }
 
-// Ports returns the ports of the user's list, or else the fabric's CA ports.
-func (s *Session) Ports(ctx context.Context, l *Load) (p Ports, err error) {
-	if s.all == nil && s.Settings.GUIDs != nil {
-		s.all = s.Settings.GUIDs.GUIDs
-	}
-	if s.all == nil {
-		s.all = s.Target.GUIDs()
-	}
-	if s.all == nil {
-		if s.all, err = s.Discover(ctx, l); err != nil {
-			return p, err
-		}
-	}
-	first, limit := s.Settings.Shard.Span(len(s.all))
-	s.UsePorts(l, limit-first)
-	return Ports{All: s.all, Mine: s.all[first:limit], First: first}, s.Settings.Shard.checkPorts(len(s.all))
+// PortList finds a run's ports, once, and counts those that its loads act for.
+type PortList struct {
+	session *Session
+	all     []uint64
+	used    map[*Load]int
 }
 
-// UsePorts says that a load acts for only the first n of this rank's ports.
-func (s *Session) UsePorts(l *Load, n int) {
-	s.used[l] = n
-	s.Result.Ports.Total = slices.Max(slices.Collect(maps.Values(s.used)))
+// For returns the ports of the user's list, or else the fabric's CA ports.
+func (p *PortList) For(ctx context.Context, l *Load) (_ Ports, err error) {
+	set := p.session.Settings
+	if p.all == nil && set.GUIDs != nil {
+		p.all = set.GUIDs.GUIDs
+	}
+	if p.all == nil {
+		p.all = p.session.Target.GUIDs()
+	}
+	if p.all == nil {
+		if p.all, err = p.Discover(ctx, l); err != nil {
+			return Ports{}, err
+		}
+	}
+	first, limit := set.Shard.Span(len(p.all))
+	p.Use(l, limit-first)
+	return Ports{All: p.all, Mine: p.all[first:limit], First: first}, set.Shard.CheckPorts(len(p.all))
+}
+
+// Discover asks the SA for the fabric's CA ports.
+func (p *PortList) Discover(ctx context.Context, l *Load) ([]uint64, error) {
+	t := p.session.Target
+	return l.Client.Discover(ctx, t.RMPP, max(t.Local.LID, t.Local.SMLID))
+}
+
+// Use says that a load acts for only the first n of this rank's ports.
+func (p *PortList) Use(l *Load, n int) {
+	p.used[l] = n
+	p.session.Report.Result.Ports.Total = slices.Max(slices.Collect(maps.Values(p.used)))
 }

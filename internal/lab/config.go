@@ -7,13 +7,15 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+
+	"ibstress/internal/exit"
 )
 
 // MaxPorts is the largest number of CA ports in a lab.
 const MaxPorts = 40000
 
 // ErrBadConfig is wrapped by every error that is the fault of the Config.
-var ErrBadConfig = errors.New("bad lab setting")
+var ErrBadConfig = exit.Usage(errors.New("bad lab setting"))
 
 // Config describes a lab. Exactly one of Ports and Topology is set.
 type Config struct {

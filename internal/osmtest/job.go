@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"io"
 
+	"ibstress/internal/exit"
 	"ibstress/internal/human"
 	"ibstress/internal/job"
 	"ibstress/internal/option"
+	"ibstress/internal/settings"
 	"ibstress/results"
 )
 
@@ -42,35 +44,35 @@ func (j *Job) Kind() *job.Kind {
 
 func (j runnable) Options() []option.Option { return j.list }
 
-func (runnable) Check(*job.Settings, *job.Load) error { return nil }
+func (runnable) Check(*settings.Run, *job.Load) error { return nil }
 
 func (j runnable) Prepare(ctx context.Context, s *job.Session, l *job.Load) (err error) {
 	t := s.Target
 	if j.PortGUID != 0 && j.PortGUID != t.Local.GUID {
-		return job.Usagef("-g %s: the local port of this target is %s", human.GUID(j.PortGUID), human.GUID(t.Local.GUID))
+		return exit.Usagef("-g %s: the local port of this target is %s", human.GUID(j.PortGUID), human.GUID(t.Local.GUID))
 	}
 	for _, line := range j.burdens(t.Guarded) {
-		s.Announce(line)
+		s.Report.Announce(line)
 	}
 	if j.Measured {
 		return j.prepareStress(ctx, s, l)
 	}
 	c := j.Config
 	c.Key, c.PKey, c.Timeout, c.Retries, c.Window = s.Settings.Key, s.Settings.PKey(), l.Timeout, l.Retries, l.Window
-	removal := s.Command(j.cleanArgs()...)
+	removal := s.Settings.Command(j.cleanArgs()...)
 	if made := c.makes(); made != nil {
 		for _, line := range made {
-			s.Announce("for a while there will be " + line)
+			s.Report.Announce("for a while there will be " + line)
 		}
-		s.Announce("after a kill, remove them with: " + removal)
+		s.Report.Announce("after a kill, remove them with: " + removal)
 	}
 	fmt.Fprintf(j.Text, "osmtest on %s: %s\n", t.Name, t.Note)
-	j.Report, err = Run(ctx, On(t, s.Engine()), c)
+	j.Report, err = Run(ctx, On(t, l.Client.Engine), c)
 	j.Report.Target, j.Report.Simulated, j.Report.TargetNote = t.Name, t.Simulated, t.Note
 	if j.Report.LeftBehind && t.Lab == nil && t.Model == nil {
 		s.UI.Warn("the clean-up did not finish; to try again, run: " + removal)
 	}
-	return job.Unavailable(err) // short of an interrupt, only the loss of the SA or the device ends a flow
+	return exit.Unavailable(err) // short of an interrupt, only the loss of the SA or the device ends a flow
 }
 
 // cleanArgs returns the arguments that remove what this run makes, which only the same local port can.
@@ -88,7 +90,7 @@ func (j runnable) prepareStress(ctx context.Context, s *job.Session, l *job.Load
 	if j.StressMode != StressPairTables {
 		return nil
 	}
-	ports, err := s.Ports(ctx, l)
+	ports, err := s.Ports.For(ctx, l)
 	for _, guid := range ports.All {
 		j.stress.CAs = append(j.stress.CAs, t.Local.GID(guid))
 	}

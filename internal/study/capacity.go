@@ -5,19 +5,19 @@ import (
 	"context"
 	"slices"
 
-	"ibstress/internal/job"
-	"ibstress/internal/recipe"
+	"ibstress/internal/exit"
+	"ibstress/internal/planner"
 	"ibstress/results"
 )
 
 // NewCapacity returns a study that searches for the highest rate that a profile
-// sustains within its limits. The recipe's flags must give the loads a duration.
-func NewCapacity(r *recipe.Recipe, search Search) (*Study, error) {
+// sustains within its limits. The template's flags must give the loads a duration.
+func NewCapacity(r *planner.Template, search Search) (*Study, error) {
 	if search.Min > search.Max {
-		return nil, job.Usagef("--min-qps %s is above --max-qps %s", asFlag(search.Min), asFlag(search.Max))
+		return nil, exit.Usagef("--min-qps %s is above --max-qps %s", asFlag(search.Min), asFlag(search.Max))
 	}
-	if i := slices.IndexFunc(r.Flags, func(f recipe.Flag) bool { return f.Scope == "" && f.Key == QPS }); i >= 0 {
-		return nil, job.Usagef("%s: capacity chooses the rate; --start-qps says where it begins", r.Flags[i].Typed)
+	if i := slices.IndexFunc(r.Flags, func(f planner.Flag) bool { return f.Scope == "" && f.Key == QPS }); i >= 0 {
+		return nil, exit.Usagef("%s: capacity chooses the rate; --start-qps says where it begins", r.Flags[i].Typed)
 	}
 	search.Start = min(max(search.Start, search.Min), search.Max)
 	s := newStudy("capacity", QPS, r)
@@ -51,7 +51,7 @@ func (s *Study) concludeCapacity(found bracket, whole bool) {
 	if found.passed == 0 {
 		if whole {
 			s.find("capacity", 0, "no rate passes: even at qps %s, %s", number(found.failed), fault(s.latest(found.failed)))
-			s.code = job.ExitLimit
+			s.code = exit.CodeLimit
 		}
 		return
 	}
@@ -79,7 +79,7 @@ func (s *Study) concludeCapacity(found bracket, whole bool) {
 	for _, q := range best.Requirements {
 		if !q.Met {
 			s.find("missed_limit", found.passed, "no rate meets every limit: the highest that is sustained misses %v", q)
-			s.code = job.ExitLimit
+			s.code = exit.CodeLimit
 		}
 	}
 }

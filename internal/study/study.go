@@ -10,10 +10,14 @@ import (
 	"strconv"
 	"time"
 
+	"ibstress/internal/exit"
 	"ibstress/internal/guidlist"
 	"ibstress/internal/job"
 	"ibstress/internal/lab"
-	"ibstress/internal/recipe"
+	"ibstress/internal/output"
+	"ibstress/internal/planner"
+	"ibstress/internal/runner"
+	"ibstress/internal/settings"
 	"ibstress/internal/target"
 	"ibstress/results"
 )
@@ -31,30 +35,30 @@ type Study struct {
 	// Saved is its record. It holds every trial that has finished, however Run ends.
 	Saved results.Study
 	// Outputs are the files that the user asked for.
-	Outputs job.Outputs
+	Outputs output.Files
 
-	recipe *recipe.Recipe
+	template *planner.Template
 	// conduct runs the trials, and draws the conclusions.
 	conduct func(ctx context.Context) error
 	code    int
 	// guids is the user's list of ports, which standard input gives only once.
 	guids *guidlist.List
-	env   job.Env
+	env   runner.Env
 	// planned is the number of trials; 0 if that is not known.
 	planned int
 }
 
-func newStudy(name, vary string, r *recipe.Recipe) *Study {
-	return &Study{recipe: r, Saved: results.Study{Study: name, Profile: r.Name, Vary: vary}}
+func newStudy(name, vary string, r *planner.Template) *Study {
+	return &Study{template: r, Saved: results.Study{Study: name, Profile: r.Name, Vary: vary}}
 }
 
 // Run runs the trials, and returns the exit code. An error says why it ended early.
-func (s *Study) Run(ctx context.Context, env job.Env) (int, error) {
+func (s *Study) Run(ctx context.Context, env runner.Env) (int, error) {
 	s.env = env
 	err := s.conduct(ctx)
 	s.Saved.Partial = err != nil
 	if err = cmp.Or(err, s.closeTarget()); err != nil {
-		return job.Code(err), err
+		return exit.Code(err), err
 	}
 	return s.code, nil
 }
@@ -68,16 +72,16 @@ func asFlag(value float64) string { return strconv.FormatFloat(value, 'f', -1, 6
 // plan returns the checked plan of a trial.
 func (s *Study) plan(value float64) (*job.Plan, error) {
 	vary := s.Saved.Vary
-	var extra []recipe.Flag
+	var extra []planner.Flag
 	if vary != QPS {
-		extra = []recipe.Flag{{Key: vary, Value: asFlag(value), Typed: "--vary " + vary}}
+		extra = []planner.Flag{{Key: vary, Value: asFlag(value), Typed: "--vary " + vary}}
 	}
-	plan, err := s.recipe.Plan(extra...)
+	plan, err := s.template.Plan(extra...)
 	if err == nil && vary == QPS {
 		err = shareRate(plan, value)
 	}
 	if err != nil {
-		return nil, job.Usage(err)
+		return nil, exit.Usage(err)
 	}
 	set := plan.Settings
 	plan.Command, set.GUIDs = s.Saved.Study, s.guids
@@ -87,11 +91,11 @@ func (s *Study) plan(value float64) (*job.Plan, error) {
 	s.guids, s.Outputs = set.GUIDs, set.Outputs
 	switch {
 	case set.Shard.Of > 1:
-		return nil, job.Usagef("%s runs in one process, as ranks could not keep their trials in step; on many hosts use run and merge", s.Saved.Study)
+		return nil, exit.Usagef("%s runs in one process, as ranks could not keep their trials in step; on many hosts use run and merge", s.Saved.Study)
 	case set.Outputs.Hlog != "" || !set.StartAt.IsZero():
-		return nil, job.Usagef("hlog and start-at are for a single run, and not for %s", s.Saved.Study)
+		return nil, exit.Usagef("hlog and start-at are for a single run, and not for %s", s.Saved.Study)
 	case vary == Ports && set.GUIDs != nil:
-		return nil, job.Usagef("the list in %s fixes the number of ports, so that cannot vary", set.GUIDFile)
+		return nil, exit.Usagef("the list in %s fixes the number of ports, so that cannot vary", set.GUIDFile)
 	}
 	return plan, nil
 }
@@ -134,7 +138,7 @@ func (s *Study) trial(ctx context.Context, value float64) (*results.Result, erro
 	if err = cmp.Or(context.Cause(ctx), err); err != nil {
 		return nil, err
 	}
-	r, err := job.Run(ctx, plan, s.env)
+	r, err := runner.Run(ctx, plan, s.env)
 	if r != nil {
 		for _, text := range r.Errors { // they may say what is left to clean up
 			if err == nil || text != err.Error() {
@@ -151,7 +155,7 @@ func (s *Study) trial(ctx context.Context, value float64) (*results.Result, erro
 	return r, nil
 }
 
-func (s *Study) readyTarget(ctx context.Context, set *job.Settings) (err error) {
+func (s *Study) readyTarget(ctx context.Context, set *settings.Run) (err error) {
 	if s.env.Target == nil {
 		if s.env.Target, err = set.OpenTarget(ctx, s.env.UI); err != nil {
 			return err

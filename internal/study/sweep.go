@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"ibstress/internal/job"
+	"ibstress/internal/exit"
 	"ibstress/internal/option"
-	"ibstress/internal/recipe"
+	"ibstress/internal/planner"
 )
 
 // maxValues is the most values that a sweep takes.
@@ -50,9 +50,9 @@ func (r *Range) Parse(text string) error {
 
 // NewSweep returns a study that runs each value count times. It refuses, with a
 // usage error, a sweep of which any trial could not run.
-func NewSweep(r *recipe.Recipe, over Range, count int) (*Study, error) {
-	if i := slices.IndexFunc(r.Flags, func(f recipe.Flag) bool { return f.Scope == "" && f.Key == over.Key }); i >= 0 {
-		return nil, job.Usagef("%s and --vary %s: give one of them", r.Flags[i].Typed, over.Key)
+func NewSweep(r *planner.Template, over Range, count int) (*Study, error) {
+	if i := slices.IndexFunc(r.Flags, func(f planner.Flag) bool { return f.Scope == "" && f.Key == over.Key }); i >= 0 {
+		return nil, exit.Usagef("%s and --vary %s: give one of them", r.Flags[i].Typed, over.Key)
 	}
 	s := newStudy("sweep", over.Key, r)
 	for _, value := range over.Values {
@@ -74,7 +74,7 @@ func NewSweep(r *recipe.Recipe, over Range, count int) (*Study, error) {
 			if err != nil {
 				return err
 			}
-			s.code = max(s.code, job.ResultCode(result, nil))
+			s.code = max(s.code, exit.ResultCode(result, nil))
 		}
 		return nil
 	}

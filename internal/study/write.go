@@ -9,8 +9,9 @@ import (
 	"text/tabwriter"
 
 	"ibstress/internal/human"
-	"ibstress/internal/job"
 	"ibstress/internal/outfile"
+	"ibstress/internal/output"
+	"ibstress/internal/ui"
 	"ibstress/results"
 )
 
@@ -25,7 +26,7 @@ func (s *Study) progress(value float64, r *results.Result) string {
 
 // Write writes the files, and then the table. If a file fails it rescues the record.
 // With no trial to show it leaves the files as they were.
-func (s *Study) Write(ui *job.UI) error {
+func (s *Study) Write(ui *ui.UI) error {
 	if len(s.Saved.Trials) == 0 {
 		return nil
 	}
@@ -41,7 +42,7 @@ func (s *Study) Write(ui *job.UI) error {
 	}
 	err := errors.Join(errJSON, errBench)
 	if err != nil && (s.Outputs.JSON == "" || errJSON != nil) {
-		return fmt.Errorf("%w; %s", err, job.Rescue(s.Saved.WriteJSON, ui))
+		return fmt.Errorf("%w; %s", err, output.Rescue(s.Saved.WriteJSON, ui))
 	}
 	return err
 }

@@ -7,10 +7,12 @@ import (
 	"fmt"
 
 	"ibstress/engine"
+	"ibstress/internal/exit"
 	"ibstress/internal/human"
 	"ibstress/internal/job"
 	"ibstress/internal/mad"
 	"ibstress/internal/option"
+	"ibstress/internal/settings"
 	"ibstress/ring"
 )
 
@@ -76,7 +78,7 @@ func (c *churn) Options() []option.Option {
 	}
 }
 
-func (c *churn) Check(s *job.Settings, _ *job.Load) error {
+func (c *churn) Check(s *settings.Run, _ *job.Load) error {
 	c.leaveState = cmp.Or(c.leaveState, c.joinState)
 	switch {
 	case c.joinState&(mad.FullMember|mad.SendOnlyFullMember) == 0:
@@ -95,7 +97,7 @@ func (c *churn) Check(s *job.Settings, _ *job.Load) error {
 }
 
 func (c *churn) Prepare(ctx context.Context, s *job.Session, l *job.Load) error {
-	ports, err := s.Ports(ctx, l)
+	ports, err := s.Ports.For(ctx, l)
 	if err != nil {
 		return err
 	}
@@ -103,19 +105,19 @@ func (c *churn) Prepare(ctx context.Context, s *job.Session, l *job.Load) error 
 	first, limit := s.Settings.Shard.Span(c.groups)
 	switch c.first, c.count = first, limit-first; {
 	case c.members > len(c.guids):
-		return job.Usagef("--members %d is more than the %s here", c.members, human.Plural(len(c.guids), "port"))
+		return exit.Usagef("--members %d is more than the %s here", c.members, human.Plural(len(c.guids), "port"))
 	case c.count*c.members > maxMemberships:
-		return job.Usagef("a round may have %s memberships, and this has %s", human.Count(maxMemberships), human.Count(c.count*c.members))
+		return exit.Usagef("a round may have %s memberships, and this has %s", human.Count(maxMemberships), human.Count(c.count*c.members))
 	}
 	held := c.groups
 	if c.members > 1 { // a group whose members two workers share can be there in two cycles
 		held += max(s.Settings.Workers-1, 0)
 	}
-	if c.series, err = s.TemporaryGroups(held); err != nil {
+	if c.series, err = s.Groups.New(held); err != nil {
 		return err
 	}
 	c.guids = c.guids[:min(len(c.guids), c.count*c.members)]
-	s.UsePorts(l, len(c.guids))
+	s.Ports.Use(l, len(c.guids))
 	c.requests, c.troubles = newRequests(s), make(troubles, len(c.guids))
 	c.tasks = make([]churnTask, c.count*c.members)
 	c.leaveRest = c.leave
@@ -223,8 +225,8 @@ func (c *churn) Finish(ctx context.Context, s *job.Session, l *job.Load, _ bool)
 		return nil
 	}
 	c.troubles.report(s, c.guids)
-	s.Unreached(c.troubles.unreached())
-	known := len(s.Result.Errors)
+	s.Report.Unreached(c.troubles.unreached())
+	known := len(s.Report.Result.Errors)
 	// A member has all bits of the join state, or only those that its first leave has left.
 	for _, state := range []uint8{c.joinState, c.joinState &^ c.leaveState} {
 		if state == 0 {
@@ -240,7 +242,7 @@ func (c *churn) Finish(ctx context.Context, s *job.Session, l *job.Load, _ bool)
 		}
 	}
 	c.mlids.report(s)
-	if len(s.Result.Errors) > known {
+	if len(s.Report.Result.Errors) > known {
 		return nil // a group that still has members is no leak
 	}
 	return c.mlids.findLeaks(ctx, s, l, func(mgid mad.GID) bool {

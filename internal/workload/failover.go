@@ -9,6 +9,7 @@ import (
 	"ibstress/internal/job"
 	"ibstress/internal/mad"
 	"ibstress/internal/option"
+	"ibstress/internal/settings"
 	"ibstress/results"
 	"ibstress/ring"
 )
@@ -49,13 +50,13 @@ func (f *failover) Options() []option.Option {
 	}
 }
 
-func (f *failover) Check(s *job.Settings, l *job.Load) error {
+func (f *failover) Check(s *settings.Run, l *job.Load) error {
 	f.seed = l.Seed
 	return s.CheckGroups(1 + f.groups)
 }
 
 func (f *failover) Prepare(ctx context.Context, s *job.Session, l *job.Load) error {
-	series, err := s.TemporaryGroups(1 + f.groups)
+	series, err := s.Groups.New(1 + f.groups)
 	if err != nil {
 		return err
 	}

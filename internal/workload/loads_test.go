@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"ibstress/internal/job/jobtest"
 	"ibstress/internal/mad"
 	"ibstress/internal/model"
+	"ibstress/internal/runner/runnertest"
 	"ibstress/internal/target"
 )
 
@@ -53,7 +53,7 @@ func TestPatterns(t *testing.T) {
 			defer lock.Unlock()
 			seen[pair{mad.PathSGIDOf(m.Data()).GUID(), mad.PathDGIDOf(m.Data()).GUID()}]++
 		}}
-		jobtest.Run(t, onModel(model.Faults{}), 0, watch.kind("path"), append(flags, "timeout=5000")...)
+		runnertest.Run(t, onModel(model.Faults{}), 0, watch.kind("path"), append(flags, "timeout=5000")...)
 		return seen
 	}
 	all := pairs("shard=0/3")
@@ -78,7 +78,7 @@ func TestPatterns(t *testing.T) {
 func TestWrongRepliesAreNoSuccess(t *testing.T) {
 	for _, load := range [][]string{{"path"}, {"path", "by=lid"}, {"query"}, {"query", "record=service"}, {"mcm-rereg"}, {"mcm-churn"}} {
 		watch := &spy{replied: func(m mad.Message) { clear(m.Data()) }}
-		if r := jobtest.Run(t, onModel(model.Faults{}), 1, watch.kind(load[0]), load[1:]...); r.RatePerS != 0 || measured(t, r).Ops[0].Wrong == 0 {
+		if r := runnertest.Run(t, onModel(model.Faults{}), 1, watch.kind(load[0]), load[1:]...); r.RatePerS != 0 || measured(t, r).Ops[0].Wrong == 0 {
 			t.Errorf("%v: wrong replies gave a rate of %v", load, r.RatePerS)
 		}
 	}
@@ -132,7 +132,7 @@ func TestFailoverBacksOffAsIPoIBDoes(t *testing.T) {
 			clear(m.Data())
 		}
 	}}
-	back := measured(t, jobtest.Run(t, on, 0, watch.kind("failover"), "timeout=5000")).Back
+	back := measured(t, runnertest.Run(t, on, 0, watch.kind("failover"), "timeout=5000")).Back
 	if last := back.Stragglers[0]; back.FirstTry != testPorts-1 || last.TimeNS < 2e9 || last.GUID != "0x0002c90300000001" {
 		t.Errorf("%d ports at the first try, and last %+v", back.FirstTry, last)
 	}
@@ -155,7 +155,7 @@ func TestLoadsDoNotAllocate(t *testing.T) {
 					least, before = min(least, stats.Mallocs-before), stats.Mallocs
 				}
 			}}
-			if jobtest.Run(t, on, 0, watch.kind(load[0]), append(load[1:], "timeout=5000")...); least != 0 || sent < stretch*stretches {
+			if runnertest.Run(t, on, 0, watch.kind(load[0]), append(load[1:], "timeout=5000")...); least != 0 || sent < stretch*stretches {
 				t.Errorf("%v: %d allocations in the best %d of %d requests", load, least, stretch, sent)
 			}
 		}

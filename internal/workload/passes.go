@@ -8,12 +8,13 @@ import (
 	"ibstress/internal/human"
 	"ibstress/internal/job"
 	"ibstress/internal/mad"
+	"ibstress/internal/sa"
 	"ibstress/results"
 	"ibstress/ring"
 )
 
 // each returns the engine's load for one pass of steps over so many tasks.
-func each(tasks int, ops []string, steps *job.Steps) *engine.Load {
+func each(tasks int, ops []string, steps *sa.Steps) *engine.Load {
 	return &engine.Load{Tasks: int64(tasks), Ops: ops, Workload: steps}
 }
 
@@ -46,7 +47,7 @@ func (r *requests) leaveAll(ctx context.Context, s *job.Session, l *job.Load, co
 	if open == 0 {
 		return nil
 	}
-	load, err := s.Aside(ctx, l, "cleanup", firmly(each(count, []string{"leave"}, &job.Steps{
+	load, err := l.Client.Pass(ctx, "cleanup", firmly(each(count, []string{"leave"}, &sa.Steps{
 		OnStart: func(t *engine.Task) bool {
 			_, _, maybe := at(t.ID)
 			return maybe
@@ -67,6 +68,6 @@ func (r *requests) leaveAll(ctx context.Context, s *job.Session, l *job.Load, co
 // leftBehind tells how to remove memberships that clean-up could not.
 func leftBehind(s *job.Session, n int64) {
 	if n > 0 {
-		s.Fail(human.Plural(n, "membership") + " of temporary groups may remain; to remove them: " + s.Removal())
+		s.Report.Fail(human.Plural(n, "membership") + " of temporary groups may remain; to remove them: " + s.Groups.Removal())
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"ibstress/internal/job"
 	"ibstress/internal/mad"
 	"ibstress/internal/option"
+	"ibstress/internal/settings"
 	"ibstress/results"
 	"ibstress/ring"
 )
@@ -44,7 +45,7 @@ func (p *paths) Options() []option.Option {
 	}
 }
 
-func (p *paths) Check(_ *job.Settings, l *job.Load) error {
+func (p *paths) Check(_ *settings.Run, l *job.Load) error {
 	p.seed, p.byLID = l.Seed, p.by == "lid"
 	switch p.pattern {
 	case "incast":
@@ -119,6 +120,6 @@ func (p *paths) Next(t *engine.Task, end engine.End) bool {
 
 func (p *paths) Finish(_ context.Context, s *job.Session, _ *job.Load, _ bool) error {
 	p.troubles.report(s, p.guids())
-	s.Unreached(p.troubles.unreached())
+	s.Report.Unreached(p.troubles.unreached())
 	return nil
 }

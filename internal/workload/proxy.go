@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 
+	"ibstress/internal/exit"
 	"ibstress/internal/job"
 	"ibstress/internal/mad"
+	"ibstress/internal/sa"
 )
 
 // proxySamples is how many ports may fail the probe before it is believed.
@@ -14,10 +16,10 @@ const proxySamples = 4
 
 // probeProxies calls TryProxy, once in a run.
 func probeProxies(ctx context.Context, s *job.Session, l *job.Load, guids []uint64) error {
-	if s.Proxies {
+	if s.Groups.ProxyChecked {
 		return nil
 	}
-	s.Proxies = true
+	s.Groups.ProxyChecked = true
 	_, err := TryProxy(ctx, s, l, guids)
 	return err
 }
@@ -27,7 +29,7 @@ func probeProxies(ctx context.Context, s *job.Session, l *job.Load, guids []uint
 // its GUID. Ports that the SM does not know, and those that get no answer, prove
 // nothing: with only such ports it returns neither a GUID nor an error.
 func TryProxy(ctx context.Context, s *job.Session, l *job.Load, guids []uint64) (uint64, error) {
-	groups, err := s.TemporaryGroups(0) // it is gone before any other is made
+	groups, err := s.Groups.New(0) // it is gone before any other is made
 	if err != nil {
 		return 0, err
 	}
@@ -39,7 +41,7 @@ func TryProxy(ctx context.Context, s *job.Session, l *job.Load, guids []uint64) 
 			return 0, err
 		}
 		if reply != nil && reply.Status() == mad.Invalid {
-			return 0, job.Unavailable(fmt.Errorf("the local port cannot join a group of partition %#x, and so could not take others out of one: check --pkey", s.Settings.PKey()))
+			return 0, exit.Unavailable(fmt.Errorf("the local port cannot join a group of partition %#x, and so could not take others out of one: check --pkey", s.Settings.PKey()))
 		}
 	}
 	refusals, status := 0, mad.OK
@@ -57,9 +59,9 @@ func TryProxy(ctx context.Context, s *job.Session, l *job.Load, guids []uint64) 
 		if status = reply.Status(); status != mad.Invalid && status != mad.Denied {
 			return 0, err
 		}
-		path := job.Question{Phase: "probe-proxy", Op: "path"}
+		path := sa.Question{Phase: "probe-proxy", Op: "path"}
 		r.path(&path.Request, r.local, guid)
-		if reply, err = s.Ask(ctx, l, path); err != nil {
+		if reply, err = l.Client.Ask(ctx, path); err != nil {
 			return 0, err
 		}
 		if reply != nil && reply.Status() == mad.OK {
@@ -67,7 +69,7 @@ func TryProxy(ctx context.Context, s *job.Session, l *job.Load, guids []uint64) 
 		}
 	}
 	if refusals > 0 {
-		return 0, job.Unavailable(fmt.Errorf("the SA answers, but refuses proxy requests: a join on behalf of a port that it knows gets %v; "+
+		return 0, exit.Unavailable(fmt.Errorf("the SA answers, but refuses proxy requests: a join on behalf of a port that it knows gets %v; "+
 			"check --sm-key and --pkey, and that the SM allows proxy joins", status))
 	}
 	return 0, nil
@@ -75,13 +77,13 @@ func TryProxy(ctx context.Context, s *job.Session, l *job.Load, guids []uint64) 
 
 // visit joins a port to a group, takes it out again if it may be in, and returns the join's reply.
 func (r *requests) visit(ctx context.Context, s *job.Session, l *job.Load, mgid mad.GID, guid uint64) (mad.Message, error) {
-	join, leave := job.Question{Phase: "probe-proxy", Op: "join"}, job.Question{Phase: "probe-proxy", Op: "leave"}
+	join, leave := sa.Question{Phase: "probe-proxy", Op: "join"}, sa.Question{Phase: "probe-proxy", Op: "leave"}
 	r.member(&join.Request, &r.create, &mgid, guid)
 	r.member(&leave.Request, &r.leave, &mgid, guid)
-	reply, err := s.Ask(ctx, l, join)
+	reply, err := l.Client.Ask(ctx, join)
 	if reply != nil && reply.Status() != mad.OK {
 		return reply, err
 	}
-	_, leaveErr := s.Ask(context.WithoutCancel(ctx), l, leave)
+	_, leaveErr := l.Client.Ask(context.WithoutCancel(ctx), leave)
 	return reply, errors.Join(err, leaveErr)
 }

@@ -8,9 +8,12 @@ import (
 	"math/rand/v2"
 
 	"ibstress/engine"
+	"ibstress/internal/exit"
 	"ibstress/internal/job"
 	"ibstress/internal/mad"
 	"ibstress/internal/option"
+	"ibstress/internal/sa"
+	"ibstress/internal/settings"
 	"ibstress/ring"
 )
 
@@ -70,7 +73,7 @@ func (q *query) Options() []option.Option {
 	}
 }
 
-func (q *query) Check(s *job.Settings, _ *job.Load) error {
+func (q *query) Check(s *settings.Run, _ *job.Load) error {
 	q.record = records[q.name]
 	switch {
 	case q.table && q.attribute == mad.AttrClassPortInfo:
@@ -115,15 +118,15 @@ func (q *query) register(ctx context.Context, s *job.Session, l *job.Load) error
 	const forever = 1<<32 - 1
 	q.service = &mad.Service{ID: job.PrivateSignature<<32 | uint64(rand.Uint32()), GID: s.Target.Local.GID(s.Target.Local.GUID), PKey: s.Settings.PKey(), Lease: forever}
 	copy(q.service.Name[:], "ibstress.query")
-	s.Announce(fmt.Sprintf("a temporary service, ibstress.query, with the ID %#x", q.service.ID))
-	set := job.Question{Phase: "register", Op: "service"}
+	s.Report.Announce(fmt.Sprintf("a temporary service, ibstress.query, with the ID %#x", q.service.ID))
+	set := sa.Question{Phase: "register", Op: "service"}
 	q.service.Put(mad.Request(&set.Request, mad.Set, mad.AttrService, mad.ServiceIdentity|mad.ServiceLease|mad.ServiceName, s.Settings.Key).Data())
-	reply, err := s.Ask(ctx, l, set)
+	reply, err := l.Client.Ask(ctx, set)
 	switch {
 	case err != nil:
 		return err
 	case reply == nil:
-		return job.Unavailable(errors.New("the SA does not answer the registration of a temporary service"))
+		return exit.Unavailable(errors.New("the SA does not answer the registration of a temporary service"))
 	case reply.Status() != mad.OK:
 		return fmt.Errorf("the SA refuses a temporary service with %v", reply.Status())
 	}
@@ -179,15 +182,15 @@ func (q *query) Next(t *engine.Task, end engine.End) bool {
 
 func (q *query) Finish(ctx context.Context, s *job.Session, l *job.Load, _ bool) error {
 	q.troubles.report(s, q.guids())
-	s.Unreached(q.troubles.unreached())
+	s.Report.Unreached(q.troubles.unreached())
 	if q.service == nil {
 		return nil
 	}
-	remove := job.Question{Phase: "cleanup", Op: "service"}
+	remove := sa.Question{Phase: "cleanup", Op: "service"}
 	q.service.Put(mad.Request(&remove.Request, mad.Delete, mad.AttrService, mad.ServiceIdentity, s.Settings.Key).Data())
-	reply, err := s.Ask(ctx, l, remove)
+	reply, err := l.Client.Ask(ctx, remove)
 	if reply == nil {
-		s.Fail(fmt.Sprintf("the temporary service %#x may remain", q.service.ID))
+		s.Report.Fail(fmt.Sprintf("the temporary service %#x may remain", q.service.ID))
 	}
 	return err
 }

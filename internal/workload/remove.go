@@ -10,6 +10,7 @@ import (
 	"ibstress/internal/job"
 	"ibstress/internal/mad"
 	"ibstress/internal/option"
+	"ibstress/internal/settings"
 	"ibstress/ring"
 )
 
@@ -50,7 +51,7 @@ func (r *remove) Options() []option.Option {
 	}
 }
 
-func (r *remove) Check(_ *job.Settings, l *job.Load) error {
+func (r *remove) Check(_ *settings.Run, l *job.Load) error {
 	if !l.Options.Given("group") {
 		return errors.New("-g must name the run's groups, as its plan has printed them")
 	}
@@ -58,7 +59,7 @@ func (r *remove) Check(_ *job.Settings, l *job.Load) error {
 }
 
 func (r *remove) Prepare(ctx context.Context, s *job.Session, l *job.Load) error {
-	ports, err := s.Ports(ctx, l)
+	ports, err := s.Ports.For(ctx, l)
 	r.requests, r.guids, r.troubles, r.wholeTables = newRequests(s), ports.Mine, make(troubles, len(ports.Mine)), s.Target.RMPP
 	setJoinState(&r.leave, r.state)
 	return err
@@ -114,9 +115,9 @@ func (r *remove) Next(t *engine.Task, end engine.End) bool {
 }
 
 func (r *remove) Finish(_ context.Context, s *job.Session, _ *job.Load, _ bool) error {
-	s.Unreached(r.troubles.unreached())
+	s.Report.Unreached(r.troubles.unreached())
 	if r.troubles.report(s, r.guids); r.cut.Load() {
-		s.Fail("ibsim has cut the list of a port's groups short, so some of the run's may remain")
+		s.Report.Fail("ibsim has cut the list of a port's groups short, so some of the run's may remain")
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"ibstress/internal/job"
 	"ibstress/internal/mad"
 	"ibstress/internal/option"
+	"ibstress/internal/settings"
 	"ibstress/results"
 	"ibstress/ring"
 )
@@ -72,7 +73,7 @@ func (r *rereg) Options() []option.Option {
 	}
 }
 
-func (r *rereg) Check(s *job.Settings, l *job.Load) error {
+func (r *rereg) Check(s *settings.Run, l *job.Load) error {
 	named := l.Options.Given("group")
 	if !named {
 		r.mgid = broadcastOf(s.PKey())

@@ -9,6 +9,7 @@ import (
 	"ibstress/internal/human"
 	"ibstress/internal/job"
 	"ibstress/internal/mad"
+	"ibstress/internal/sa"
 	"ibstress/ring"
 )
 
@@ -25,10 +26,10 @@ func (r *rereg) Finish(ctx context.Context, s *job.Session, l *job.Load, whole b
 	r.troubles.report(s, r.guids)
 	r.countUnreached(s)
 	if r.anchor != 0 {
-		q := job.Question{Phase: "anchor", Op: "leave"}
+		q := sa.Question{Phase: "anchor", Op: "leave"}
 		r.member(&q.Request, &r.requests.leave, &r.mgid, r.anchor)
-		if reply, _ := s.Ask(ctx, l, q); reply == nil {
-			s.Fail(fmt.Sprintf("%s held %v open, and may still be in it", human.GUID(r.anchor), r.mgid))
+		if reply, _ := l.Client.Ask(ctx, q); reply == nil {
+			s.Report.Fail(fmt.Sprintf("%s held %v open, and may still be in it", human.GUID(r.anchor), r.mgid))
 		}
 	}
 	if r.private {
@@ -47,7 +48,7 @@ func (r *rereg) countUnreached(s *job.Session) {
 			n++
 		}
 	}
-	s.Unreached(n)
+	s.Report.Unreached(n)
 }
 
 // restore joins the ports that were caught between their leave and their join.
@@ -61,7 +62,7 @@ func (r *rereg) restore(ctx context.Context, s *job.Session, l *job.Load) error 
 	if len(caught) == 0 {
 		return nil
 	}
-	load, err := s.Aside(ctx, l, "restore", firmly(each(len(caught), []string{"join"}, &job.Steps{
+	load, err := l.Client.Pass(ctx, "restore", firmly(each(len(caught), []string{"join"}, &sa.Steps{
 		OnFill: func(t *engine.Task, request *ring.MAD) {
 			r.member(request, &r.requests.create, &r.mgid, r.guids[caught[t.ID]])
 		},
@@ -73,8 +74,8 @@ func (r *rereg) restore(ctx context.Context, s *job.Session, l *job.Load) error 
 		},
 	})))
 	if n := int64(len(caught)) - succeeded(load); n > 0 {
-		s.Fail(fmt.Sprintf("%s may have left %v and not joined again; to join them: %s",
-			human.Plural(n, "port"), r.mgid, s.Command("mcm-rereg", "-j", "--force", "-g", r.mgid.String())))
+		s.Report.Fail(fmt.Sprintf("%s may have left %v and not joined again; to join them: %s",
+			human.Plural(n, "port"), r.mgid, s.Settings.Command("mcm-rereg", "-j", "--force", "-g", r.mgid.String())))
 	}
 	return err
 }
@@ -98,7 +99,7 @@ var verifyCauses = [...]string{
 func (r *rereg) verify(ctx context.Context, s *job.Session, l *job.Load) error {
 	const get, path = 0, 1
 	causes := make([]uint8, len(r.guids))
-	_, err := s.Aside(ctx, l, "verify", each(len(r.guids), []string{"get", "path"}, &job.Steps{
+	_, err := l.Client.Pass(ctx, "verify", each(len(r.guids), []string{"get", "path"}, &sa.Steps{
 		OnStart: func(t *engine.Task) bool {
 			trouble, failed := r.troubles.at(int(t.ID))
 			return trouble.refusedWith(mad.Invalid) || !failed && r.standing[t.ID] != untouched
@@ -140,7 +141,7 @@ func (r *rereg) verify(ctx context.Context, s *job.Session, l *job.Load) error {
 	}))
 	for port, cause := range causes {
 		if cause != 0 {
-			s.FailPort(r.guids[port], verifyCauses[cause])
+			s.Report.FailPort(r.guids[port], verifyCauses[cause])
 		}
 	}
 	return err

@@ -13,11 +13,12 @@ import (
 	"ibstress/internal/human"
 	"ibstress/internal/job"
 	"ibstress/internal/mad"
+	"ibstress/internal/sa"
 	"ibstress/ring"
 )
 
 func (r *rereg) Prepare(ctx context.Context, s *job.Session, l *job.Load) error {
-	ports, err := s.Ports(ctx, l)
+	ports, err := s.Ports.For(ctx, l)
 	if err != nil {
 		return err
 	}
@@ -65,22 +66,22 @@ func (r *rereg) Prepare(ctx context.Context, s *job.Session, l *job.Load) error 
 func (r *rereg) chooseGroup(s *job.Session, l *job.Load) error {
 	if s.Target.Guarded && r.mgid.IsIPoIB() && !r.private {
 		r.private = true
-		s.Warn(fmt.Sprintf("running as --private, on a temporary group: the default, %v, is the live IPoIB one; --force uses it", r.mgid))
+		s.Report.Warn(fmt.Sprintf("running as --private, on a temporary group: the default, %v, is the live IPoIB one; --force uses it", r.mgid))
 	}
 	if r.private {
-		groups, err := s.TemporaryGroups(1)
+		groups, err := s.Groups.New(1)
 		r.mgid = groups.MGID(0)
-		s.Announce(fmt.Sprintf("%s in the temporary group %v", human.Plural(len(r.guids), "port"), r.mgid))
+		s.Report.Announce(fmt.Sprintf("%s in the temporary group %v", human.Plural(len(r.guids), "port"), r.mgid))
 		return err
 	}
 	if !r.create && l.Options.Given("rate", "mtu", "sl", "qkey") {
-		s.Warn("-r, -m, -s and --qkey describe a new group, and have no effect without -c or --private")
+		s.Report.Warn("-r, -m, -s and --qkey describe a new group, and have no effect without -c or --private")
 	}
 	text := fmt.Sprintf("%s in the group %v", human.Plural(len(r.guids), "port"), r.mgid)
 	if r.reregisters() {
-		text += "; after a kill, join them again with: " + s.Command("mcm-rereg", "-j", "--force", "-g", r.mgid.String())
+		text += "; after a kill, join them again with: " + s.Settings.Command("mcm-rereg", "-j", "--force", "-g", r.mgid.String())
 	}
-	s.Announce(text)
+	s.Report.Announce(text)
 	return nil
 }
 
@@ -91,7 +92,7 @@ const createTimeout = 2 * time.Second
 func (r *rereg) askForGroup(ctx context.Context, s *job.Session, l *job.Load) error {
 	var last trouble
 	port := 0 // goes on past those that the SM does not know
-	work := each(1, []string{"create"}, &job.Steps{
+	work := each(1, []string{"create"}, &sa.Steps{
 		OnFill: func(_ *engine.Task, request *ring.MAD) {
 			r.member(request, &r.requests.create, &mad.GID{}, r.guids[port])
 		},
@@ -114,14 +115,14 @@ func (r *rereg) askForGroup(ctx context.Context, s *job.Session, l *job.Load) er
 		},
 	})
 	work.Timeout = createTimeout
-	load, err := s.Aside(ctx, l, "create", work)
+	load, err := l.Client.Pass(ctx, "create", work)
 	if len(load.Ops) > 0 && load.Ops[0].Requests.TimedOut+load.Ops[0].Requests.Abandoned > 0 {
-		s.Warn("a create had no answer, and may have left a group whose only member is " + human.GUID(r.guids[port]))
+		s.Report.Warn("a create had no answer, and may have left a group whose only member is " + human.GUID(r.guids[port]))
 	}
 	if r.mgid == (mad.GID{}) {
 		return cmp.Or(err, errors.New("the SA made no group: "+last.String()))
 	}
-	s.Find("mgid", 1, fmt.Sprintf("the SA has made the group %v", r.mgid))
+	s.Report.Find("mgid", 1, fmt.Sprintf("the SA has made the group %v", r.mgid))
 	return err
 }
 
@@ -134,7 +135,7 @@ func (r *rereg) joinAll(ctx context.Context, s *job.Session, l *job.Load) error 
 	}
 	var learned atomic.Bool
 	var group mad.Member
-	_, err := s.Aside(ctx, l, "setup", each(len(r.guids), []string{"join"}, &job.Steps{
+	_, err := l.Client.Pass(ctx, "setup", each(len(r.guids), []string{"join"}, &sa.Steps{
 		OnFill: func(t *engine.Task, request *ring.MAD) {
 			r.standing[t.ID] = unsure
 			r.member(request, template, &r.mgid, r.guids[t.ID])
@@ -166,18 +167,18 @@ func (r *rereg) joinAll(ctx context.Context, s *job.Session, l *job.Load) error 
 func (r *rereg) dropAnchor(ctx context.Context, s *job.Session, l *job.Load) (err error) {
 	anchor := r.local
 	if anchor == r.guids[r.live[0]] {
-		if anchor, err = s.SMGUID(ctx, l); err != nil {
+		if anchor, err = l.Client.SMGUID(ctx, s.Target.Local.SMLID); err != nil {
 			return err
 		}
 	}
 	if anchor != 0 && !slices.Contains(r.guids, anchor) {
-		check, join := job.Question{Phase: "anchor", Op: "get"}, job.Question{Phase: "anchor", Op: "join"}
+		check, join := sa.Question{Phase: "anchor", Op: "get"}, sa.Question{Phase: "anchor", Op: "join"}
 		r.member(&check.Request, &r.check, &r.mgid, anchor)
 		r.member(&join.Request, &r.requests.join, &r.mgid, anchor)
-		reply, err := s.Ask(ctx, l, check)
+		reply, err := l.Client.Ask(ctx, check)
 		if err == nil && reply != nil && reply.Status() == mad.NoRecords {
 			r.anchor = anchor
-			reply, err = s.Ask(ctx, l, join)
+			reply, err = l.Client.Ask(ctx, join)
 		}
 		if err != nil || reply != nil && reply.Status() == mad.OK {
 			return err

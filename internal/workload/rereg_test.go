@@ -9,12 +9,12 @@ import (
 	"testing"
 	"time"
 
-	"ibstress/internal/job"
-	"ibstress/internal/job/jobtest"
+	"ibstress/internal/exit"
 	"ibstress/internal/lab"
 	"ibstress/internal/lab/labtest"
 	"ibstress/internal/mad"
 	"ibstress/internal/model"
+	"ibstress/internal/runner/runnertest"
 	"ibstress/internal/target"
 	"ibstress/ring"
 )
@@ -65,7 +65,7 @@ func TestCreateSendsTheParameters(t *testing.T) {
 	var mask mad.Mask
 	watch := &spy{filled: func(m mad.Message) { got, mask = mad.ParseMember(m.Data()), m.Mask() }}
 	on := onModel(model.Faults{})
-	jobtest.Run(t, on, 0, watch.kind("mcm-rereg"), "create", "group=ff12:1234::1", "rate=3", "mtu=4", "sl=2")
+	runnertest.Run(t, on, 0, watch.kind("mcm-rereg"), "create", "group=ff12:1234::1", "rate=3", "mtu=4", "sl=2")
 	want := mad.Member{MGID: mad.MakeGID(0xff12_1234<<32, 1), PortGID: got.PortGID, QKey: 0xb1b, PKey: 0xffff, Rate: 0x83, MTU: 0x84, SL: 2, JoinState: 1}
 	if got != want || mask != 0x133f7 || len(on.Model.Members(want.MGID)) != testPorts {
 		t.Errorf("sent %+v with mask %#x", got, mask)
@@ -91,7 +91,7 @@ func TestARefusedLeaveIsNoReregistration(t *testing.T) {
 			setJoinState((*ring.MAD)(m), mad.NonMember)
 		}
 	}}
-	wantFailed(t, jobtest.Run(t, on, 1, watch.kind("mcm-rereg")), map[uint64]string{on.GUIDs()[3]: "leave refused"})
+	wantFailed(t, runnertest.Run(t, on, 1, watch.kind("mcm-rereg")), map[uint64]string{on.GUIDs()[3]: "leave refused"})
 }
 
 func TestProbes(t *testing.T) {
@@ -101,8 +101,8 @@ func TestProbes(t *testing.T) {
 	} {
 		on := onModel(model.Faults{})
 		harm(on.Model)
-		r, code, err := jobtest.Try(t.Context(), jobtest.Plan(t, on, Find("mcm-rereg")), on)
-		if code != job.ExitUnavailable || !strings.Contains(fmt.Sprint(err), want) || r.Requests.Sent > 10 {
+		r, code, err := runnertest.Try(t.Context(), runnertest.Plan(t, on, Find("mcm-rereg")), on)
+		if code != exit.CodeUnavailable || !strings.Contains(fmt.Sprint(err), want) || r.Requests.Sent > 10 {
 			t.Errorf("want %q, got exit %d after %d requests: %v", want, code, r.Requests.Sent, err)
 		}
 	}
@@ -126,7 +126,7 @@ func TestInterruptLeavesNothingHalfDone(t *testing.T) {
 			sent := 0
 			watch := &spy{filled: func(mad.Message) {
 				if sent++; sent == after {
-					interrupt(job.ErrInterrupted)
+					interrupt(exit.ErrInterrupted)
 					time.Sleep(5 * time.Millisecond)
 				}
 			}}
@@ -134,8 +134,8 @@ func TestInterruptLeavesNothingHalfDone(t *testing.T) {
 			if load[0] != "failover" {
 				flags = append(flags, "duration=1m")
 			}
-			r, code, _ := jobtest.Try(ctx, jobtest.Plan(t, on, watch.kind(load[0]), flags...), on)
-			if code != job.ExitInterrupted || !r.Partial {
+			r, code, _ := runnertest.Try(ctx, runnertest.Plan(t, on, watch.kind(load[0]), flags...), on)
+			if code != exit.CodeInterrupted || !r.Partial {
 				t.Fatalf("%v after %d requests: exit %d", load, after, code)
 			}
 			if members := len(on.Model.Members(mad.Broadcast)); len(load) == 1 && members != testPorts {
@@ -192,6 +192,6 @@ func TestAForeignPartitionIsRefused(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	runOn(t, on, on.GUIDs()[2:], job.ExitUnavailable, "mcm-rereg", "private", "pkey=2")
+	runOn(t, on, on.GUIDs()[2:], exit.CodeUnavailable, "mcm-rereg", "private", "pkey=2")
 	wantSucceeded(t, runOn(t, on, on.GUIDs()[2:], 0, "mcm-rereg", "private", "pkey=3"), 2, 2)
 }

@@ -5,8 +5,10 @@ import (
 	"math/rand/v2"
 
 	"ibstress/engine"
+	"ibstress/internal/exit"
 	"ibstress/internal/job"
 	"ibstress/internal/mad"
+	"ibstress/internal/sa"
 	"ibstress/ring"
 )
 
@@ -28,12 +30,12 @@ type fabric struct {
 
 // resolve asks for the path to every port, and names this rank's ports that have none.
 func (r *requests) resolve(ctx context.Context, s *job.Session, l *job.Load) (fabric, error) {
-	ports, err := s.Ports(ctx, l)
+	ports, err := s.Ports.For(ctx, l)
 	if err != nil {
 		return fabric{}, err
 	}
 	found, failed := make([]endpoint, len(ports.All)), make(troubles, len(ports.All))
-	_, err = s.Aside(ctx, l, "resolve", each(len(ports.All), []string{"path"}, &job.Steps{
+	_, err = l.Client.Pass(ctx, "resolve", each(len(ports.All), []string{"path"}, &sa.Steps{
 		OnFill: func(t *engine.Task, request *ring.MAD) { r.path(request, r.local, ports.All[t.ID]) },
 		OnJudge: func(t *engine.Task, reply []byte) engine.Verdict {
 			if mad.Status(t.Status) == mad.NoRecords {
@@ -65,9 +67,9 @@ func (r *requests) resolve(ctx context.Context, s *job.Session, l *job.Load) (fa
 				known++
 			}
 		} else if trouble, ok := failed.at(i); mine && ok {
-			s.FailPort(ports.All[i], trouble.String())
+			s.Report.FailPort(ports.All[i], trouble.String())
 		} else if mine {
-			s.FailPort(ports.All[i], causeUnknown)
+			s.Report.FailPort(ports.All[i], causeUnknown)
 		}
 	}
 	f.mine = f.all[f.first:][:known]
@@ -94,7 +96,7 @@ func (f *fabric) others() uint64 { return uint64(max(len(f.all)-1, 1)) }
 func (f *fabric) needLIDs() error {
 	for _, port := range f.all {
 		if port.lid == 0 {
-			return job.Usagef("this load names ports by LID, and not all of these have one: a subnet has %d", mad.MaxLID)
+			return exit.Usagef("this load names ports by LID, and not all of these have one: a subnet has %d", mad.MaxLID)
 		}
 	}
 	return nil

@@ -13,10 +13,10 @@ import (
 	"ibstress/internal/guidlist"
 	"ibstress/internal/human"
 	"ibstress/internal/job"
-	"ibstress/internal/job/jobtest"
 	"ibstress/internal/lab/labtest"
 	"ibstress/internal/mad"
 	"ibstress/internal/model"
+	"ibstress/internal/runner/runnertest"
 	"ibstress/internal/target"
 	"ibstress/results"
 	"ibstress/ring"
@@ -43,7 +43,7 @@ func onBoth(t *testing.T, test func(t *testing.T, on *target.Target)) {
 // run runs a load, with a timeout that a busy machine does not reach unless the flags set another.
 func run(t *testing.T, on *target.Target, code int, kind string, flags ...string) *results.Result {
 	t.Helper()
-	return jobtest.Run(t, on, code, Find(kind), append([]string{"timeout=5000"}, flags...)...)
+	return runnertest.Run(t, on, code, Find(kind), append([]string{"timeout=5000"}, flags...)...)
 }
 
 // runOn is run for some ports only.

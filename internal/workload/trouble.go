@@ -95,7 +95,7 @@ func (ts troubles) report(s *job.Session, guids []uint64) {
 			if causes[t] == "" {
 				causes[t] = t.String()
 			}
-			s.FailPort(guids[port], causes[t])
+			s.Report.FailPort(guids[port], causes[t])
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"ibstress/internal/human"
 	"ibstress/internal/job"
 	"ibstress/internal/option"
+	"ibstress/internal/settings"
 	"ibstress/internal/target"
 	"ibstress/results"
 )
@@ -39,7 +40,7 @@ type verbs struct {
 	fill    bool
 	fillMax int
 
-	devices *job.Verbs
+	devices *settings.Verbs
 	// last is the outcome of the latest phase, and failures those of all.
 	last     hbl.Outcome
 	failures []string
@@ -76,7 +77,7 @@ func (v *verbs) Options() []option.Option {
 		{Name: "fill", Usage: "create until the device refuses; report the limit, and latency against occupancy", Parse: option.Bool(&v.fill)},
 		{Name: "fill-max", Arg: "N", Default: "10000", Usage: "end a fill at N objects on a port, to spare the host's memory", Parse: option.Int(&v.fillMax, 1, hbl.MaxObjects)},
 		{Name: "check", Usage: "run every operation once, check what queries return, and print a report", Parse: option.Bool(&c.Check)},
-	}...), option.In(job.GroupTarget, device...)...)
+	}...), option.In(settings.GroupTarget, device...)...)
 }
 
 func (v *verbs) parseDevices(list string) error {
@@ -87,7 +88,7 @@ func (v *verbs) parseDevices(list string) error {
 	return nil
 }
 
-func (v *verbs) Check(s *job.Settings, l *job.Load) (err error) {
+func (v *verbs) Check(s *settings.Run, l *job.Load) (err error) {
 	c, o := &v.config, &v.open
 	o.Simulated = s.Target.Name == "sim" || s.Target.Name == target.Model
 	besideSA := !slices.Contains([]string{"", "device", "sim"}, s.Target.Name) // -C and -P are then the SA's
@@ -152,16 +153,16 @@ func (v *verbs) Finish(_ context.Context, s *job.Session, l *job.Load, _ bool) e
 		prefix = l.Name + ": "
 	}
 	for _, f := range v.last.Findings {
-		s.Find(f.Name, f.Value, prefix+f.Text)
+		s.Report.Find(f.Name, f.Value, prefix+f.Text)
 	}
 	for _, failure := range v.failures[:min(len(v.failures), failuresShown)] {
-		s.Fail(prefix + failure)
+		s.Report.Fail(prefix + failure)
 	}
 	if more := len(v.failures) - failuresShown; more > 0 {
-		s.Fail(prefix + "and " + human.Plural(more, "more failure"))
+		s.Report.Fail(prefix + "and " + human.Plural(more, "more failure"))
 	}
 	if s.Target == nil && !l.Canary {
-		s.Unreached(v.last.Unreached)
+		s.Report.Unreached(v.last.Unreached)
 	}
 	if v.last.Report != "" {
 		ask := "To report on this device, send all of this output, and the file that --json writes."

@@ -1,4 +1,4 @@
-package recipe
+package planner
 
 import (
 	"cmp"
@@ -6,8 +6,10 @@ import (
 	"os"
 	"slices"
 
+	"ibstress/internal/exit"
 	"ibstress/internal/job"
 	"ibstress/internal/option"
+	"ibstress/internal/settings"
 	"ibstress/internal/target"
 	"ibstress/internal/workload"
 	"ibstress/profiles"
@@ -30,40 +32,40 @@ func replaces(key, lower string) bool {
 
 // builder makes one plan.
 type builder struct {
-	*Recipe
+	*Template
 	flags []Flag
 	// taken says of each flag that something has taken it.
 	taken []bool
 }
 
-// Plan makes a plan that has yet to be checked. The extra flags come after the recipe's.
-func (r *Recipe) Plan(extra ...Flag) (*job.Plan, error) {
-	b := builder{Recipe: r, flags: slices.Concat(r.Flags, extra)}
+// Plan makes a plan that has yet to be checked. The extra flags come after the template's.
+func (r *Template) Plan(extra ...Flag) (*job.Plan, error) {
+	b := builder{Template: r, flags: slices.Concat(r.Flags, extra)}
 	b.taken = make([]bool, len(b.flags))
 	plan, err := b.plan()
-	return plan, job.Usage(err)
+	return plan, exit.Usage(err)
 }
 
 func (b *builder) plan() (*job.Plan, error) {
-	settings := job.NewSettings(b.needsSA())
-	settings.ProfileFile = b.path
-	plan := &job.Plan{Command: "run", Profile: b.Name, Settings: settings}
-	own := b.take(func(f Flag) bool { return f.Scope == "" && has(settings.Options, f.Key) })
+	runSettings := settings.New(b.needsSA())
+	runSettings.ProfileFile = b.path
+	plan := &job.Plan{Command: "run", Profile: b.Name, Settings: runSettings}
+	own := b.take(func(f Flag) bool { return f.Scope == "" && has(runSettings.Options, f.Key) })
 	var keys, defaults []profiles.Setting
 	for _, s := range b.profile.Settings {
-		if o, ok := settings.Options.Find(s.Key); !ok {
+		if o, ok := runSettings.Options.Find(s.Key); !ok {
 			defaults = append(defaults, s)
 		} else if b.suits(o) {
 			keys = append(keys, s)
 		}
 	}
-	if err := b.apply(settings.Options, keys, own); err != nil {
+	if err := b.apply(runSettings.Options, keys, own); err != nil {
 		return nil, err
 	}
 	for _, p := range b.profile.Phases {
 		phase := job.Phase{Name: p.Name, Unmeasured: p.Unmeasured}
 		for _, l := range p.Loads {
-			load, err := b.load(p.Name, l, defaults, settings.Options)
+			load, err := b.load(p.Name, l, defaults, runSettings.Options)
 			if err != nil {
 				return nil, err
 			}
@@ -154,9 +156,9 @@ func (b *builder) value(key string) (value string) {
 func (b *builder) suits(o option.Option) bool {
 	name := cmp.Or(b.value("target"), target.Default())
 	if o.Name == "ports" && name == target.Model { // a model takes the ports of a list
-		_, err := os.Stat(job.DefaultGUIDFile)
+		_, err := os.Stat(settings.DefaultGUIDFile)
 		return b.value("guids") == "" && err != nil
 	}
-	needs := job.TargetsOf(o)
+	needs := settings.TargetsOf(o)
 	return needs == nil || slices.Contains(needs, name)
 }

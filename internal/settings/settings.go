@@ -1,4 +1,5 @@
-package job
+// Package settings has the options of a run as a whole, and checks them.
+package settings
 
 import (
 	"cmp"
@@ -10,17 +11,21 @@ import (
 	"time"
 
 	"ibstress/engine"
+	"ibstress/internal/exit"
 	"ibstress/internal/guidlist"
+	"ibstress/internal/human"
 	"ibstress/internal/lab"
 	"ibstress/internal/mad"
 	"ibstress/internal/model"
 	"ibstress/internal/option"
+	"ibstress/internal/output"
+	"ibstress/internal/shard"
 	"ibstress/internal/target"
 	"ibstress/results"
 )
 
-// Settings are the options of a run as a whole.
-type Settings struct {
+// Run is the options of a run as a whole.
+type Run struct {
 	Options *option.Set
 	// Target's Name is empty until Plan.Check has chosen the default of an SA run.
 	Target target.Config
@@ -35,15 +40,16 @@ type Settings struct {
 	Workers int
 	CPUs    []int
 	Limits  []results.Limit
-	Shard   Shard
+	Shard   shard.Shard
 	StartAt time.Time
-	Outputs Outputs
+	Outputs output.Files
 	// NoPorts says that the run takes no list of ports, so that none is read.
 	NoPorts bool
 	// ProfileFile is the file that the plan was read from, if any.
 	ProfileFile string
 
-	verbs []*Verbs
+	// Verbs is the devices that the loads have asked for.
+	Verbs []*Verbs
 }
 
 // The headings of the options in help. A command may take some groups only.
@@ -61,9 +67,9 @@ const DefaultPorts = 64
 // MaxWorkers is the most workers that a run may have.
 const MaxWorkers = 256
 
-// NewSettings returns the defaults. The options of SA targets are there if sa is set.
-func NewSettings(sa bool) *Settings {
-	s := &Settings{Shard: Shard{Of: 1}}
+// New returns the defaults. The options of SA targets are there if sa is set.
+func New(sa bool) *Run {
+	s := &Run{Shard: shard.Shard{Of: 1}}
 	t := &s.Target
 	targets, usage := []string{"device", "sim"}, "device (the default); hbl alone also has sim, a fake Gaudi in the process"
 	workers := "pinned workers; unset, one for each device"
@@ -83,14 +89,14 @@ func NewSettings(sa bool) *Settings {
 	lists = append(lists, option.In(GroupWorkers, []option.Option{
 		{Name: "workers", Arg: "N", Usage: workers, Parse: option.Int(&s.Workers, 1, MaxWorkers)},
 		{Name: "cpus", Arg: "LIST", Usage: "CPUs to pin them to, such as 2,4-7; without --workers, one on each", Parse: s.parseCPUs},
-		{Name: "shard", Arg: "I/N", Unsaved: true, Usage: "be rank I of N, from 0; srun and mpirun say so themselves", Parse: s.Shard.parse},
+		{Name: "shard", Arg: "I/N", Unsaved: true, Usage: "be rank I of N, from 0; srun and mpirun say so themselves", Parse: s.Shard.Parse},
 		{Name: "start-at", Arg: "TIME", Unsaved: true, Usage: "start measuring at a time: RFC 3339, or seconds since 1970", Parse: s.parseStartAt},
-	}...), option.In(GroupOutput, append(s.Outputs.options(), requireOption(&s.Limits))...))
+	}...), option.In(GroupOutput, append(s.Outputs.Options(), Require(&s.Limits))...))
 	s.Options = option.NewSet(lists...)
 	return s
 }
 
-func (s *Settings) saOptions() []option.Option {
+func (s *Run) saOptions() []option.Option {
 	t := &s.Target
 	return option.In(GroupTarget, []option.Option{
 		{Name: "guids", Short: "F", Arg: "FILE", Usage: "port GUIDs, - for standard input; unset, " + DefaultGUIDFile + " if there is one, else all CA ports", Parse: option.Text(&s.GUIDFile)},
@@ -117,7 +123,7 @@ func LabOptions(c *lab.Config) []option.Option {
 	}...)
 }
 
-func (s *Settings) modelOptions() []option.Option {
+func (s *Run) modelOptions() []option.Option {
 	f := &s.Target.Model.Faults
 	return option.In(GroupModel, []option.Option{
 		{Name: "model-delay", Arg: "D", Usage: "delay every reply", Parse: option.Duration(&f.Delay, 0, time.Minute)},
@@ -135,14 +141,14 @@ func (s *Settings) modelOptions() []option.Option {
 	}...)
 }
 
-func (s *Settings) parsePKey(text string) error {
+func (s *Run) parsePKey(text string) error {
 	if option.Int(&s.Target.PKey, 1, math.MaxUint16)(text) != nil || s.Target.PKey == 0x8000 {
 		return fmt.Errorf("%q is not a P_Key, such as 0xffff or 0x8001", text)
 	}
 	return nil
 }
 
-func (s *Settings) parseSMGID(text string) (err error) {
+func (s *Run) parseSMGID(text string) (err error) {
 	s.Target.SMGID, err = mad.ParseGID(text)
 	if err != nil || s.Target.SMGID == (mad.GID{}) || s.Target.SMGID.IsMulticast() {
 		return fmt.Errorf("%q is not a port's GID in IPv6 form, such as fe80::2:c903:0:1", text)
@@ -150,7 +156,7 @@ func (s *Settings) parseSMGID(text string) (err error) {
 	return nil
 }
 
-func (s *Settings) parseCPUs(text string) error {
+func (s *Run) parseCPUs(text string) error {
 	allowed, err := engine.AllowedCPUs()
 	if err != nil {
 		return err
@@ -179,12 +185,70 @@ func (s *Settings) parseCPUs(text string) error {
 }
 
 // PKey returns the partition that groups and paths are in, as a full member's key.
-func (s *Settings) PKey() uint16 { return cmp.Or(s.Target.PKey, mad.DefaultPKey) | 0x8000 }
+func (s *Run) PKey() uint16 { return cmp.Or(s.Target.PKey, mad.DefaultPKey) | 0x8000 }
 
 // Guarded reports whether the run must spare a production fabric.
-func (s *Settings) Guarded() bool { return s.Target.Name == target.Umad && !s.Target.Force }
+func (s *Run) Guarded() bool { return s.Target.Name == target.Umad && !s.Target.Force }
 
 // OnIbsim reports whether the run's MADs go through ibsim.
-func (s *Settings) OnIbsim() bool {
+func (s *Run) OnIbsim() bool {
 	return s.Target.Name == target.Ibsim || s.Target.Name == target.Lab
+}
+
+// latestStart is how far ahead --start-at may be. More is likely a wrong unit.
+const latestStart = 24 * time.Hour
+
+func (s *Run) parseStartAt(text string) error {
+	at, err := time.Parse(time.RFC3339, text)
+	if seconds, errSeconds := time.ParseDuration(text + "s"); errSeconds == nil {
+		at, err = time.Unix(0, int64(seconds)), nil
+	}
+	switch {
+	case err != nil:
+		return fmt.Errorf("%q is neither a time such as 2030-01-31T14:00:00Z nor seconds since 1970, as from `date -d '+30 seconds' +%%s`", text)
+	case time.Until(at).Abs() > latestStart:
+		return fmt.Errorf("%s is more than a day from now", at.Format(time.RFC3339))
+	}
+	s.StartAt = at
+	return nil
+}
+
+// Require returns the option that adds a limit.
+func Require(into *[]results.Limit) option.Option {
+	return option.Option{
+		Name: "require", Arg: "LIMIT", Many: true, Unsaved: true,
+		Usage: "exit 4 unless a limit holds, such as 'p99<50ms', 'timeouts<0.1%' or 'qps>10000'",
+		Parse: func(s string) error {
+			limit, err := results.ParseLimit(s)
+			if err == nil {
+				*into = append(*into, limit)
+			}
+			return err
+		},
+	}
+}
+
+// GuardedGroups is the most groups of its own that a run holds on a production fabric.
+const GuardedGroups = 256
+
+// CheckGroups refuses to hold more groups than a production fabric can spare.
+func (s *Run) CheckGroups(held int) error {
+	if s.Guarded() && held > GuardedGroups {
+		return exit.Usagef("the run would hold %d groups, and on a real fabric it holds %d at most, as MLIDs are scarce; --force lifts that", held, GuardedGroups)
+	}
+	return nil
+}
+
+// Command returns a shell command that runs ibstress with args on this run's fabric and ports.
+func (s *Run) Command(args ...string) string {
+	saved := s.Options.Saved()
+	for _, name := range []string{"target", "ca", "port", "pkey", "sm-lid", "sm-gid", "guids"} {
+		if value := saved[name]; value != "" && value != "-" {
+			args = append(args, "--"+name, value)
+		}
+	}
+	if s.GRH {
+		args = append(args, "-G")
+	}
+	return human.ShellLine(append([]string{"ibstress"}, args...))
 }

@@ -1,49 +1,31 @@
-package job
+package settings
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"ibstress/engine"
+	"ibstress/internal/exit"
 	"ibstress/internal/option"
 	"ibstress/internal/target"
+	"ibstress/internal/ui"
 	"ibstress/umadio"
 )
 
-// Check refuses a plan that cannot run, with a UsageError. It opens and sends nothing.
-func (p *Plan) Check() error {
-	if err := p.Settings.check(p.NeedsSA()); err != nil {
-		return Usage(err)
-	}
-	loads := p.Loads()
-	for _, l := range loads {
-		if len(loads) > 1 {
-			l.prefix = l.Name + "-"
-		}
-		err := l.Job.Check(p.Settings, l)
-		if err == nil && l.arrivals == "poisson" && l.QPS == 0 {
-			err = Usagef("--arrivals poisson needs a rate: add --qps")
-		}
-		switch {
-		case err == nil:
-		case l.Origin != "":
-			return Usagef("%s: load %s: %w", l.Origin, l.Name, err)
-		case len(loads) > 1:
-			return Usagef("load %s: %w", l.Name, err)
-		default:
-			return Usage(err)
+// Check completes the settings, and reads the files that they name.
+func (s *Run) Check(sa bool) (err error) {
+	if !s.Options.Given("shard") {
+		if err := s.Shard.FromLauncher(); err != nil {
+			return err
 		}
 	}
-	return nil
-}
-
-// check completes the settings, and reads the files that they name.
-func (s *Settings) check(sa bool) (err error) {
-	if err := s.checkShard(); err != nil {
-		return err
+	if s.Shard.Launch == "" && !s.StartAt.IsZero() {
+		s.Shard.Launch = s.StartAt.UTC().Format(time.RFC3339Nano)
 	}
 	if s.Workers == 0 {
 		s.Workers = len(s.CPUs)
@@ -63,7 +45,7 @@ func (s *Settings) check(sa bool) (err error) {
 			return err
 		}
 	}
-	return s.Outputs.check(s.Shard, s.GUIDFile, s.Target.Lab.Topology, s.ProfileFile)
+	return s.Outputs.Check(s.Shard, s.GUIDFile, s.Target.Lab.Topology, s.ProfileFile)
 }
 
 // TargetsOf returns the targets that one of the run's options is for; nil if it is for all.
@@ -80,7 +62,7 @@ func TargetsOf(o option.Option) []string {
 }
 
 // checkFit refuses options that the target would ignore.
-func (s *Settings) checkFit() error {
+func (s *Run) checkFit() error {
 	name := s.Target.Name
 	for _, o := range s.Options.List() {
 		if needs := TargetsOf(o); needs != nil && s.Options.Given(o.Name) && !slices.Contains(needs, name) {
@@ -98,7 +80,7 @@ func (s *Settings) checkFit() error {
 }
 
 // checkFabric sizes a lab or a model.
-func (s *Settings) checkFabric() error {
+func (s *Run) checkFabric() error {
 	t := &s.Target
 	switch t.Name {
 	case target.Lab:
@@ -115,4 +97,15 @@ func (s *Settings) checkFabric() error {
 		}
 	}
 	return nil
+}
+
+// OpenTarget opens the target of settings that Plan.Check has passed.
+func (s *Run) OpenTarget(ctx context.Context, u *ui.UI) (*target.Target, error) {
+	c := s.Target
+	c.Lab.Progress = func(stage string) { u.Note("lab: " + stage) }
+	t, err := target.Open(ctx, c)
+	if err != nil && ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	return t, exit.Unavailable(err)
 }

@@ -1,4 +1,4 @@
-package recipe_test
+package planner_test
 
 import (
 	"io"
@@ -9,10 +9,13 @@ import (
 	"testing"
 	"time"
 
+	"ibstress/internal/exit"
 	"ibstress/internal/job"
 	"ibstress/internal/model"
-	"ibstress/internal/recipe"
+	"ibstress/internal/planner"
+	"ibstress/internal/runner"
 	"ibstress/internal/target"
+	"ibstress/internal/ui"
 )
 
 // plan makes a plan from a profile's name or text, with flags as --set takes them.
@@ -25,12 +28,12 @@ func plan(t *testing.T, profile string, sets ...string) (*job.Plan, error) {
 		}
 		profile = path
 	}
-	r, err := recipe.Open(profile)
+	r, err := planner.Open(profile)
 	if err != nil {
 		return nil, err
 	}
 	for _, set := range sets {
-		f, err := recipe.ParseSet(set)
+		f, err := planner.ParseSet(set)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -132,7 +135,7 @@ func TestBadProfiles(t *testing.T) {
 		{"no-such-profile", "", "none of the shipped profiles: ci-smoke"},
 	} {
 		_, err := plan(t, c.profile, append(strings.Fields(c.flags), "target=model")...)
-		if job.Code(err) != job.ExitUsage || !strings.Contains(err.Error(), c.want) {
+		if exit.Code(err) != exit.CodeUsage || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%q %s: got %v, want %q", c.profile, c.flags, err, c.want)
 		}
 	}
@@ -176,7 +179,7 @@ func TestShippedProfilesObeyTheGuards(t *testing.T) {
 	run := func(p *job.Plan) ([]string, error) {
 		fabric := target.OnModel(model.New(model.Config{Ports: 512, RMPP: true}))
 		fabric.Guarded = true
-		r, err := job.Run(t.Context(), p, job.Env{UI: &job.UI{Stdout: io.Discard, Stderr: io.Discard}, Target: fabric})
+		r, err := runner.Run(t.Context(), p, runner.Env{UI: &ui.UI{Stdout: io.Discard, Stderr: io.Discard}, Target: fabric})
 		if err != nil {
 			return nil, err
 		}
@@ -186,7 +189,7 @@ func TestShippedProfilesObeyTheGuards(t *testing.T) {
 	if err != nil || !strings.Contains(strings.Join(warnings, "\n"), "running as --private") {
 		t.Errorf("rereg-storm: %q, %v", warnings, err)
 	}
-	if _, err := run(mustPlan(t, "ipv6-groups", "target=umad")); job.Code(err) != job.ExitUsage {
+	if _, err := run(mustPlan(t, "ipv6-groups", "target=umad")); exit.Code(err) != exit.CodeUsage {
 		t.Errorf("ipv6-groups with 512 groups: %v", err)
 	}
 }

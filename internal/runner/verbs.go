@@ -1,58 +1,29 @@
-package job
+package runner
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 
 	"ibstress/hbl"
+	"ibstress/internal/exit"
+	"ibstress/internal/settings"
 )
 
-// Verbs is the devices of one kind of verbs load. They are opened before
-// anything runs and stay open to the end, since closing a Gaudi resets it.
-type Verbs struct {
-	// Session is set while the plan runs.
-	*hbl.Session
-	options hbl.Options
-	chosen  bool
-	loads   []*hbl.Config
-}
-
-// UseVerbs is for a job's Check. It asks the runner to open devices for a
-// load, and then to fill in the load's workers and CPUs. Options that the user
-// has not chosen give way to those of another load.
-func (s *Settings) UseVerbs(o hbl.Options, chosen bool, load *hbl.Config) (*Verbs, error) {
-	i := slices.IndexFunc(s.verbs, func(v *Verbs) bool { return v.options.Generic == o.Generic })
-	if i < 0 {
-		i, s.verbs = len(s.verbs), append(s.verbs, &Verbs{options: o})
-	}
-	v := s.verbs[i]
-	if chosen && !v.chosen {
-		v.options, v.chosen = o, true
-	}
-	if chosen && !reflect.DeepEqual(v.options, o) {
-		return nil, errors.New("loads of one kind share their open devices, so they must agree on devices, lib, accel, wqs and gid-index")
-	}
-	v.loads = append(v.loads, load)
-	return v, load.Validate()
-}
-
 // withVerbs calls body while the devices are open, and then looks for leaks.
-func (r *runner) withVerbs(ctx context.Context, all []*Verbs, body func() error) (err error) {
+func (r *runner) withVerbs(ctx context.Context, all []*settings.Verbs, body func() error) (err error) {
 	if len(all) == 0 {
 		return body()
 	}
 	v := all[0]
-	if v.Session, err = hbl.Open(ctx, v.options); err != nil {
-		return Unavailable(err)
+	if v.Session, err = hbl.Open(ctx, v.Options); err != nil {
+		return exit.Unavailable(err)
 	}
 	r.describe(v)
-	for _, load := range v.loads {
+	for _, load := range v.Loads {
 		r.place(load, v.Devices())
-		err = cmp.Or(err, Usage(v.Accepts(*load)))
+		err = cmp.Or(err, exit.Usage(v.Accepts(*load)))
 	}
 	if err == nil {
 		err = r.withVerbs(ctx, all[1:], body)
@@ -61,7 +32,7 @@ func (r *runner) withVerbs(ctx context.Context, all []*Verbs, body func() error)
 	r.Result.Findings = append(r.Result.Findings, findings...)
 	for _, fault := range []error{leak, v.Close()} {
 		if fault != nil {
-			r.Fail(fault.Error())
+			r.Report.Fail(fault.Error())
 		}
 	}
 	return err
@@ -80,12 +51,12 @@ func (r *runner) place(load *hbl.Config, devices int) {
 }
 
 // describe names the devices as the run's target, unless an SA is that.
-func (r *runner) describe(v *Verbs) {
+func (r *runner) describe(v *settings.Verbs) {
 	for _, warning := range v.Warnings() {
-		r.Warn(warning)
+		r.Report.Warn(warning)
 	}
 	result, name, note := r.Result, "device", fmt.Sprintf("%s, through %s", v, v.Library())
-	if v.options.Simulated {
+	if v.Options.Simulated {
 		name, note = "sim", fmt.Sprintf("%s, a fake Gaudi in the process: the figures measure ibstress only", v)
 	}
 	if r.Target != nil {

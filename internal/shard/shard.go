@@ -1,4 +1,5 @@
-package job
+// Package shard tells a process its rank in a launch, and its share of the work.
+package shard
 
 import (
 	"fmt"
@@ -7,7 +8,9 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"time"
+
+	"ibstress/internal/exit"
+	"ibstress/internal/human"
 )
 
 // Shard is a process's place among the ranks of a launch.
@@ -15,14 +18,15 @@ type Shard struct {
 	Rank, Of int
 	// Launch is the same for all ranks of a launch, or empty if nothing tells launches apart.
 	Launch string
-	// launched says that a launcher gave the rank, and so all ranks the same flags.
-	launched bool
+	// Launched says that a launcher gave the rank, and so all ranks the same flags.
+	Launched bool
 }
 
 // maxRanks is the most ranks that a launch may have.
 const maxRanks = 1 << 16
 
-func (s *Shard) parse(text string) error {
+// Parse reads a rank and the number of ranks, as I/N.
+func (s *Shard) Parse(text string) error {
 	rank, of, _ := strings.Cut(text, "/")
 	i, errI := strconv.Atoi(rank)
 	n, errN := strconv.Atoi(of)
@@ -46,30 +50,28 @@ var launchers = []struct {
 	{"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", []string{"SLURM_JOB_ID", "SLURM_STEP_ID"}},
 }
 
-func (s *Settings) checkShard() error {
+// FromLauncher takes the rank and the launch from srun or mpirun, if one has started this process.
+func (s *Shard) FromLauncher() error {
 	for _, l := range launchers {
 		rank, size := os.Getenv(l.rank), os.Getenv(l.size)
-		if rank == "" || size == "" || s.Options.Given("shard") {
+		if rank == "" || size == "" {
 			continue
 		}
-		if err := s.Shard.parse(rank + "/" + size); err != nil {
+		if err := s.Parse(rank + "/" + size); err != nil {
 			return fmt.Errorf("%s/%s: %w", l.rank, l.size, err)
 		}
 		var parts []string
 		for _, name := range l.launch {
 			parts = append(parts, os.Getenv(name))
 		}
-		s.Shard.Launch, s.Shard.launched = strings.Trim(strings.Join(parts, "."), "."), true
+		s.Launch, s.Launched = strings.Trim(strings.Join(parts, "."), "."), true
 		break
-	}
-	if s.Shard.Launch == "" && !s.StartAt.IsZero() {
-		s.Shard.Launch = s.StartAt.UTC().Format(time.RFC3339Nano)
 	}
 	return nil
 }
 
-// runID tells this run's temporary groups from those of others. The ranks of a launch agree on it.
-func (s Shard) runID() uint32 {
+// RunID tells this run's temporary groups from those of others. The ranks of a launch agree on it.
+func (s Shard) RunID() uint32 {
 	if s.Of == 1 || s.Launch == "" {
 		return rand.Uint32()
 	}
@@ -81,20 +83,18 @@ func (s Shard) runID() uint32 {
 // Span returns where the rank's share of n things begins and ends.
 func (s Shard) Span(n int) (first, limit int) { return n * s.Rank / s.Of, n * (s.Rank + 1) / s.Of }
 
-// latestStart is how far ahead --start-at may be. More is likely a wrong unit.
-const latestStart = 24 * time.Hour
+// RankMark stands for the rank in the name of a file.
+const RankMark = "{rank}"
 
-func (s *Settings) parseStartAt(text string) error {
-	at, err := time.Parse(time.RFC3339, text)
-	if seconds, errSeconds := time.ParseDuration(text + "s"); errSeconds == nil {
-		at, err = time.Unix(0, int64(seconds)), nil
+// FileName returns a file's name with the rank filled in.
+func (s Shard) FileName(name string) string {
+	return strings.ReplaceAll(name, RankMark, strconv.Itoa(s.Rank))
+}
+
+// CheckPorts refuses a list that is too short to give each rank a port.
+func (s Shard) CheckPorts(n int) error {
+	if n < s.Of {
+		return exit.Usagef("%s cannot be shared among %d ranks", human.Plural(n, "port"), s.Of)
 	}
-	switch {
-	case err != nil:
-		return fmt.Errorf("%q is neither a time such as 2030-01-31T14:00:00Z nor seconds since 1970, as from `date -d '+30 seconds' +%%s`", text)
-	case time.Until(at).Abs() > latestStart:
-		return fmt.Errorf("%s is more than a day from now", at.Format(time.RFC3339))
-	}
-	s.StartAt = at
 	return nil
 }

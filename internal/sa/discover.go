@@ -1,4 +1,4 @@
-package job
+package sa
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"ibstress/engine"
+	"ibstress/internal/exit"
 	"ibstress/internal/human"
 	"ibstress/internal/mad"
 	"ibstress/ring"
@@ -17,26 +18,26 @@ import (
 const tableTimeout = 10 * time.Second
 
 // Discover asks the SA for the fabric's CA ports, and sorts them so that ranks
-// agree. It returns all of them or an error.
-func (s *Session) Discover(ctx context.Context, l *Load) ([]uint64, error) {
-	discover := s.scanLIDs
-	if s.Target.RMPP {
-		discover = s.readNodeTable
+// agree. It returns all of them or an error. Without rmpp it scans the LIDs, up to knownLID at least.
+func (c *Client) Discover(ctx context.Context, rmpp bool, knownLID uint16) (guids []uint64, err error) {
+	if rmpp {
+		guids, err = c.readNodeTable(ctx)
+	} else {
+		guids, err = c.scanLIDs(ctx, knownLID)
 	}
-	guids, err := discover(ctx, l)
 	if err != nil {
-		return nil, Unavailable(fmt.Errorf("cannot list the fabric's ports: %w", err))
+		return nil, exit.Unavailable(fmt.Errorf("cannot list the fabric's ports: %w", err))
 	}
 	guids = slices.DeleteFunc(guids, func(guid uint64) bool { return guid == 0 })
 	if len(guids) == 0 {
-		return nil, Unavailable(errors.New("the SA knows of no CA port"))
+		return nil, exit.Unavailable(errors.New("the SA knows of no CA port"))
 	}
 	slices.Sort(guids)
 	return slices.Compact(guids), nil
 }
 
-func (s *Session) askTable(ctx context.Context, l *Load, q Question) (mad.Message, error) {
-	reply, err := s.Ask(ctx, l, q)
+func (c *Client) askTable(ctx context.Context, q Question) (mad.Message, error) {
+	reply, err := c.Ask(ctx, q)
 	switch {
 	case err != nil:
 		return nil, err
@@ -55,10 +56,10 @@ func caGUID(record []byte) uint64 {
 	return 0
 }
 
-func (s *Session) readNodeTable(ctx context.Context, l *Load) ([]uint64, error) {
+func (c *Client) readNodeTable(ctx context.Context) ([]uint64, error) {
 	q := Question{Phase: "discover", Op: "node-table", Timeout: tableTimeout}
-	(&mad.Node{Type: mad.NodeCA}).Put(mad.Request(&q.Request, mad.GetTable, mad.AttrNode, mad.NodeByType, s.Settings.Key).Data())
-	table, err := s.askTable(ctx, l, q)
+	(&mad.Node{Type: mad.NodeCA}).Put(mad.Request(&q.Request, mad.GetTable, mad.AttrNode, mad.NodeByType, c.Key).Data())
+	table, err := c.askTable(ctx, q)
 	if err != nil {
 		return nil, err
 	}
@@ -74,21 +75,20 @@ func (s *Session) readNodeTable(ctx context.Context, l *Load) ([]uint64, error) 
 
 // scanLIDs is for a target that cuts tables short. It asks for the node at each
 // LID up to the top of a switch's forwarding table.
-func (s *Session) scanLIDs(ctx context.Context, l *Load) ([]uint64, error) {
+func (c *Client) scanLIDs(ctx context.Context, top uint16) ([]uint64, error) {
 	q := Question{Phase: "find-top-lid", Op: "switch-table"}
-	mad.Request(&q.Request, mad.GetTable, mad.AttrSwitchInfo, 0, s.Settings.Key)
-	switches, err := s.askTable(ctx, l, q)
+	mad.Request(&q.Request, mad.GetTable, mad.AttrSwitchInfo, 0, c.Key)
+	switches, err := c.askTable(ctx, q)
 	if err != nil {
 		return nil, err
 	}
-	top := max(s.Target.Local.LID, s.Target.Local.SMLID)
 	if switches.Records() > 0 && switches.RecordSize() >= mad.SwitchInfoSize {
 		top = min(max(top, mad.LinearTopOf(switches.Record(0))), mad.MaxLID)
 	}
 	guids := make([]uint64, top)
-	scan, err := s.Aside(ctx, l, "discover", &engine.Load{Ops: []string{"node"}, Tasks: int64(top), Timeout: askTimeout, Retries: askRetries, Workload: &Steps{
+	scan, err := c.Pass(ctx, "discover", &engine.Load{Ops: []string{"node"}, Tasks: int64(top), Timeout: askTimeout, Retries: askRetries, Workload: &Steps{
 		OnFill: func(t *engine.Task, request *ring.MAD) {
-			mad.PutLID(mad.Request(request, mad.Get, mad.AttrNode, mad.ByLID, s.Settings.Key).Data(), uint16(t.ID+1))
+			mad.PutLID(mad.Request(request, mad.Get, mad.AttrNode, mad.ByLID, c.Key).Data(), uint16(t.ID+1))
 		},
 		OnJudge: func(t *engine.Task, reply []byte) engine.Verdict {
 			switch {
@@ -107,4 +107,15 @@ func (s *Session) scanLIDs(ctx context.Context, l *Load) ([]uint64, error) {
 		err = fmt.Errorf("the SA gave no record for %s", human.Plural(scan.Ops[0].Failed, "LID"))
 	}
 	return guids, err
+}
+
+// SMGUID asks for the GUID of the SM's port, at its LID. It is 0 if the SA does not tell.
+func (c *Client) SMGUID(ctx context.Context, lid uint16) (uint64, error) {
+	q := Question{Phase: "find-sm", Op: "node", Size: mad.NodeSize}
+	mad.PutLID(mad.Request(&q.Request, mad.Get, mad.AttrNode, mad.ByLID, c.Key).Data(), lid)
+	reply, err := c.Ask(ctx, q)
+	if reply == nil || reply.Status() != mad.OK {
+		return 0, err
+	}
+	return mad.ParseNode(reply.Data()).PortGUID, err
 }

@@ -1,4 +1,5 @@
-package job
+// Package ui is where a run speaks to its user: notes, warnings and progress bars.
+package ui
 
 import (
 	"fmt"
@@ -40,13 +41,13 @@ func (u *UI) Warn(text string) {
 	}
 }
 
-// gauge is what a progress bar shows of a load.
-type gauge struct {
-	name     string
-	progress *engine.Progress
+// Gauge is what a progress bar shows of a load.
+type Gauge struct {
+	Name     string
+	Progress *engine.Progress
 	// The load ends after so many tasks or so much time; 0 is no limit.
-	tasks    float64
-	duration time.Duration
+	Tasks    float64
+	Duration time.Duration
 }
 
 const (
@@ -56,9 +57,9 @@ const (
 	barEvery = 100 * time.Millisecond
 )
 
-// watch draws progress bars, if standard error is a terminal, from when begun
+// Watch draws progress bars, if standard error is a terminal, from when begun
 // is closed until the returned function is called.
-func (u *UI) watch(gauges []gauge, begun <-chan struct{}) (stop func()) {
+func (u *UI) Watch(gauges []Gauge, begun <-chan struct{}) (stop func()) {
 	if f, ok := u.Stderr.(*os.File); !ok || !term.IsTerminal(int(f.Fd())) {
 		return func() {}
 	}
@@ -82,12 +83,12 @@ func (u *UI) watch(gauges []gauge, begun <-chan struct{}) (stop func()) {
 	return hide
 }
 
-func (u *UI) draw(gauges []gauge, start time.Time, stopped <-chan struct{}) {
+func (u *UI) draw(gauges []Gauge, start time.Time, stopped <-chan struct{}) {
 	screen := mpb.New(mpb.WithOutput(u.Stderr), mpb.WithWidth(24), mpb.WithRefreshRate(barEvery))
 	var bars []*mpb.Bar
 	for _, g := range gauges {
 		bars = append(bars, screen.AddBar(barSteps,
-			mpb.PrependDecorators(decor.Name(g.name, decor.WCSyncSpaceR)),
+			mpb.PrependDecorators(decor.Name(g.Name, decor.WCSyncSpaceR)),
 			mpb.AppendDecorators(decor.Percentage(decor.WCSyncSpace), decor.Any(func(decor.Statistics) string { return g.text(time.Since(start)) }))))
 	}
 	for {
@@ -106,22 +107,22 @@ func (u *UI) draw(gauges []gauge, start time.Time, stopped <-chan struct{}) {
 	}
 }
 
-func (g gauge) share(elapsed time.Duration) (share float64) {
-	if g.tasks > 0 {
-		share = float64(g.progress.Tasks.Load()) / g.tasks
+func (g Gauge) share(elapsed time.Duration) (share float64) {
+	if g.Tasks > 0 {
+		share = float64(g.Progress.Tasks.Load()) / g.Tasks
 	}
-	if g.duration > 0 {
-		share = max(share, float64(elapsed)/float64(g.duration))
+	if g.Duration > 0 {
+		share = max(share, float64(elapsed)/float64(g.Duration))
 	}
 	return share
 }
 
-func (g gauge) text(elapsed time.Duration) string {
-	text := "  " + human.Rate(float64(g.progress.Succeeded.Load())/elapsed.Seconds()) + "/s"
-	if n := g.progress.TimedOut.Load(); n > 0 {
+func (g Gauge) text(elapsed time.Duration) string {
+	text := "  " + human.Rate(float64(g.Progress.Succeeded.Load())/elapsed.Seconds()) + "/s"
+	if n := g.Progress.TimedOut.Load(); n > 0 {
 		text += ", " + human.Plural(n, "timeout")
 	}
-	if n := g.progress.Failed.Load(); n > 0 {
+	if n := g.Progress.Failed.Load(); n > 0 {
 		text += ", " + human.Count(n) + " failed"
 	}
 	return text

@@ -1,4 +1,4 @@
-package recipe
+package planner
 
 import (
 	"errors"
@@ -9,6 +9,7 @@ import (
 
 	"ibstress/internal/job"
 	"ibstress/internal/option"
+	"ibstress/internal/settings"
 	"ibstress/internal/workload"
 	"ibstress/profiles"
 )
@@ -22,7 +23,7 @@ var flagsOnly = map[string]string{
 }
 
 // check tries every key of the profile, whatever the flags may override later.
-func (r *Recipe) check() error {
+func (r *Template) check() error {
 	p := r.profile
 	var shared []*option.Set
 	for _, phase := range p.Phases {
@@ -46,7 +47,7 @@ func (r *Recipe) check() error {
 			shared = append(shared, option.NewSet(Shared(kind)))
 		}
 	}
-	sets := append([]*option.Set{job.NewSettings(r.needsSA()).Options}, shared...)
+	sets := append([]*option.Set{settings.New(r.needsSA()).Options}, shared...)
 	for _, s := range p.Settings {
 		i := slices.IndexFunc(sets, func(set *option.Set) bool { return has(set, s.Key) })
 		if i < 0 {
@@ -76,7 +77,7 @@ func kindNames() []string {
 
 // hint says what the author of a key that a load lacks may have meant.
 func hint(key string, load *option.Set) string {
-	if has(job.NewSettings(true).Options, key) {
+	if has(settings.New(true).Options, key) {
 		return "it is the run's, and goes above the first [[phase]]"
 	}
 	keys := []string{"kind", "name", "canary"}
@@ -92,7 +93,7 @@ func has(set *option.Set, key string) bool {
 }
 
 // set gives one of the profile's keys to a set that has it.
-func (r *Recipe) set(set *option.Set, s profiles.Setting) error {
+func (r *Template) set(set *option.Set, s profiles.Setting) error {
 	o, _ := set.Find(s.Key)
 	values, err := s.Values, error(nil)
 	switch {

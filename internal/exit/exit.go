@@ -1,4 +1,5 @@
-package job
+// Package exit gives each error and result its exit code.
+package exit
 
 import (
 	"errors"
@@ -6,72 +7,69 @@ import (
 	"slices"
 
 	"ibstress/engine"
-	"ibstress/internal/lab"
 	"ibstress/results"
 )
 
 // The exit codes.
 const (
-	ExitOK          = 0
-	ExitFailed      = 1
-	ExitUsage       = 2
-	ExitUnavailable = 3
-	ExitLimit       = 4
-	ExitInterrupted = 130
+	CodeOK          = 0
+	CodeFailed      = 1
+	CodeUsage       = 2
+	CodeUnavailable = 3
+	CodeLimit       = 4
+	CodeInterrupted = 130
 )
 
 // ErrInterrupted is the cause of a context that a signal has ended.
 var ErrInterrupted = errors.New("interrupted")
 
-// ExitError is an error with the exit code that it calls for.
-type ExitError struct {
+// Error is an error with the exit code that it calls for.
+type Error struct {
 	Code int
 	// Err is nil if the outputs have said all.
 	Err error
 }
 
-func (e *ExitError) Error() string {
+func (e *Error) Error() string {
 	if e.Err == nil {
 		return fmt.Sprint("exit ", e.Code)
 	}
 	return e.Err.Error()
 }
 
-func (e *ExitError) Unwrap() error { return e.Err }
+func (e *Error) Unwrap() error { return e.Err }
 
 // withCode gives err a code, unless it is nil or calls for one already.
 func withCode(code int, err error) error {
-	if err == nil || Code(err) != ExitFailed {
+	if err == nil || Code(err) != CodeFailed {
 		return err
 	}
-	return &ExitError{Code: code, Err: err}
+	return &Error{Code: code, Err: err}
 }
 
 // Usage marks an error as a bad flag or input.
-func Usage(err error) error { return withCode(ExitUsage, err) }
+func Usage(err error) error { return withCode(CodeUsage, err) }
 
 // Usagef is Usage of fmt.Errorf.
 func Usagef(format string, args ...any) error { return Usage(fmt.Errorf(format, args...)) }
 
 // Unavailable marks an error as a missing device, permission or answer.
-func Unavailable(err error) error { return withCode(ExitUnavailable, err) }
+func Unavailable(err error) error { return withCode(CodeUnavailable, err) }
 
 // Code returns the exit code that an error calls for.
 func Code(err error) int {
-	var exit *ExitError
+	var coded *Error
 	switch {
 	case err == nil:
-		return ExitOK
+		return CodeOK
 	case errors.Is(err, ErrInterrupted):
-		return ExitInterrupted
-	case errors.As(err, &exit):
-		return exit.Code
-	case errors.Is(err, lab.ErrBadConfig):
-		return ExitUsage
+		return CodeInterrupted
+	case errors.As(err, &coded):
+		return coded.Code
 	case errors.Is(err, engine.ErrSilent):
-		return ExitUnavailable
+		return CodeUnavailable
 	}
-	return ExitFailed
+	return CodeFailed
 }
 
 // ResultCode returns the exit code of a run that ended with r and err. A missed
@@ -81,9 +79,17 @@ func ResultCode(r *results.Result, err error) int {
 	case err != nil:
 		return Code(err)
 	case slices.ContainsFunc(r.Requirements, func(q results.Requirement) bool { return !q.Met }):
-		return ExitLimit
+		return CodeLimit
 	case !r.Verdict().Good:
-		return ExitFailed
+		return CodeFailed
 	}
-	return ExitOK
+	return CodeOK
+}
+
+// With ends a command with a code, and prints nothing more.
+func With(code int) error {
+	if code == CodeOK {
+		return nil
+	}
+	return &Error{Code: code}
 }

@@ -1,5 +1,5 @@
-// Package recipe makes plans from a profile and the flags that override it.
-package recipe
+// Package planner makes plans from a profile and the flags that override it.
+package planner
 
 import (
 	"errors"
@@ -9,13 +9,13 @@ import (
 	"path/filepath"
 	"strings"
 
-	"ibstress/internal/job"
+	"ibstress/internal/exit"
 	"ibstress/internal/workload"
 	"ibstress/profiles"
 )
 
-// Recipe is a profile with the flags that override it. It can make any number of plans.
-type Recipe struct {
+// Template is a profile with the flags that override it. It can make any number of plans.
+type Template struct {
 	// Name is the profile's name in results.
 	Name  string
 	Flags []Flag
@@ -52,38 +52,38 @@ func ParseSet(text string) (Flag, error) {
 }
 
 // Open finds a profile: a shipped one, a load command as a profile of one load, or a file.
-func Open(name string) (*Recipe, error) {
+func Open(name string) (*Template, error) {
 	if text, ok := profiles.Source(name); ok {
-		return read(&Recipe{Name: name}, "profile "+name, strings.NewReader(text))
+		return read(&Template{Name: name}, "profile "+name, strings.NewReader(text))
 	}
 	if workload.Find(name) != nil {
 		load := profiles.Load{Kind: name, Name: name}
-		return &Recipe{Name: name, profile: &profiles.Profile{Phases: []profiles.Phase{{Name: "load", Loads: []profiles.Load{load}}}}}, nil
+		return &Template{Name: name, profile: &profiles.Profile{Phases: []profiles.Phase{{Name: "load", Loads: []profiles.Load{load}}}}}, nil
 	}
 	f, err := os.Open(name)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, job.Usagef("%q is no file, no load command, and none of the shipped profiles: %s", name, strings.Join(profiles.Names(), ", "))
+		return nil, exit.Usagef("%q is no file, no load command, and none of the shipped profiles: %s", name, strings.Join(profiles.Names(), ", "))
 	} else if err != nil {
-		return nil, job.Usage(err)
+		return nil, exit.Usage(err)
 	}
 	defer f.Close()
-	return read(&Recipe{Name: strings.TrimSuffix(filepath.Base(name), ".toml"), path: name}, name, f)
+	return read(&Template{Name: strings.TrimSuffix(filepath.Base(name), ".toml"), path: name}, name, f)
 }
 
-func read(r *Recipe, file string, in io.Reader) (_ *Recipe, err error) {
+func read(r *Template, file string, in io.Reader) (_ *Template, err error) {
 	if r.profile, err = profiles.Read(file, in); err != nil {
-		return nil, job.Usage(err)
+		return nil, exit.Usage(err)
 	}
 	if err := r.check(); err != nil {
-		return nil, job.Usage(err)
+		return nil, exit.Usage(err)
 	}
 	return r, nil
 }
 
 // Description is the profile's own line about itself.
-func (r *Recipe) Description() string { return r.profile.Description }
+func (r *Template) Description() string { return r.profile.Description }
 
-func (r *Recipe) needsSA() bool {
+func (r *Template) needsSA() bool {
 	for _, phase := range r.profile.Phases {
 		for _, l := range phase.Loads {
 			if workload.Find(l.Kind).SA {

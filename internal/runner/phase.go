@@ -1,4 +1,4 @@
-package job
+package runner
 
 import (
 	"cmp"
@@ -10,21 +10,25 @@ import (
 	"time"
 
 	"ibstress/engine"
+	"ibstress/internal/human"
+	"ibstress/internal/job"
+	"ibstress/internal/sa"
+	"ibstress/internal/ui"
 	"ibstress/results"
 )
 
 // entry is a load in one run of its phase.
 type entry struct {
-	load     *Load
-	work     Work
+	load     *job.Load
+	work     job.Work
 	pace     engine.Pace
 	progress *engine.Progress
 }
 
 // runPhase runs a phase of the plan: its warm-up, and then once for each round of a Resetter.
-func (r *runner) runPhase(ctx context.Context, p Phase) error {
+func (r *runner) runPhase(ctx context.Context, p job.Phase) error {
 	r.whole = append(r.whole, slices.DeleteFunc(slices.Clone(p.Loads), hasWork)...)
-	if p.Loads = slices.DeleteFunc(slices.Clone(p.Loads), func(l *Load) bool { return !hasWork(l) }); len(p.Loads) == 0 {
+	if p.Loads = slices.DeleteFunc(slices.Clone(p.Loads), func(l *job.Load) bool { return !hasWork(l) }); len(p.Loads) == 0 {
 		return nil
 	}
 	if err := r.warmUp(ctx, p); err != nil {
@@ -44,12 +48,12 @@ func (r *runner) runPhase(ctx context.Context, p Phase) error {
 			return err
 		}
 		elapsed += time.Duration(phase.DurationNS)
-		again := slices.ContainsFunc(p.Loads, func(l *Load) bool {
-			_, resets := l.Job.(Resetter)
+		again := slices.ContainsFunc(p.Loads, func(l *job.Load) bool {
+			_, resets := l.Job.(job.Resetter)
 			return resets && (l.Rounds > 0 || l.Duration > 0) && (l.Rounds == 0 || round < l.Rounds) && (l.Duration == 0 || elapsed < l.Duration)
 		})
 		if again && round == maxStorms {
-			r.Warn(fmt.Sprintf("%s ends after %d rounds, the most that a result holds as phases of their own", p.Name, maxStorms))
+			r.Report.Warn(fmt.Sprintf("%s ends after %d rounds, the most that a result holds as phases of their own", p.Name, maxStorms))
 		}
 		if !again || round == maxStorms {
 			r.whole = append(r.whole, p.Loads...)
@@ -61,7 +65,7 @@ func (r *runner) runPhase(ctx context.Context, p Phase) error {
 	}
 }
 
-func hasWork(l *Load) bool {
+func hasWork(l *job.Load) bool {
 	work := l.Job.Work()
 	return work.SA != nil || work.Local != nil
 }
@@ -69,8 +73,8 @@ func hasWork(l *Load) bool {
 // maxStorms is the most rounds of a Resetter.
 const maxStorms = 1000
 
-func (r *runner) warmUp(ctx context.Context, p Phase) error {
-	loads := slices.DeleteFunc(slices.Clone(p.Loads), func(l *Load) bool { return l.Warmup == 0 })
+func (r *runner) warmUp(ctx context.Context, p job.Phase) error {
+	loads := slices.DeleteFunc(slices.Clone(p.Loads), func(l *job.Load) bool { return l.Warmup == 0 })
 	if len(loads) == 0 {
 		return nil
 	}
@@ -78,7 +82,7 @@ func (r *runner) warmUp(ctx context.Context, p Phase) error {
 	for i := range entries {
 		e := &entries[i]
 		e.pace.Duration, e.pace.Until = e.load.Warmup, nil
-		if _, resets := e.load.Job.(Resetter); !resets {
+		if _, resets := e.load.Job.(job.Resetter); !resets {
 			e.pace.Rounds = 0
 		}
 	}
@@ -88,9 +92,9 @@ func (r *runner) warmUp(ctx context.Context, p Phase) error {
 	return r.reset(ctx, loads)
 }
 
-func (r *runner) reset(ctx context.Context, loads []*Load) error {
+func (r *runner) reset(ctx context.Context, loads []*job.Load) error {
 	for _, l := range loads {
-		if job, ok := l.Job.(Resetter); ok {
+		if job, ok := l.Job.(job.Resetter); ok {
 			if err := job.Reset(ctx, r.Session, l); err != nil {
 				return err
 			}
@@ -100,13 +104,13 @@ func (r *runner) reset(ctx context.Context, loads []*Load) error {
 }
 
 // entries gives each load its work and its pace.
-func (r *runner) entries(loads []*Load) []entry {
+func (r *runner) entries(loads []*job.Load) []entry {
 	var entries []entry
 	var main []*engine.Progress
 	shard := r.Settings.Shard
 	for _, l := range loads {
 		e := entry{load: l, work: l.Job.Work(), progress: new(engine.Progress), pace: engine.Pace{
-			Rounds: l.Rounds, Duration: l.Duration, QPS: l.QPS / float64(shard.Of), Poisson: l.arrivals == "poisson", Seed: l.Seed + uint64(shard.Rank),
+			Rounds: l.Rounds, Duration: l.Duration, QPS: l.QPS / float64(shard.Of), Poisson: l.Arrivals == "poisson", Seed: l.Seed + uint64(shard.Rank),
 		}}
 		if !l.Canary {
 			main = append(main, e.progress)
@@ -115,7 +119,7 @@ func (r *runner) entries(loads []*Load) []entry {
 	}
 	for i := range entries {
 		e := &entries[i]
-		_, resets := e.load.Job.(Resetter)
+		_, resets := e.load.Job.(job.Resetter)
 		switch {
 		case resets:
 			e.pace.Rounds, e.pace.Duration = 1, 0
@@ -139,7 +143,7 @@ func (r *runner) saLoad(e *entry) *engine.Load {
 	work.Timeout, work.Retries = l.Timeout, l.Retries
 	work.Window, work.Adapt = cmp.Or(l.Window, work.Window), l.Window == 0
 	if room := r.engine.Room(); l.Window > room {
-		r.Warn(fmt.Sprintf("--window %d is more than %s can carry; it is %d here", l.Window, r.Target.Name, room))
+		r.Report.Warn(fmt.Sprintf("--window %d is more than %s can carry; it is %d here", l.Window, r.Target.Name, room))
 	}
 	return work
 }
@@ -150,31 +154,31 @@ func (r *runner) runSideBySide(ctx context.Context, name string, entries []entry
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	var onEngine []*engine.Load
-	var gauges []gauge
+	var gauges []ui.Gauge
 	parties := 0
 	for i := range entries {
 		e := &entries[i]
-		g := gauge{name: name, progress: e.progress, duration: e.pace.Duration, tasks: float64(e.work.Tasks) * float64(e.pace.Rounds)}
+		g := ui.Gauge{Name: name, Progress: e.progress, Duration: e.pace.Duration, Tasks: float64(e.work.Tasks) * float64(e.pace.Rounds)}
 		if len(entries) > 1 {
-			g.name += "/" + e.load.Name
+			g.Name += "/" + e.load.Name
 		}
 		if e.work.SA == nil {
 			parties++
 		} else {
 			onEngine = append(onEngine, r.saLoad(e))
-			g.tasks = float64(e.work.SA.Tasks) * float64(e.work.SA.Rounds)
+			g.Tasks = float64(e.work.SA.Tasks) * float64(e.work.SA.Rounds)
 		}
 		gauges = append(gauges, g)
 	}
 	begun := make(chan struct{})
 	var cpuBefore time.Duration
 	gate := engine.Gate(parties+min(len(onEngine), 1), func() engine.Clock {
-		r.lineUp(ctx, entries, measured)
+		r.awaitStart(ctx, entries, measured)
 		cpuBefore = r.smTime()
 		close(begun)
 		return engine.Clock{Start: time.Now()}
 	})
-	stop := r.UI.watch(gauges, begun)
+	stop := r.UI.Watch(gauges, begun)
 	phase := results.Phase{Name: name, Measured: measured, Loads: make([]results.Load, len(entries))}
 	var wg sync.WaitGroup
 	var start sync.Once
@@ -197,11 +201,11 @@ func (r *runner) runSideBySide(ctx context.Context, name string, entries []entry
 			})
 		}
 	}
-	var sa results.Phase
+	var ran results.Phase
 	if len(onEngine) > 0 {
 		party(func(begin func() engine.Clock) (err error) {
-			sa, err = r.engine.Run(ctx, engine.Phase{Name: name, Loads: onEngine, Begin: begin})
-			return r.explain(err)
+			ran, err = r.engine.Run(ctx, engine.Phase{Name: name, Loads: onEngine, Begin: begin})
+			return sa.Lost(err)
 		})
 	}
 	wg.Wait()
@@ -209,11 +213,11 @@ func (r *runner) runSideBySide(ctx context.Context, name string, entries []entry
 	if measured {
 		r.smCPU += max(r.smTime()-cpuBefore, 0)
 	}
-	phase.Probes, phase.Strays = sa.Probes, sa.Strays
+	phase.Probes, phase.Strays = ran.Probes, ran.Strays
 	for i, e := range entries {
 		load := &phase.Loads[i]
-		if e.work.SA != nil && len(sa.Loads) > 0 {
-			*load, sa.Loads = sa.Loads[0], sa.Loads[1:]
+		if e.work.SA != nil && len(ran.Loads) > 0 {
+			*load, ran.Loads = ran.Loads[0], ran.Loads[1:]
 		}
 		load.Name, load.Kind, load.Canary, load.Settings = e.load.Name, e.load.Kind.Name, e.load.Canary, e.load.Options.Saved()
 		if e.work.Amend != nil {
@@ -221,7 +225,7 @@ func (r *runner) runSideBySide(ctx context.Context, name string, entries []entry
 		}
 		phase.DurationNS = max(phase.DurationNS, load.DurationNS)
 	}
-	r.record(phase)
+	r.Report.AddPhase(phase)
 	return phase, context.Cause(ctx)
 }
 
@@ -234,9 +238,9 @@ func (r *runner) smTime() (cpu time.Duration) {
 }
 
 // announce prints the phases before anything is sent to a real fabric.
-func (r *runner) announce(p *Plan) {
+func (r *runner) announce(p *job.Plan) {
 	for _, l := range p.Loads() {
-		if _, errand := l.Job.(Errand); l.Kind.SA && !errand {
+		if _, setupOnly := l.Job.(job.SetupOnly); l.Kind.SA && !setupOnly {
 			words := []string{l.Kind.Name}
 			saved := l.Options.Saved()
 			for _, o := range l.Options.List() {
@@ -244,7 +248,7 @@ func (r *runner) announce(p *Plan) {
 					words = append(words, strings.TrimSuffix("--"+o.Name+"="+saved[o.Name], "=true"))
 				}
 			}
-			r.Announce(fmt.Sprintf("%s, from %s to the SA at LID %d", ShellLine(words), r.Target.Local.Name, r.Target.Local.SMLID))
+			r.Report.Announce(fmt.Sprintf("%s, from %s to the SA at LID %d", human.ShellLine(words), r.Target.Local.Name, r.Target.Local.SMLID))
 		}
 	}
 }

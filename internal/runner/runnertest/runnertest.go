@@ -1,5 +1,5 @@
-// Package jobtest runs loads in the process, for tests and benchmarks.
-package jobtest
+// Package runnertest runs loads in the process, for tests and benchmarks.
+package runnertest
 
 import (
 	"context"
@@ -7,30 +7,34 @@ import (
 	"strings"
 	"testing"
 
+	"ibstress/internal/exit"
 	"ibstress/internal/job"
+	"ibstress/internal/runner"
+	"ibstress/internal/settings"
 	"ibstress/internal/target"
+	"ibstress/internal/ui"
 	"ibstress/results"
 )
 
 // Plan returns a checked plan of one load on a target. A flag is name=value, or the name of a switch.
 func Plan(tb testing.TB, t *target.Target, kind *job.Kind, flags ...string) *job.Plan {
 	tb.Helper()
-	settings, load := job.NewSettings(true), job.NewLoad(kind)
-	settings.Target.Name = t.Name
+	runSettings, load := settings.New(true), job.NewLoad(kind)
+	runSettings.Target.Name = t.Name
 	for _, flag := range flags {
 		name, value, ok := strings.Cut(flag, "=")
 		if !ok {
 			value = "true"
 		}
 		set := load.Options
-		if _, ok := settings.Options.Find(name); ok {
-			set = settings.Options
+		if _, ok := runSettings.Options.Find(name); ok {
+			set = runSettings.Options
 		}
 		if err := set.Set(name, value); err != nil {
 			tb.Fatalf("%s: %v", name, err)
 		}
 	}
-	plan := &job.Plan{Command: kind.Name, Settings: settings, Phases: []job.Phase{{Name: "load", Loads: []*job.Load{load}}}}
+	plan := &job.Plan{Command: kind.Name, Settings: runSettings, Phases: []job.Phase{{Name: "load", Loads: []*job.Load{load}}}}
 	if err := plan.Check(); err != nil {
 		tb.Fatal(err)
 	}
@@ -39,8 +43,8 @@ func Plan(tb testing.TB, t *target.Target, kind *job.Kind, flags ...string) *job
 
 // Try runs a plan on a target, and returns its result, its exit code and its error.
 func Try(ctx context.Context, plan *job.Plan, t *target.Target) (*results.Result, int, error) {
-	r, err := job.Run(ctx, plan, job.Env{UI: &job.UI{Stdout: io.Discard, Stderr: io.Discard}, Target: t})
-	return r, job.ResultCode(r, err), err
+	r, err := runner.Run(ctx, plan, runner.Env{UI: &ui.UI{Stdout: io.Discard, Stderr: io.Discard}, Target: t})
+	return r, exit.ResultCode(r, err), err
 }
 
 // Run runs one load on a target, and fails the test unless it ends with the exit code.

@@ -1,4 +1,6 @@
-package job
+// Package runner runs a plan: it opens the target, takes each load through its
+// set-up, its phase and its clean-up, and makes the result.
+package runner
 
 import (
 	"cmp"
@@ -7,13 +9,17 @@ import (
 	"slices"
 	"time"
 
+	"ibstress/engine"
+	"ibstress/internal/exit"
+	"ibstress/internal/job"
 	"ibstress/internal/target"
+	"ibstress/internal/ui"
 	"ibstress/results"
 )
 
 // Env is what a run takes from its caller.
 type Env struct {
-	UI      *UI
+	UI      *ui.UI
 	Version string
 	// Cleanup is the context of clean-up, which outlasts an interrupt; nil means that nothing ends it.
 	Cleanup context.Context
@@ -23,22 +29,20 @@ type Env struct {
 
 // Run runs a plan that Check has passed. If it fails before there is anything to
 // report, the result is nil. Otherwise the result holds the error too, and
-// ResultCode gives the exit code.
-func Run(ctx context.Context, p *Plan, env Env) (*results.Result, error) {
+// exit.ResultCode gives the exit code.
+func Run(ctx context.Context, p *job.Plan, env Env) (*results.Result, error) {
 	set := p.Settings
-	r := &runner{cleanup: env.Cleanup, Session: &Session{
-		Settings: set, UI: env.UI, Target: env.Target, runID: set.Shard.runID(), used: map[*Load]int{}, failed: map[uint64]bool{}, phases: map[string]bool{},
-		Result: &results.Result{
-			FormatVersion: results.FormatVersion, Command: p.Command, Profile: p.Profile, Start: time.Now(), Settings: set.Options.Saved(),
-			Shard: results.Shard{Ranks: []int{set.Shard.Rank}, Of: set.Shard.Of, Launch: set.Shard.Launch},
-		},
-	}}
-	if r.cleanup == nil {
+	result := &results.Result{
+		FormatVersion: results.FormatVersion, Command: p.Command, Profile: p.Profile, Start: time.Now(), Settings: set.Options.Saved(),
+		Shard: results.Shard{Ranks: []int{set.Shard.Rank}, Of: set.Shard.Of, Launch: set.Shard.Launch},
+	}
+	r := &runner{Session: job.NewSession(set, env.UI, result), Result: result, cleanup: env.Cleanup}
+	if r.Target = env.Target; r.cleanup == nil {
 		r.cleanup = context.WithoutCancel(ctx)
 	}
 	if set.GUIDs != nil {
 		for _, warning := range set.GUIDs.Warnings {
-			r.Warn(warning)
+			r.Report.Warn(warning)
 		}
 	}
 	if p.NeedsSA() && r.Target == nil {
@@ -52,8 +56,8 @@ func Run(ctx context.Context, p *Plan, env Env) (*results.Result, error) {
 		r.Target = t
 	}
 	throttled := throttledPeriods()
-	err := r.withVerbs(ctx, set.verbs, func() error { return r.run(ctx, p) })
-	if Code(err) == ExitUsage || len(r.Result.Phases) == 0 && err != nil {
+	err := r.withVerbs(ctx, set.Verbs, func() error { return r.run(ctx, p) })
+	if exit.Code(err) == exit.CodeUsage || len(r.Result.Phases) == 0 && err != nil {
 		return nil, err
 	}
 	r.Result.Environment = environment(env.Version, r.Result.Environment.Port, throttled)
@@ -61,14 +65,17 @@ func Run(ctx context.Context, p *Plan, env Env) (*results.Result, error) {
 }
 
 type runner struct {
-	*Session
+	*job.Session
+	Result  *results.Result
+	engine  *engine.Engine
+	conns   []target.Conn
 	cleanup context.Context
-	// lined says that the first measured phase has begun, after any wait for --start-at.
-	lined bool
+	// measuring says that the first measured phase has begun, after any wait for --start-at.
+	measuring bool
 	// due is when the next phase is to begin on all ranks; zero if that cannot be known.
 	due time.Time
 	// whole holds the loads that ran to their end.
-	whole []*Load
+	whole []*job.Load
 	// records has, for each load, what each of its measured phases recorded.
 	records []record
 	smCPU   time.Duration
@@ -78,12 +85,12 @@ type runner struct {
 
 type record struct {
 	phase string
-	load  *Load
+	load  *job.Load
 	parts []results.Load
 }
 
-func (r *runner) run(ctx context.Context, p *Plan) (err error) {
-	saLoads := slices.DeleteFunc(p.Loads(), func(l *Load) bool { return !l.Kind.SA })
+func (r *runner) run(ctx context.Context, p *job.Plan) (err error) {
+	saLoads := slices.DeleteFunc(p.Loads(), func(l *job.Load) bool { return !l.Kind.SA })
 	if t := r.Target; len(saLoads) > 0 {
 		r.Result.Target, r.Result.Simulated, r.Result.TargetNote = t.Name, t.Simulated, t.Note
 		r.Result.Settings["target"], r.Result.Environment.Port = t.Name, t.Local.Name
@@ -95,10 +102,13 @@ func (r *runner) run(ctx context.Context, p *Plan) (err error) {
 		if err := r.greet(ctx, saLoads[0]); err != nil {
 			return err
 		}
+		for _, l := range saLoads {
+			l.Client = r.client(l)
+		}
 	}
 	return r.prepared(ctx, saLoads, func() error {
 		for _, phase := range p.Phases {
-			local := slices.DeleteFunc(slices.Clone(phase.Loads), func(l *Load) bool { return l.Kind.SA })
+			local := slices.DeleteFunc(slices.Clone(phase.Loads), func(l *job.Load) bool { return l.Kind.SA })
 			if err := r.prepared(ctx, local, func() error { return r.runPhase(ctx, phase) }); err != nil {
 				return err
 			}
@@ -108,7 +118,7 @@ func (r *runner) run(ctx context.Context, p *Plan) (err error) {
 }
 
 // prepared calls body between the loads' Prepare and their Finish.
-func (r *runner) prepared(ctx context.Context, loads []*Load, body func() error) error {
+func (r *runner) prepared(ctx context.Context, loads []*job.Load, body func() error) error {
 	if len(loads) == 0 {
 		return body()
 	}
@@ -138,7 +148,7 @@ func whileAlive(ctx context.Context, t *target.Target) (context.Context, func())
 // conclude completes the result of a run that ended with err.
 func (r *runner) conclude(err error) error {
 	result := r.Result
-	if result.Partial = err != nil; err != nil && !errors.Is(err, ErrInterrupted) {
+	if result.Partial = err != nil; err != nil && !errors.Is(err, exit.ErrInterrupted) {
 		result.Errors = slices.Insert(result.Errors, 0, err.Error())
 	}
 	if r.Target != nil && r.Target.Lab != nil {

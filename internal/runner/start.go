@@ -1,4 +1,4 @@
-package job
+package runner
 
 import (
 	"context"
@@ -11,17 +11,17 @@ import (
 // phaseGap is the time that ranks allow for ending a phase and making the next ready.
 const phaseGap = 250 * time.Millisecond
 
-// lineUp waits for a phase's start. The first measured one begins at --start-at.
+// awaitStart waits for a phase's start. The first measured one begins at --start-at.
 // Ranks do not talk to each other, so they can begin a later one together only
 // while all before it have had a fixed length.
-func (r *runner) lineUp(ctx context.Context, entries []entry, measured bool) {
+func (r *runner) awaitStart(ctx context.Context, entries []entry, measured bool) {
 	switch at := r.Settings.StartAt; {
-	case measured && !r.lined && !at.IsZero():
-		if r.lined = true; r.Settings.Shard.Of > 1 {
+	case measured && !r.measuring && !at.IsZero():
+		if r.measuring = true; r.Settings.Shard.Of > 1 {
 			r.due = at
 		}
 		if wait := time.Until(at); wait < 0 {
-			r.Warn("--start-at had passed " + human.Duration(int64(-wait)) + " before set-up was done, so this rank starts late")
+			r.Report.Warn("--start-at had passed " + human.Duration(int64(-wait)) + " before set-up was done, so this rank starts late")
 		} else {
 			r.UI.Note("ready; starting in " + human.Duration(int64(wait)))
 		}
