@@ -19,7 +19,7 @@ var signatures = []struct {
 	line *regexp.Regexp
 	form form
 }{
-	{regexp.MustCompile(`^(?:(?:vendid|sysimgguid|switchguid|caguid|rtguid)=0x|(?:Ca|Hca|Switch|Rt)\s+\d+\s+")`), readTopology},
+	{regexp.MustCompile(`^(?:(?:vendid|devid|sysimgguid|switchguid|h?caguids?|rtguid)\s*=\s*0[xX]|Chassis \d+(?:$| \(guid)|(?:Ca|Hca|Switch|Rt)\s+\d+\s+"|\[\d+\]\s*")`), readNetFile},
 	{portsLine, readPorts},
 	{regexp.MustCompile(`^NodeRecord dump:`), readNodeRecords},
 	{regexp.MustCompile(`^(?:CA\s+'.*'|CA: '.*'|Port GUID:\s*0x\S+)$`), readIbstat},

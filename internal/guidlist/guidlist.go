@@ -14,6 +14,9 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"ibstress/internal/mad"
+	"ibstress/internal/topology"
 )
 
 // MaxGUIDs is the largest number of GUIDs in a list.
@@ -32,15 +35,10 @@ type List struct {
 // Read reads a list in any known form. Errors begin with name and, if one line
 // is at fault, its number.
 func Read(name string, r io.Reader) (List, error) {
-	in := &reader{name: name, lines: bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder())))}
-	in.lines.Buffer(make([]byte, 16<<10), maxLine+len("\r\n"))
-	in.lines.Split(splitLines)
-	err := in.detect()(in)
+	in, err := read(name, r, false)
 	switch {
-	case in.err != nil: // the cause of whatever the form's reader made of the early end
-		return List{}, in.err
 	case err != nil:
-		return List{}, fmt.Errorf("%s:%d: %w", name, in.at.number, err)
+		return List{}, err
 	case len(in.guids) == 0:
 		return List{}, fmt.Errorf("%s: the file holds no port GUIDs", name)
 	case in.rounded.count > 0 && !in.exact:
@@ -48,6 +46,24 @@ func Read(name string, r io.Reader) (List, error) {
 	}
 	in.report(in.repeats, "repeated GUIDs are used once")
 	return List{in.guids, in.warnings}, nil
+}
+
+// ReadFabric reads the nodes of a form that names cables, as they stand in the
+// file: whether they make a whole fabric is for the caller to check.
+func ReadFabric(name string, r io.Reader) (nodes []*topology.Node, warnings []string, err error) {
+	in, err := read(name, r, true)
+	return in.nodes, in.warnings, err
+}
+
+func read(name string, r io.Reader, wantCables bool) (*reader, error) {
+	in := &reader{name: name, wantCables: wantCables, lines: bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder())))}
+	in.lines.Buffer(make([]byte, 16<<10), maxLine+len("\r\n"))
+	in.lines.Split(splitLines)
+	// in.err is the cause of whatever the form's reader made of an early end.
+	if err := in.detect()(in); err != nil && in.err == nil {
+		return in, fmt.Errorf("%s:%d: %w", name, in.at.number, err)
+	}
+	return in, in.err
 }
 
 // Write prints GUIDs one to a line, as 0x and 16 digits.
@@ -89,6 +105,9 @@ type reader struct {
 	at    line
 	err   error // why the lines ended early
 
+	wantCables bool
+	nodes      []*topology.Node // only if wantCables
+
 	guids    []uint64
 	index    []uint32 // a hash table of places in guids, from 1; a third the size of a map
 	warnings []string
@@ -129,6 +148,16 @@ func (in *reader) next() bool {
 
 func (in *reader) tooLong(number int) error {
 	return fmt.Errorf("%s:%d: the line is longer than 64 KiB", in.name, number)
+}
+
+func (in *reader) keep(n *topology.Node) error {
+	if len(in.nodes) == mad.MaxLID {
+		return fmt.Errorf("more than %d nodes, which is all the LIDs of a subnet", mad.MaxLID)
+	}
+	if in.wantCables {
+		in.nodes = append(in.nodes, n)
+	}
+	return nil
 }
 
 var seed = maphash.MakeSeed()

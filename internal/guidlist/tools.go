@@ -25,44 +25,6 @@ func (in *reader) scan(tool string, each func(text string) error) error {
 
 var errUnknown = errors.New("unknown line")
 
-var (
-	topologyNode  = regexp.MustCompile(`^(Ca|Hca|Switch|Rt)\s+\d+\s+"`)
-	topologyCable = regexp.MustCompile(`^\[\d+\](?:\[ext \d+\])?\s*(?:\((?:0x)?(\w+)\))?\s*"([^"]+)"\[\d+\](?:\[ext \d+\])?(?:\((?:0x)?(\w+)\))?`)
-	topologyOther = regexp.MustCompile(`^(?:(?:vendid|devid|sysimgguid|switchguid|caguid|rtguid)=|Chassis \d|Non-Chassis Nodes|Hostname:)`)
-)
-
-// readTopology reads ibnetdiscover's output, which names a CA port at both
-// ends of its cable, in hex without 0x.
-func readTopology(in *reader) error {
-	inCA := false
-	return in.scan("ibnetdiscover", func(text string) error {
-		if m := topologyNode.FindStringSubmatch(text); m != nil {
-			inCA = m[1] == "Ca" || m[1] == "Hca"
-			return nil
-		}
-		if topologyOther.MatchString(text) {
-			return nil
-		}
-		m := topologyCable.FindStringSubmatch(text)
-		if m == nil {
-			return errUnknown
-		}
-		near, farNode, far := m[1], m[2], m[3]
-		if inCA && near == "" {
-			return errors.New("the CA's port has no GUID in brackets; " + howToGetPortGUIDs)
-		}
-		if inCA {
-			if err := in.mention("0x" + near); err != nil {
-				return err
-			}
-		}
-		if far != "" && strings.HasPrefix(farNode, "H-") {
-			return in.mention("0x" + far)
-		}
-		return nil
-	})
-}
-
 const portsEnd = `(CA|SW|RT)\s+\d+\s+\d+\s+(0x[[:xdigit:]]{16})`
 
 var portsLine = regexp.MustCompile(`^` + portsEnd + `\s(?:[^'(]*-\s+` + portsEnd + `\s)?`)

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"ibstress/internal/topology"
 )
 
 // Files in a lab's folder, through which any process can use the console.
@@ -46,10 +48,10 @@ func Attach() (*Console, bool) {
 func (f *fabric) nodeTable() []byte {
 	var b []byte
 	for _, n := range f.nodes {
-		b = append(b, n.name...)
-		if n.kind == kindCA {
-			for _, p := range n.ports {
-				b = fmt.Appendf(b, "\t0x%016x", p.guid)
+		b = append(b, n.Name...)
+		if n.Kind == topology.CA {
+			for _, p := range n.Ports {
+				b = fmt.Appendf(b, "\t0x%016x", p.GUID)
 			}
 		}
 		b = append(b, '\n')

@@ -50,14 +50,14 @@ func Start(ctx context.Context, c Config) (*Lab, error) {
 	size := f.size()
 	l := &Lab{
 		smArgs:   anchorPaths(c.OpenSMArgs),
-		host:     client.name,
+		host:     client.Name,
 		canHost:  map[string]bool{},
 		guids:    f.guids(),
 		patience: time.Minute + time.Duration(size.lids)*30*time.Millisecond,
 		done:     make(chan struct{}),
 	}
 	for _, n := range f.nodes {
-		l.canHost[n.name] = n.canHost()
+		l.canHost[n.Name] = canHost(n)
 	}
 	if l.programs, err = findPrograms(c.OpenSM); err != nil {
 		return nil, err
@@ -75,7 +75,7 @@ func Start(ctx context.Context, c Config) (*Lab, error) {
 	}
 	if err == nil {
 		c.progress("OpenSM is discovering the fabric")
-		err = l.startSM(ctx, smHost.name, func() { c.progress("OpenSM is assigning LIDs and routes") })
+		err = l.startSM(ctx, smHost.Name, func() { c.progress("OpenSM is assigning LIDs and routes") })
 	}
 	if err != nil {
 		return nil, errors.Join(err, l.Close())

@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"ibstress/internal/topology"
 )
 
 func sample(tb testing.TB, name string) string {
@@ -31,22 +33,22 @@ func TestFatTreeIsSound(t *testing.T) {
 		if s := f.size(); s.caPorts != hosts || s.switches != switches || s.lids != hosts+switches {
 			t.Errorf("%d hosts: %+v", hosts, s)
 		}
-		if i := slices.IndexFunc(f.nodes, func(n *node) bool { return n.numPorts > maxNodePorts }); i >= 0 {
-			t.Errorf("%d hosts: %s has %d ports", hosts, f.nodes[i].name, f.nodes[i].numPorts)
+		if i := slices.IndexFunc(f.nodes, func(n *topology.Node) bool { return n.NumPorts > topology.MaxNodePorts }); i >= 0 {
+			t.Errorf("%d hosts: %s has %d ports", hosts, f.nodes[i].Name, f.nodes[i].NumPorts)
 		}
 	}
 }
 
 func TestTopologySavedOnWindows(t *testing.T) {
 	text := sample(t, "mixed.txt")
-	want, err := parseTopology(strings.NewReader(text))
+	want, err := parseTopology("net", strings.NewReader(text))
 	if err != nil || want.renumbered != 1 {
 		t.Fatalf("%+v, %v", want, err)
 	}
 	crlf := strings.ReplaceAll(text, "\n", "\r\n")
 	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(crlf)
 	for name, saved := range map[string]string{"CRLF": crlf, "BOM": "\ufeff" + crlf, "UTF-16": wide} {
-		if got, err := parseTopology(strings.NewReader(saved)); err != nil || !bytes.Equal(got.netFile(), want.netFile()) {
+		if got, err := parseTopology("net", strings.NewReader(saved)); err != nil || !bytes.Equal(got.netFile(), want.netFile()) {
 			t.Errorf("%s gives another fabric (%v)", name, err)
 		}
 	}
@@ -73,13 +75,13 @@ func TestBadConfig(t *testing.T) {
 	dump := sample(t, "ibnetdiscover.txt")
 	for _, c := range [][2]string{
 		{"", "net: no cabled CA port"},
-		{"0x0002c90300000001\n", `net:1: "0x0002c90300000001" is not a line of a topology`},
+		{"0x0002c90300000001\n", "net: no cabled CA port"},
 		{pair + "include \"other\"\n", "net:5:"},
 		{dump[:strings.LastIndex(dump, "vendid")], `net:26: the cable leads to "H-0002c90300000010", which is not in the file`},
 		{"[1] \"a\"[1]\n", "net:1: a port comes before"},
 		{"Switch 255 \"s\"\n", "net:1: port number 255 is outside 1 to 254"},
-		{"Ca 1 \"a@b\"\n", "net:1: node name"},
-		{"caguid=0x0\n", "net:1: 0x0 is not a GUID"},
+		{pair + "Ca 1 \"a@b\"\n", "net:5: node name"},
+		{"caguid=0x0\n", `net:1: "0x0" is zero`},
 		{pair + "[3] \"a\"[2]\n", "net:5: port number 3 is outside 1 to 2"},
 		{pair + "[1] \"a\"[1]\n", `net:5: port 1 of "b" is already on line 4`},
 		{pair + "[2] \"a\"[2]\n", `net:5: port 2 of "a" (line 1) does not lead back`},
@@ -103,11 +105,11 @@ func FuzzTopology(f *testing.F) {
 		f.Add(sample(f, name))
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		first, err := parseTopology(strings.NewReader(text))
+		first, err := parseTopology("net", strings.NewReader(text))
 		if err != nil {
 			return
 		}
-		second, err := parseTopology(bytes.NewReader(first.netFile()))
+		second, err := parseTopology("net", bytes.NewReader(first.netFile()))
 		if err != nil || !slices.Equal(first.guids(), second.guids()) || first.size() != second.size() {
 			t.Fatalf("%v in:\n%s", err, first.netFile())
 		}

@@ -90,7 +90,7 @@ func (sa *SA) Unlink(guid uint64) error {
 	sa.mu.Lock()
 	defer sa.mu.Unlock()
 	node := sa.byGUID(guid)
-	if node <= sa.client() || sa.isSwitch(node) {
+	if node <= sa.client() || sa.IsSwitch(node) {
 		return fmt.Errorf("the model has no port 0x%016x to unlink", guid)
 	}
 	if sa.unlinked == nil {

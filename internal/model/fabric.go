@@ -1,37 +1,30 @@
 package model
 
-import "ibstress/internal/mad"
+import (
+	"ibstress/internal/mad"
+	"ibstress/internal/topology"
+)
 
 const (
-	firstPortGUID   = 0x0002c90300000001
-	portGUIDStep    = 16
-	firstSwitchGUID = 0x200000
-
-	hostsPerLeaf = 200
-	spineCount   = 2
-	// maxCabled is the most hosts that fit the LID space together with their switches.
-	maxCabled = (mad.MaxLID - spineCount) * hostsPerLeaf / (hostsPerLeaf + 1)
-
 	// Every link is 4x SDR with an MTU of 2,048 bytes, as in the lab.
 	linkMTU, linkRate = 4, 3
 	packetLife        = 18
 
 	smNode = 0
-	noNode = -1
+	noNode = topology.NoNode
 )
 
-// fabric is a fat tree that is worked out, not stored. Nodes are numbered: the
-// hosts, of one port each, then the leaves, then the spines. Hosts past the
-// end of the LID space have neither a LID nor a cable.
+// fabric is the fat tree with LIDs, in the order of its nodes; hosts without a
+// cable have none. Its hosts may have adopted a user's GUIDs.
 type fabric struct {
-	hosts, cabled, leaves, spines int
-	adopted                       []uint64
-	index                         map[uint64]int32 // of adopted
-	unlinked                      map[int]bool     // hosts whose cables are out
+	topology.Tree
+	adopted  []uint64
+	index    map[uint64]int32 // of adopted
+	unlinked map[int]bool     // hosts whose cables are out
 }
 
 func newFabric(ports int, guids []uint64) fabric {
-	f := fabric{hosts: max(ports, 1)}
+	f := fabric{}
 	if len(guids) > 0 {
 		f.adopted, f.index = make([]uint64, 0, len(guids)), make(map[uint64]int32, len(guids))
 		for _, guid := range guids {
@@ -40,38 +33,30 @@ func newFabric(ports int, guids []uint64) fabric {
 				f.adopted = append(f.adopted, guid)
 			}
 		}
-		f.hosts = len(f.adopted)
+		ports = len(f.adopted)
 	}
-	f.cabled = min(f.hosts, maxCabled)
-	if f.leaves = (f.cabled + hostsPerLeaf - 1) / hostsPerLeaf; f.leaves > 1 {
-		f.spines = spineCount
-	}
+	f.Tree = topology.NewTree(max(ports, 1))
 	return f
 }
 
-func (f *fabric) nodes() int             { return f.hosts + f.leaves + f.spines }
-func (f *fabric) client() int            { return min(1, f.hosts-1) }
-func (f *fabric) isSwitch(node int) bool { return node >= f.hosts }
-func (f *fabric) topLID() uint16         { return uint16(f.cabled + f.leaves + f.spines) }
-func (f *fabric) gid(node int) mad.GID   { return mad.MakeGID(mad.DefaultPrefix, f.guid(node)) }
+func (f *fabric) client() int          { return min(1, f.Hosts-1) }
+func (f *fabric) topLID() uint16       { return uint16(f.Cabled + f.Leaves + f.Spines) }
+func (f *fabric) gid(node int) mad.GID { return mad.MakeGID(mad.DefaultPrefix, f.guid(node)) }
 
 // guid returns the GUID of a host's port, or of a switch's port 0.
 func (f *fabric) guid(node int) uint64 {
-	switch {
-	case f.isSwitch(node):
-		return firstSwitchGUID + uint64(node-f.hosts)
-	case f.adopted != nil:
+	if node < len(f.adopted) {
 		return f.adopted[node]
 	}
-	return firstPortGUID + portGUIDStep*uint64(node)
+	return f.PortGUID(node)
 }
 
 // lid returns a node's LID, or 0 if it has none.
 func (f *fabric) lid(node int) uint16 {
 	switch {
-	case f.isSwitch(node):
-		return uint16(f.cabled + node - f.hosts + 1)
-	case node < f.cabled:
+	case f.IsSwitch(node):
+		return uint16(f.Cabled + node - f.Hosts + 1)
+	case node < f.Cabled:
 		return uint16(node + 1)
 	}
 	return 0
@@ -91,15 +76,14 @@ func (f *fabric) present(node int) int {
 }
 
 func (f *fabric) numberOf(guid uint64) int {
-	if f.adopted != nil {
-		if node, ok := f.index[guid]; ok {
-			return int(node)
-		}
-	} else if d := guid - firstPortGUID; d%portGUIDStep == 0 && d/portGUIDStep < uint64(f.hosts) {
-		return int(d / portGUIDStep)
+	if f.adopted == nil {
+		return f.Find(guid)
 	}
-	if d := guid - firstSwitchGUID; d < uint64(f.leaves+f.spines) {
-		return f.hosts + int(d)
+	if node, ok := f.index[guid]; ok {
+		return int(node)
+	}
+	if node := f.Find(guid); f.IsSwitch(node) {
+		return node
 	}
 	return noNode
 }
@@ -109,16 +93,16 @@ func (f *fabric) byLID(lid uint16) int {
 	switch {
 	case lid == 0 || lid > f.topLID():
 		return noNode
-	case int(lid) <= f.cabled:
+	case int(lid) <= f.Cabled:
 		return f.present(int(lid) - 1)
 	}
-	return f.hosts + int(lid) - f.cabled - 1
+	return f.Hosts + int(lid) - f.Cabled - 1
 }
 
 // span is the nodes from first up to limit.
 type span struct{ first, limit int }
 
-func (f *fabric) all() span { return span{0, f.nodes()} }
+func (f *fabric) all() span { return span{0, f.Len()} }
 
 // only narrows a span to one node, or to none for noNode.
 func (s span) only(node int) span { return span{max(s.first, node), min(s.limit, node+1)} }
@@ -129,31 +113,4 @@ func (f *fabric) selected(q *query) span {
 		return f.all().only(f.byLID(mad.LIDOf(q.record)))
 	}
 	return f.all()
-}
-
-func (f *fabric) hostsOn(leaf int) int { return min(hostsPerLeaf, f.cabled-leaf*hostsPerLeaf) }
-
-// ports returns the number of a node's outer ports, which count from 1.
-func (f *fabric) ports(node int) int {
-	switch leaf := node - f.hosts; {
-	case leaf < 0:
-		return 1
-	case leaf < f.leaves:
-		return f.hostsOn(leaf) + f.spines
-	}
-	return f.leaves
-}
-
-// peer returns the far end of the cable in an outer port of a node that has a LID.
-func (f *fabric) peer(node, port int) (farNode, farPort int) {
-	switch leaf := node - f.hosts; {
-	case leaf < 0:
-		return f.hosts + node/hostsPerLeaf, node%hostsPerLeaf + 1
-	case leaf >= f.leaves:
-		return f.hosts + port - 1, f.hostsOn(port-1) + leaf - f.leaves + 1
-	case port <= f.hostsOn(leaf):
-		return leaf*hostsPerLeaf + port - 1, 1
-	default:
-		return f.hosts + f.leaves + port - f.hostsOn(leaf) - 1, leaf + 1
-	}
 }

@@ -63,7 +63,7 @@ type SA struct {
 // New returns an SA whose only group is the IPoIB broadcast group, without members.
 func New(c Config) *SA {
 	sa := &SA{rmpp: c.RMPP, born: time.Now(), fabric: newFabric(c.Ports, c.GUIDs)}
-	sa.groups = newGroups(min(max(cmp.Or(c.MLIDs, DefaultMLIDs), 1), MaxMLIDs), sa.nodes())
+	sa.groups = newGroups(min(max(cmp.Or(c.MLIDs, DefaultMLIDs), 1), MaxMLIDs), sa.Len())
 	sa.groups.create(&mad.Member{
 		MGID: mad.Broadcast, QKey: mad.IPoIBQKey, PKey: mad.DefaultPKey, Scope: linkLocal, JoinState: mad.FullMember,
 		MTU: mad.Exactly | linkMTU, Rate: mad.Exactly | linkRate, Life: mad.Exactly | packetLife,
@@ -79,7 +79,7 @@ func (sa *SA) Local() (guid uint64, lid, smLID uint16) {
 
 // GUIDs returns the GUIDs of the CA ports, in a new slice.
 func (sa *SA) GUIDs() []uint64 {
-	guids := make([]uint64, sa.hosts)
+	guids := make([]uint64, sa.Hosts)
 	for i := range guids {
 		guids[i] = sa.guid(i)
 	}

@@ -1,10 +1,6 @@
 package model
 
-import (
-	"strconv"
-
-	"ibstress/internal/mad"
-)
+import "ibstress/internal/mad"
 
 const nodeByNodeGUID mad.Mask = 1 << 7
 
@@ -14,8 +10,8 @@ func (sa *SA) node(q *query) mad.Status {
 		nodes = nodes.only(sa.byGUID(want.PortGUID))
 	}
 	for node := nodes.first; node < nodes.limit && q.wantsMore(); node++ {
-		n := mad.Node{LID: sa.lid(node), Type: mad.NodeCA, Ports: uint8(sa.ports(node)), Port: 1, PortGUID: sa.guid(node)}
-		if n.NodeGUID = n.PortGUID - 1; sa.isSwitch(node) {
+		n := mad.Node{LID: sa.lid(node), Type: mad.NodeCA, Ports: uint8(sa.Ports(node)), Port: 1, PortGUID: sa.guid(node)}
+		if n.NodeGUID = n.PortGUID - 1; sa.IsSwitch(node) {
 			n.Type, n.NodeGUID = mad.NodeSwitch, n.PortGUID
 		}
 		if sa.absent(node) || q.has(mad.NodeByType) && n.Type != want.Type || q.has(nodeByNodeGUID) && n.NodeGUID != want.NodeGUID {
@@ -26,18 +22,7 @@ func (sa *SA) node(q *query) mad.Status {
 		r[4], r[5] = 1, 1 // versions
 		be.PutUint64(r[8:], n.NodeGUID)
 		be.PutUint16(r[32:], 64) // P_Keys
-		sa.describe(node, r[44:44])
+		sa.AppendName(r[44:44], node)
 	}
 	return mad.OK
-}
-
-// describe appends a node's name, as the lab spells it.
-func (f *fabric) describe(node int, to []byte) {
-	letter := byte('H')
-	if node >= f.hosts+f.leaves {
-		letter, node = 'S', node-f.hosts-f.leaves
-	} else if node >= f.hosts {
-		letter, node = 'L', node-f.hosts
-	}
-	_ = strconv.AppendInt(append(to, letter), int64(node), 10)
 }

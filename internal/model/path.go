@@ -77,5 +77,5 @@ func (f *fabric) pathLID(node int) uint16 {
 	if lid := f.lid(node); lid != 0 {
 		return lid
 	}
-	return f.lid(node % f.cabled)
+	return f.lid(node % f.Cabled)
 }

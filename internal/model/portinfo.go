@@ -18,10 +18,10 @@ func (sa *SA) portInfo(q *query) mad.Status {
 			continue
 		}
 		first := 1
-		if sa.isSwitch(node) {
+		if sa.IsSwitch(node) {
 			first = 0
 		}
-		for port := first; port <= sa.ports(node); port++ {
+		for port := first; port <= sa.Ports(node); port++ {
 			if !q.has(mad.PortByNumber) || port == int(q.record[2]) {
 				sa.putPortInfo(q.add(mad.PortInfoSize), node, port, capabilities)
 			}
@@ -34,7 +34,7 @@ func (f *fabric) putPortInfo(r []byte, node, port int, capabilities uint32) {
 	mad.PutLID(r, f.lid(node))
 	r[2] = uint8(port)
 	info := r[4:]
-	if !f.isSwitch(node) || port == 0 { // a switch's outer ports have no address
+	if !f.IsSwitch(node) || port == 0 { // a switch's outer ports have no address
 		be.PutUint64(info[8:], mad.DefaultPrefix)
 		be.PutUint16(info[16:], f.lid(node))
 		be.PutUint16(info[18:], f.lid(smNode))
@@ -47,8 +47,8 @@ func (f *fabric) putPortInfo(r []byte, node, port int, capabilities uint32) {
 	info[37], info[39], info[40] = 4<<4, 8, 8 // 8 VLs, and the sizes of their arbitration tables
 	info[41], info[43] = linkMTU, 4<<4        // the highest MTU; VLs in use
 	info[50], info[51] = 32, packetLife       // GUIDs; the subnet's timeout
-	if f.isSwitch(node) && port > 0 {
-		if far, _ := f.peer(node, port); f.absent(far) {
+	if f.IsSwitch(node) && port > 0 {
+		if far, _ := f.Peer(node, port); f.absent(far) {
 			info[32], info[33] = 1<<4|1, 2<<4|2 // down, polling
 		}
 	}

@@ -41,16 +41,16 @@ func (sa *SA) eachNode(q *query, first int, visit func(node int)) mad.Status {
 
 // portsOf returns the ports of a node that a component selects. For a host it selects nothing.
 func (sa *SA) portsOf(q *query, node int, component mad.Mask, wanted uint8) span {
-	if !sa.isSwitch(node) {
+	if !sa.IsSwitch(node) {
 		return span{1, 2}
 	}
-	return q.narrow(0, sa.ports(node), component, int(wanted))
+	return q.narrow(0, sa.Ports(node), component, int(wanted))
 }
 
 func (sa *SA) slToVL(q *query) mad.Status {
 	return sa.eachNode(q, 0, func(node int) {
 		ins, outs := span{0, 1}, span{0, 1}
-		if sa.isSwitch(node) {
+		if sa.IsSwitch(node) {
 			ins, outs = sa.portsOf(q, node, bySecond, q.record[2]), sa.portsOf(q, node, byThird, q.record[3])
 		}
 		for out := outs.first; out < outs.limit; out++ {
@@ -99,41 +99,23 @@ func (sa *SA) pkeyTable(q *query) mad.Status {
 }
 
 func (sa *SA) lft(q *query) mad.Status {
-	return sa.eachNode(q, sa.hosts, func(node int) {
+	return sa.eachNode(q, sa.Hosts, func(node int) {
 		blocks := q.narrow(0, int(sa.topLID())/mad.LFTBlock, bySecond, int(be.Uint16(q.record[2:])))
 		for block := blocks.first; block < blocks.limit; block++ {
 			table := q.addTable(mad.LFTSize, mad.MakeTableKey(sa.lid(node), uint8(block>>8), uint8(block)))
 			for i := range table {
-				table[i] = uint8(sa.route(node, sa.byLID(uint16(block*mad.LFTBlock+i))))
+				table[i] = noRoute
+				if to := sa.byLID(uint16(block*mad.LFTBlock + i)); to != noNode {
+					table[i] = uint8(sa.Route(node, to))
+				}
 			}
 		}
 	})
 }
 
-// route returns the port by which a switch reaches a node.
-func (f *fabric) route(from, to int) int {
-	leaf, far := from-f.hosts, to-f.hosts // far is the switch that is, or holds, the node
-	if far < 0 {
-		far = to / hostsPerLeaf
-	}
-	switch {
-	case to == noNode:
-		return noRoute
-	case to == from:
-		return 0
-	case leaf >= f.leaves:
-		return far%f.leaves + 1
-	case far == leaf:
-		return to%hostsPerLeaf + 1
-	case far >= f.leaves:
-		return f.hostsOn(leaf) + far - f.leaves + 1
-	}
-	return f.hostsOn(leaf) + to%f.spines + 1
-}
-
 // mft has the first block of each switch, empty: the model routes no multicast.
 func (sa *SA) mft(q *query) mad.Status {
-	return sa.eachNode(q, sa.hosts, func(node int) {
+	return sa.eachNode(q, sa.Hosts, func(node int) {
 		key := be.Uint16(q.record[2:])
 		if (!q.has(bySecond) || key>>12 == 0) && (!q.has(mftByBlock) || key&0x1ff == 0) {
 			q.addTable(mad.MFTSize, mad.MakeTableKey(sa.lid(node)))
