@@ -55,7 +55,7 @@ func TestWireBytesMatchTheCHeaders(t *testing.T) {
 	member.Put(create.Data())
 	path := Path{
 		DGID: MakeGID(DefaultPrefix, 1), SGID: MakeGID(DefaultPrefix, 2), DLID: 0x102, SLID: 0x304, PKey: 0x8001,
-		Reversible: true, NumbPath: 127, SL: 5, MTU: 0x84, Rate: 0x83, Life: 0x92,
+		Reversible: true, NumbPath: 127, ServiceID: 0x01061234, TClass: 7, QoSClass: 0xabc, SL: 5, MTU: 0x84, Rate: 0x83, Life: 0x92,
 	}
 	node := Node{LID: 0x102, Type: NodeSwitch, Ports: 36, Port: 7, NodeGUID: 0x1122334455667788, PortGUID: 0x99aabbccddeeff00}
 	for name, ours := range map[string]string{
@@ -70,6 +70,7 @@ func TestWireBytesMatchTheCHeaders(t *testing.T) {
 		"path-gids":   numbers(PathSGID | PathDGID | PathNumbPath),
 		"path-lids":   numbers(PathSLID | PathDLID | PathPKey),
 		"path-source": numbers(PathSLID | PathSGID | PathReversible),
+		"path-qos":    numbers(PathServiceID | PathQoSClass | PathTClass),
 		"node-type":   numbers(ByLID | NodeByType),
 		"node-guid":   numbers(NodeByPortGUID),
 		"port":        numbers(ByLID | PortByNumber),
@@ -139,5 +140,16 @@ func TestParseGID(t *testing.T) {
 		if g, err := ParseGID(bad); err == nil {
 			t.Errorf("%q was read as %v", bad, g)
 		}
+	}
+}
+
+func TestIPoIBIsLinuxs(t *testing.T) {
+	const guid = 0x0002c90300abcdef
+	got := fmt.Sprint(BroadcastOf(DefaultPKey), IPv4Group(0x8001, 1), AllNodes(DefaultPKey), SolicitedNode(DefaultPKey, guid))
+	if want := "ff12:401b:ffff::ffff:ffff ff12:401b:8001::1 ff12:601b:ffff::1 ff12:601b:ffff::1:ffab:cdef"; got != want {
+		t.Errorf("the groups are %s", got)
+	}
+	if masks := numbers(BroadcastJoinMask, IPoIBJoinMask, IPoIBPathMask, RDMACMPathMask|PathQoSClass); masks != "10083 173f7 340c 780f" {
+		t.Errorf("the masks are %s", masks)
 	}
 }

@@ -125,6 +125,10 @@ func TestFabricRecordsAgree(t *testing.T) {
 					break // ibsim's switches have a smaller MTU of their own
 				}
 				note(what("path"), request(mad.Get, mad.AttrPath, mask, p.Put), path)
+				qos := p
+				qos.ServiceID, qos.QoSClass, qos.TClass = 0x01061234, 3, 8
+				note(what("rdma_cm's path"), request(mad.Get, mad.AttrPath, mask|mad.PathServiceID|mad.PathQoSClass, qos.Put), path)
+				note(what("IPoIB's path"), request(mad.Get, mad.AttrPath, mask|mad.PathTClass, qos.Put), path)
 				note(what("paths"), request(mad.GetTable, mad.AttrPath, mask|mad.PathNumbPath, p.Put), path)
 			}
 		}

@@ -62,3 +62,15 @@ func (sa *SA) HostJoin(guid uint64, mgid mad.GID) error {
 	}
 	return nil
 }
+
+// LoseMemberships empties every group, as a restart of the SM does.
+func (sa *SA) LoseMemberships() {
+	sa.mu.Lock()
+	defer sa.mu.Unlock()
+	for i := range sa.groups.byMLID {
+		if g := &sa.groups.byMLID[i]; g.exists {
+			sa.groups.dissolve(g)
+			g.full = 0
+		}
+	}
+}

@@ -41,6 +41,7 @@ static void constants(void)
 	MASK("path-gids", IB_PR_COMPMASK_SGID | IB_PR_COMPMASK_DGID | IB_PR_COMPMASK_NUMBPATH);
 	MASK("path-lids", IB_PR_COMPMASK_SLID | IB_PR_COMPMASK_DLID | IB_PR_COMPMASK_PKEY);
 	MASK("path-source", IB_PR_COMPMASK_SLID | IB_PR_COMPMASK_SGID | IB_PR_COMPMASK_REVERSIBLE);
+	MASK("path-qos", IB_PR_COMPMASK_SERVICEID_MSB | IB_PR_COMPMASK_SERVICEID_LSB | IB_PR_COMPMASK_QOS_CLASS | IB_PR_COMPMASK_TCLASS);
 	MASK("node-type", IB_NR_COMPMASK_LID | IB_NR_COMPMASK_NODETYPE);
 	MASK("node-guid", IB_NR_COMPMASK_PORTGUID);
 	MASK("port", IB_PIR_COMPMASK_LID | IB_PIR_COMPMASK_PORTNUM);
@@ -81,7 +82,7 @@ static void records(void)
 {
 	ib_path_rec_t p = {
 		.dlid = htons(0x102), .slid = htons(0x304), .num_path = 0x80 | 127, .pkey = htons(0x8001),
-		.mtu = 0x84, .rate = 0x83, .pkt_life = 0x92,
+		.service_id = htobe64(0x01061234), .tclass = 7, .mtu = 0x84, .rate = 0x83, .pkt_life = 0x92,
 	};
 	ib_node_record_t n = {
 		.lid = htons(0x102),
@@ -95,6 +96,7 @@ static void records(void)
 	inet_pton(AF_INET6, "fe80::1", &p.dgid);
 	inet_pton(AF_INET6, "fe80::2", &p.sgid);
 	ib_path_rec_set_sl(&p, 5);
+	ib_path_rec_set_qos_class(&p, 0xabc);
 	DUMP("path", p);
 	DUMP("node", n);
 	DUMP("switch", s);
