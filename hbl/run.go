@@ -212,7 +212,7 @@ func (r *run) prepare(workers []*worker) {
 
 // collect destroys what the workers still hold, and adds their records up.
 func (r *run) collect(workers []*worker) (Outcome, error) {
-	o := Outcome{Start: workers[0].clock.Start}
+	o := Outcome{Start: workers[0].clock.Start, Load: results.Load{Unit: results.Calls}}
 	calls, unlock := r.session.thread()
 	defer unlock()
 	var errs []error

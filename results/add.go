@@ -67,6 +67,7 @@ func (l *Load) Add(other Load, shift int64) error {
 	l.Window.Min += other.Window.Min
 	l.Window.Max += other.Window.Max
 	l.Window.Final += other.Window.Final
+	l.Held.beside(other.Held)
 	if other.Plan != nil {
 		l.Plan.QPS += other.Plan.QPS
 	}
@@ -78,7 +79,10 @@ func (l *Load) Add(other Load, shift int64) error {
 // pool adds what adds in the same way whether the others ran beside l or after it.
 func (l *Load) pool(others ...*Load) error {
 	ops := map[string][]Op{}
+	var stalls []Histogram
 	for _, other := range others {
+		l.Unit, l.Storm = cmp.Or(l.Unit, other.Unit), l.Storm || other.Storm
+		l.LongestSilenceNS, stalls = max(l.LongestSilenceNS, other.LongestSilenceNS), append(stalls, other.Stalls)
 		l.CPUShare = max(l.CPUShare, other.CPUShare)
 		l.AllToAll = max(l.AllToAll, other.AllToAll)
 		l.Window.Adaptive = l.Window.Adaptive || other.Window.Adaptive
@@ -101,7 +105,7 @@ func (l *Load) pool(others ...*Load) error {
 	}
 	var err error
 	l.Back, err = poolBacks(append([]*Load{l}, others...))
-	return err
+	return errors.Join(err, l.Stalls.Add(stalls...))
 }
 
 // poolBacks returns nil if no load has a Back. It keeps each one's times as
@@ -153,6 +157,8 @@ func regrid(duration int64, intervals []Interval) ([]Interval, error) {
 		to.Succeeded += from.Succeeded
 		to.Failed += from.Failed
 		to.TimedOut += from.TimedOut
+		to.Answered += from.Answered
+		to.Late += from.Late
 		latencies[i] = append(latencies[i], from.Latency)
 	}
 	for i, parts := range latencies {

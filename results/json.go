@@ -124,5 +124,5 @@ func (r *Result) check() error {
 			}
 		}
 	}
-	return nil
+	return r.upgrade()
 }

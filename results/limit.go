@@ -30,6 +30,7 @@ const (
 	rateFigure
 	timeoutsFigure
 	failuresFigure
+	silenceFigure
 )
 
 var (
@@ -43,6 +44,7 @@ var (
 //
 //	p99<50ms  p99.9<=1s  max<2s   latency
 //	back99<5s  back<10s           time until 99% or all of the ports are back
+//	silence<1s                    the longest that the SA answered nothing
 //	qps>10000                     operations that succeeded, a second
 //	timeouts<0.1%  failures<1     a share or a count
 func ParseLimit(s string) (Limit, error) {
@@ -84,6 +86,8 @@ func (l *Limit) setFigure(name string) error {
 		l.figure, l.percent = backFigure, 100
 	case "qps", "rate":
 		l.figure = rateFigure
+	case "silence":
+		l.figure = silenceFigure
 	case "timeouts":
 		l.figure = timeoutsFigure
 	case "failures":
@@ -91,7 +95,7 @@ func (l *Limit) setFigure(name string) error {
 	default:
 		m := rankedForm.FindStringSubmatch(name)
 		if m == nil {
-			return fmt.Errorf("unknown figure %q: use p50, p99, p99.9 or another percentile, max, qps, timeouts, failures, back50, back99 or back", name)
+			return fmt.Errorf("unknown figure %q: use p50, p99, p99.9 or another percentile, max, qps, timeouts, failures, silence, back50, back99 or back", name)
 		}
 		if m[1] == "back" {
 			l.figure = backFigure
@@ -109,7 +113,7 @@ func (l *Limit) setFigure(name string) error {
 }
 
 func (l *Limit) setBound(name, text string) error {
-	if l.figure == latencyFigure || l.figure == backFigure {
+	if l.figure == latencyFigure || l.figure == backFigure || l.figure == silenceFigure {
 		m := timeForm.FindStringSubmatch(text)
 		if m == nil {
 			return fmt.Errorf("%s needs a time with a unit, such as 500us, 50ms or 1.5s", name)
@@ -149,13 +153,13 @@ func (l Limit) String() string { return l.text }
 // that was not measured never meets its limit.
 func (l Limit) Check(scope string, t Totals, back *Back) Requirement {
 	value, got, ok := l.measure(t, back)
-	q := Requirement{Scope: scope, Limit: l.text, Got: got}
-	if ok {
-		q.Met = strings.Contains(l.op, "=") && value == l.bound ||
-			strings.Contains(l.op, "<") && value < l.bound ||
-			strings.Contains(l.op, ">") && value > l.bound
-	}
-	return q
+	return Requirement{Scope: scope, Limit: l.text, Got: got, Met: ok && l.holds(value)}
+}
+
+func (l Limit) holds(value float64) bool {
+	return strings.Contains(l.op, "=") && value == l.bound ||
+		strings.Contains(l.op, "<") && value < l.bound ||
+		strings.Contains(l.op, ">") && value > l.bound
 }
 
 func (l Limit) measure(t Totals, back *Back) (value float64, got string, ok bool) {
@@ -175,6 +179,8 @@ func (l Limit) measure(t Totals, back *Back) (value float64, got string, ok bool
 	switch l.figure {
 	case rateFigure:
 		return t.Rate(), human.Rate(t.Rate()) + " a second", true
+	case silenceFigure:
+		return float64(t.LongestSilenceNS), human.Duration(t.LongestSilenceNS), true
 	case timeoutsFigure:
 		return l.part(t.Requests.TimedOut, t.Requests.Sent, "attempt")
 	case failuresFigure:
@@ -187,6 +193,10 @@ func (l Limit) measure(t Totals, back *Back) (value float64, got string, ok bool
 	ns := latency.Percentile(l.percent)
 	if got = human.Duration(ns); l.percent < 100 && !t.Latency.resolves(l.percent) {
 		got += " (the slowest of only " + human.Count(t.Latency.Count) + ")"
+	}
+	if steady := t.steady(l.percent); steady > ns && l.holds(float64(ns)) && !l.holds(float64(steady)) {
+		return float64(steady), fmt.Sprintf("%s for a steady client, as the SA stalled for %s; this closed loop saw %s",
+			human.Duration(steady), human.Duration(t.Stalls.Max), got), true
 	}
 	return float64(ns), got, true
 }

@@ -118,8 +118,9 @@ func (r *Result) addTop(part *Result) {
 	r.Ports.Failed = append(r.Ports.Failed, part.Ports.Failed...)
 	r.Shard.Ranks = append(r.Shard.Ranks, part.Shard.Ranks...)
 	maps.DeleteFunc(r.Settings, func(key, value string) bool { return part.Settings[key] != value })
+	r.AddEvents(part.Events...)
 	if part.SM != nil { // all ranks watched the same process
-		r.SM = cmp.Or(r.SM, &SMUsage{Version: part.SM.Version})
+		r.SM = cmp.Or(r.SM, &SMUsage{Version: part.SM.Version, SMProfile: part.SM.SMProfile})
 		r.SM.CPUNS, r.SM.PeakRSS = max(r.SM.CPUNS, part.SM.CPUNS), max(r.SM.PeakRSS, part.SM.PeakRSS)
 	}
 }

@@ -31,12 +31,22 @@ type Result struct {
 	Requests  Requests    `json:"requests"`
 	RatePerS  float64     `json:"rate_per_s"`
 	LatencyNS Percentiles `json:"latency_ns"`
+	// LimitedBy, also derived, names what other than the SM set a headline load's rate or time.
+	LimitedBy Bottleneck `json:"limited_by,omitempty"`
+	// OwnQueue says that LatencyNS is largely the queue that an adaptive window
+	// keeps at the SA. UnloadedLatencyNS is the SM's latency without one.
+	OwnQueue          bool  `json:"latency_is_own_queue,omitempty"`
+	UnloadedLatencyNS int64 `json:"unloaded_latency_ns,omitempty"`
+	// LongestSilenceNS is the longest time in the measured phases in which requests were waiting and none was answered.
+	LongestSilenceNS int64 `json:"longest_silence_ns"`
 
 	// Errors are failures other than those of single ports.
 	Errors       []string      `json:"errors,omitempty"`
 	Warnings     []string      `json:"warnings,omitempty"`
 	Findings     []Finding     `json:"findings,omitempty"`
 	Requirements []Requirement `json:"requirements,omitempty"`
+	// Events are in the order of time.
+	Events []Event `json:"events,omitempty"`
 
 	Shard Shard `json:"shard"`
 	// Settings are the options of the run as a whole, by flag name, as typed.
@@ -95,6 +105,11 @@ type Finding struct {
 	Value float64 `json:"value"`
 	// Text is the whole fact, as a sentence for people.
 	Text string `json:"text"`
+	// Series names the curve of a sweep that it is about, if there are several.
+	Series string `json:"series,omitempty"`
+	// Low and High bound an estimated Value.
+	Low  float64 `json:"low,omitempty"`
+	High float64 `json:"high,omitempty"`
 }
 
 // Requirement is a limit that the user set, and how the run did against it.
@@ -138,6 +153,22 @@ type SMUsage struct {
 	// CPUNS covers the measured phases.
 	CPUNS   int64 `json:"cpu_ns"`
 	PeakRSS int64 `json:"peak_rss_bytes"`
+	// SMProfile is nil unless the SM was profiled. Its fields are saved as SMUsage's own.
+	*SMProfile
+}
+
+// SMProfile is where the subnet manager spent its CPU time in the measured phases.
+type SMProfile struct {
+	// Hot is its busiest functions, the largest share first.
+	Hot []HotFunction `json:"hot"`
+	// BusiestThread is that thread's CPU time over the wall time, from 0 to 1.
+	BusiestThread float64 `json:"busiest_thread_share"`
+}
+
+// HotFunction is a function, and its share of the samples, from 0 to 1.
+type HotFunction struct {
+	Symbol string  `json:"symbol"`
+	Share  float64 `json:"share"`
 }
 
 // Phase is one or more loads that ran side by side.
@@ -164,6 +195,11 @@ type Load struct {
 	Kind string `json:"kind"`
 	// Canary marks a load that only watches. It stays out of the headline.
 	Canary bool `json:"canary,omitempty"`
+	// Unit is what its rate counts, in the plural, if that is not MADs: Calls.
+	// Such a load works on its own CPU, and has no SM.
+	Unit string `json:"unit,omitempty"`
+	// Storm marks a load whose answer is when its ports were back. Its rate is mostly the hosts' back-off.
+	Storm bool `json:"storm,omitempty"`
 	// Settings are the load's options, by flag name, as typed.
 	Settings   map[string]string `json:"settings,omitempty"`
 	DurationNS int64             `json:"duration_ns"`
@@ -171,6 +207,12 @@ type Load struct {
 	// CPUShare is the busiest worker's CPU time over its wall time.
 	CPUShare float64 `json:"cpu_share"`
 	Window   Window  `json:"window"`
+	Held     Held    `json:"held,omitzero"`
+	// LongestSilenceNS is the longest that its requests waited while the SA answered nothing at all.
+	LongestSilenceNS int64 `json:"longest_silence_ns,omitempty"`
+	// Stalls holds, for each worker of a closed loop, the times from a millisecond
+	// up in which it waited and had no reply. A lost request is no stall.
+	Stalls Histogram `json:"stalls,omitzero"`
 	// Plan is set for an open-loop load.
 	Plan *Plan `json:"plan,omitempty"`
 	// Back is set for a load that brings ports back into a group.
@@ -180,6 +222,9 @@ type Load struct {
 	Ops      []Op       `json:"ops"`
 	Timeline []Interval `json:"timeline"`
 }
+
+// Calls is the Unit of a load of library calls.
+const Calls = "calls"
 
 // Window is the limit on requests in flight, summed over the workers.
 type Window struct {
@@ -259,6 +304,9 @@ type Interval struct {
 	Succeeded int64 `json:"succeeded"`
 	Failed    int64 `json:"failed"`
 	TimedOut  int64 `json:"timed_out"`
+	// Answered counts the replies that came in time, and Late those to requests that had been given up.
+	Answered int64 `json:"answered,omitempty"`
+	Late     int64 `json:"late,omitempty"`
 	// Latency holds the operations that ended in the interval.
 	Latency Histogram `json:"latency"`
 }

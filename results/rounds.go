@@ -1,6 +1,9 @@
 package results
 
-import "cmp"
+import (
+	"cmp"
+	"time"
+)
 
 // placed is a load with its phase.
 type placed struct {
@@ -50,7 +53,8 @@ func (r *Result) firstRounds() []placed {
 // folded is a load of the plan with its rounds added up, end to end. It has no timeline.
 type folded struct {
 	placed
-	rounds int
+	rounds   int
+	collapse time.Duration
 }
 
 func (r *Result) folded() ([]folded, error) {
@@ -64,7 +68,10 @@ func (r *Result) folded() ([]folded, error) {
 		if err := sum.pool(rounds[first.scope()]...); err != nil {
 			return nil, err
 		}
+		var collapse time.Duration
 		for _, round := range rounds[first.scope()] {
+			collapse += round.Collapse()
+			sum.Held.then(round.Held)
 			sum.DurationNS += round.DurationNS
 			w := &sum.Window
 			w.Min, w.Max, w.Final = min(w.Min, round.Window.Min), max(w.Max, round.Window.Max), round.Window.Final
@@ -72,7 +79,7 @@ func (r *Result) folded() ([]folded, error) {
 		if first.Plan != nil {
 			sum.Plan.QPS = first.Plan.QPS
 		}
-		loads = append(loads, folded{placed{first.phase, sum}, len(rounds[first.scope()])})
+		loads = append(loads, folded{placed{first.phase, sum}, len(rounds[first.scope()]), collapse})
 	}
 	return loads, nil
 }

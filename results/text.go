@@ -211,7 +211,7 @@ func (r *Result) unmeasured() string {
 
 // conclusions writes what the reader must not miss, last, where the eye rests.
 func (p *page) conclusions(r *Result) {
-	p.row("caution", r.Caveats()...)
+	p.row("caution", r.Cautions()...)
 	var findings []string
 	for _, f := range r.Findings {
 		findings = append(findings, f.Text)

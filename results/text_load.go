@@ -16,11 +16,12 @@ func (p *page) load(l *Load) error {
 	if err != nil {
 		return err
 	}
-	failover := l.Kind == "failover" // its rate is mostly the hosts' back-off
-	if failover {
-		p.back(l.Back, true)
+	if l.Storm {
+		p.back(l.Back, true, l.whose())
+		p.row("rate", rate(t, l.unit()))
+	} else {
+		p.row("rate", rate(t, l.unit()), l.whose())
 	}
-	p.row("rate", rate(t, l.unit()))
 	if t.Records > 0 {
 		p.row("records", fmt.Sprintf("%s records/s, %s/s", human.Rate(t.perSecond(t.Records)), human.Bytes(t.perSecond(t.Bytes))))
 	}
@@ -28,8 +29,8 @@ func (p *page) load(l *Load) error {
 		ns := min(float64(l.AllToAll)/t.Rate()*1e9, math.MaxInt64/2)
 		p.row("all-to-all", fmt.Sprintf("a job start (%s) would take %s at this rate", human.Plural(l.AllToAll, "path"), human.Duration(int64(ns))))
 	}
-	if !failover {
-		p.back(l.Back, false)
+	if !l.Storm {
+		p.back(l.Back, false, "")
 	}
 	if l.Plan != nil {
 		p.row("plan", l.Plan.describe())
@@ -39,7 +40,7 @@ func (p *page) load(l *Load) error {
 	} else {
 		p.row("workers", human.Count(l.Workers))
 	}
-	p.operations(l.Ops)
+	p.operations(l)
 	return nil
 }
 
@@ -48,7 +49,7 @@ func rate(t Totals, unit string) string {
 }
 
 // back names the stragglers of a headline, and otherwise only if some ports had trouble.
-func (p *page) back(b *Back, headline bool) {
+func (p *page) back(b *Back, headline bool, whose string) {
 	if b == nil || b.Ports == 0 {
 		return
 	}
@@ -60,7 +61,7 @@ func (p *page) back(b *Back, headline bool) {
 		}
 		steps = append(steps, fmt.Sprintf("%g%% %s", percent, when))
 	}
-	p.row("ports back", fmt.Sprintf("%s; %s at the first try", strings.Join(steps, ", "), human.Percent(float64(b.FirstTry)/float64(b.Ports))))
+	p.row("ports back", fmt.Sprintf("%s; %s at the first try", strings.Join(steps, ", "), human.Percent(float64(b.FirstTry)/float64(b.Ports))), whose)
 	if !headline && b.FirstTry == b.Ports {
 		return
 	}
@@ -92,10 +93,10 @@ func (w Window) describe() string {
 }
 
 // operations writes the latency table, and how each operation ended.
-func (p *page) operations(ops []Op) {
+func (p *page) operations(l *Load) {
 	width := 10
 	var used []Op
-	for _, op := range ops {
+	for _, op := range l.Ops {
 		if op.Requests.Sent+op.Latency.Count > 0 {
 			used, width = append(used, op), max(width, len(op.Name))
 		}
@@ -111,6 +112,9 @@ func (p *page) operations(ops []Op) {
 	}
 	if slices.ContainsFunc(used, func(op Op) bool { return !op.Latency.resolves(99.9) }) {
 		p.row("", "* too few samples to tell it from the maximum")
+	}
+	if l.OwnQueue() {
+		p.row("", "this is our own queue at the SA, which the window sets; without load the SM answers in "+human.Duration(l.Unloaded()))
 	}
 	var outcomes []string
 	var succeeded int64

@@ -54,7 +54,7 @@ func TestSummaryTells(t *testing.T) {
 		"partial":   {func(r *results.Result, _ *results.Load) { r.Partial = true }, "partial", "done"},
 		"error":     {func(r *results.Result, _ *results.Load) { r.Errors = []string{"a leak"} }, "1 error|ERROR      a leak", "done"},
 		"warning":   {func(r *results.Result, _ *results.Load) { r.Warnings = []string{"said before"} }, "all done", "said before"},
-		"calls":     {func(_ *results.Result, l *results.Load) { l.Kind, l.CPUShare = "hbl", 1 }, "100 calls/s", "generator"},
+		"calls":     {func(_ *results.Result, l *results.Load) { l.Unit, l.CPUShare = results.Calls, 1 }, "100 calls/s", "generator"},
 		"busy":      {func(_ *results.Result, l *results.Load) { l.CPUShare = 0.97 }, "the generator was the limit|97%", ""},
 		"late": {func(_ *results.Result, l *results.Load) {
 			l.Plan, l.Ops[0].Attempt = &results.Plan{QPS: 100, BehindNS: 2e8}, rt.Load("", ms, ms).Ops[0].Attempt
@@ -138,6 +138,7 @@ func TestRoundsAreAddedUp(t *testing.T) {
 	var phases []results.Phase
 	for i, name := range []string{"load", "load-2", "load-3"} {
 		p := rt.Phase(name, rt.Load("failover", time.Second, rt.Ramp(100, ms)...))
+		p.Loads[0].Storm = true
 		if p.Loads[0].Back = rt.Back(100, rt.Ramp(100, time.Duration(i+1)*ms)...); i > 0 {
 			p.Repeats = "load"
 		}

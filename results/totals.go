@@ -2,6 +2,7 @@ package results
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"time"
 )
@@ -12,6 +13,11 @@ type Totals struct {
 	// Unsent operations were planned and never left.
 	Unsent     int64
 	DurationNS int64
+	// LongestSilenceNS is the loads' longest. Stalls is all of theirs, which fell
+	// within WorkerNS: each load's duration times its workers.
+	LongestSilenceNS int64
+	Stalls           Histogram
+	WorkerNS         int64
 }
 
 // Rate returns the operations that succeeded, a second.
@@ -44,12 +50,15 @@ func (t Totals) TimeoutShare() float64 {
 func totalOf(duration int64, loads ...*Load) (Totals, error) {
 	t := Totals{DurationNS: duration}
 	var ops []Op
+	var stalls []Histogram
 	for _, l := range loads {
+		t.LongestSilenceNS, stalls = max(t.LongestSilenceNS, l.LongestSilenceNS), append(stalls, l.Stalls)
+		t.WorkerNS += l.DurationNS * int64(l.Workers)
 		if ops = append(ops, l.Ops...); l.Plan != nil {
 			t.Unsent += l.Plan.Unsent
 		}
 	}
-	err := t.Add(ops...)
+	err := errors.Join(t.Add(ops...), t.Stalls.Add(stalls...))
 	return t, err
 }
 
@@ -60,9 +69,7 @@ func (l *Load) Totals() (Totals, error) { return totalOf(l.DurationNS, l) }
 // and latency: those of the measured phases, without the canaries unless the
 // result has nothing else.
 func (r *Result) Headline(p *Phase) []*Load {
-	onlyCanaries := !slices.ContainsFunc(r.Phases, func(phase Phase) bool {
-		return phase.Measured && slices.ContainsFunc(phase.Loads, func(l Load) bool { return !l.Canary })
-	})
+	onlyCanaries := r.onlyCanaries()
 	var loads []*Load
 	for i := range p.Loads {
 		if p.Measured && (onlyCanaries || !p.Loads[i].Canary) {
@@ -70,6 +77,12 @@ func (r *Result) Headline(p *Phase) []*Load {
 		}
 	}
 	return loads
+}
+
+func (r *Result) onlyCanaries() bool {
+	return !slices.ContainsFunc(r.Phases, func(phase Phase) bool {
+		return phase.Measured && slices.ContainsFunc(phase.Loads, func(l Load) bool { return !l.Canary })
+	})
 }
 
 // headline returns the headline loads of all phases, and the time that they took.
@@ -90,7 +103,7 @@ func (r *Result) Totals() (Totals, error) {
 	return totalOf(duration, loads...)
 }
 
-// Summarize derives Requests, RatePerS and LatencyNS from the phases.
+// Summarize derives the headline from the phases: its figures, whose they are, and the findings that say so.
 func (r *Result) Summarize() error {
 	r.Requests = Requests{}
 	for _, p := range r.Phases {
@@ -104,7 +117,7 @@ func (r *Result) Summarize() error {
 	t, err := r.Totals()
 	r.RatePerS = t.Rate()
 	r.LatencyNS = Percentiles{P50: t.Latency.P50, P99: t.Latency.P99, Max: t.Latency.Max}
-	return err
+	return cmp.Or(err, r.derive())
 }
 
 // Until returns when a percentage of all the ports, failed ones too, was back.
@@ -144,12 +157,7 @@ func (r *Result) Unit() string {
 
 const mads = "MADs"
 
-func (l *Load) unit() string {
-	if l.Kind == "hbl" || l.Kind == "verbs" {
-		return "calls"
-	}
-	return mads
-}
+func (l *Load) unit() string { return cmp.Or(l.Unit, mads) }
 
 // Timeline returns the timeline of a phase's headline loads, added up.
 func (r *Result) Timeline(p *Phase) ([]Interval, error) {

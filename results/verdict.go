@@ -2,6 +2,7 @@ package results
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -94,6 +95,39 @@ func (r *Result) Caveats() []string {
 	}
 	return caveats
 }
+
+// Cautions is Caveats, and all else that a reader must know before trusting the figures.
+func (r *Result) Cautions() []string {
+	cautions := r.Caveats()
+	if t, err := r.Totals(); err == nil && r.LongestSilenceNS >= max(int64(notableSilence), 2*t.Attempt.P50) {
+		text := "the SA answered nothing for " + human.Duration(r.LongestSilenceNS) + " while requests waited"
+		if steady := t.steady(99); steady > 2*t.Latency.P99 {
+			text += "; a closed loop's percentiles hide that: a steady client's p99 would be " + human.Duration(steady)
+		}
+		cautions = append(cautions, text)
+	}
+	loads, _ := r.folded()
+	for _, q := range r.Requirements {
+		limit, err := ParseLimit(q.Limit)
+		if err != nil {
+			continue
+		}
+		covers := func(is func(*Load) bool) bool {
+			return slices.ContainsFunc(loads, func(l folded) bool { return (q.Scope == l.scope() || q.Scope == "" && !l.Canary) && is(l.Load) })
+		}
+		if limit.figure == latencyFigure && covers((*Load).OwnQueue) {
+			cautions = append(cautions, q.Limit+" judges our own queue, not the SM: give --qps to judge the latency at a set rate")
+		} else if !q.Met && limit.figure <= rateFigure && covers(func(l *Load) bool {
+			return (l.Plan != nil || limit.figure != latencyFigure) && l.Bottleneck().InFlightLimit()
+		}) {
+			cautions = append(cautions, q.Limit+" was missed at our limit on requests in flight, not at the SM's")
+		}
+	}
+	return cautions
+}
+
+// notableSilence is the shortest that the summary mentions. A lost request's default timeout is shorter.
+const notableSilence = 250 * time.Millisecond
 
 // ownDelay returns how far a paced load fell behind, if that shows in its p99
 // and the SM cannot be the cause: nothing was tried again, and at the planned

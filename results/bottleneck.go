@@ -1,0 +1,156 @@
+package results
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"ibstress/internal/human"
+)
+
+// Bottleneck names what, other than the SM, set a load's rate or time.
+type Bottleneck string
+
+// The bottlenecks. The empty one means that the figures are the SM's, or the rate that was asked for.
+const (
+	// ByWindow is a typed window, or an adaptive one that was still growing.
+	ByWindow Bottleneck = "window"
+	// ByLink is the most requests that the transport can have in flight.
+	ByLink Bottleneck = "link"
+	// ByPorts is the rule of one request in flight for each port.
+	ByPorts Bottleneck = "ports"
+	// ByGenerator is a worker that had no CPU time to spare.
+	ByGenerator Bottleneck = "generator"
+)
+
+// Held tells how much of a load ran with requests that were due and could not
+// leave. That set its figures only if no queue built up at the SA: see Load.Bottleneck.
+type Held struct {
+	// By is what held most of them: the window, the link or the ports.
+	By Bottleneck `json:"by"`
+	// InFlight is the mean number of requests in flight meanwhile, on all workers together.
+	InFlight float64 `json:"in_flight"`
+	// RoundTrips is how many times those were answered and replaced.
+	RoundTrips float64 `json:"round_trips"`
+}
+
+// beside adds a share of the load that ran at the same time.
+func (h *Held) beside(other Held) {
+	inFlight := h.InFlight + other.InFlight
+	if other.RoundTrips > h.RoundTrips {
+		*h = other
+	}
+	h.InFlight = inFlight
+}
+
+// then adds a further round of the load.
+func (h *Held) then(other Held) {
+	if other.RoundTrips > h.RoundTrips {
+		h.By, h.InFlight = other.By, other.InFlight
+	}
+	h.RoundTrips += other.RoundTrips
+}
+
+// Unloaded returns the SM's latency without load: the load's fastest round
+// trip, which met an empty queue. It is 0 if nothing was answered.
+func (l *Load) Unloaded() (ns int64) {
+	for _, op := range l.Ops {
+		if op.Attempt.Count > 0 && (ns == 0 || op.Attempt.Min < ns) {
+			ns = op.Attempt.Min
+		}
+	}
+	return ns
+}
+
+// roundTrip returns a percentile of the times from a send to its reply.
+func (l *Load) roundTrip(percent float64) int64 {
+	all := NewRecording()
+	for _, op := range l.Ops {
+		_ = all.Add(op.Attempt) // Read rules damage out
+	}
+	return all.Percentile(percent)
+}
+
+const (
+	// wakeUp is how much a round trip varies, with no queue, by how soon threads wake.
+	wakeUp = int64(20 * time.Microsecond)
+	// quickPercent is the percentile of round trips that shows a lasting queue. A
+	// busy machine delays some replies; only a saturated SA delays nearly all.
+	quickPercent = 10
+	// The round trips that a load was held for set its figures from this part of
+	// its time on. A paced load's latency suffers long before its rate does.
+	heldShare, heldSharePaced = 0.25, 0.05
+)
+
+// queued reports whether a round trip of ns, with so many requests in flight,
+// shows a queue. By Little's law, the requests that wait are to all as the wait is to the round trip.
+func (l *Load) queued(ns int64, inFlight float64) bool {
+	waiting := inFlight * float64(ns-l.Unloaded()-wakeUp) / float64(max(ns, 1))
+	return inFlight > 1.5 && waiting >= max(0.75, inFlight/20)
+}
+
+// Bottleneck returns what, other than the SM, set the load's rate or time.
+func (l *Load) Bottleneck() Bottleneck {
+	if l.Unit == "" && l.CPUShare >= saturated { // a verbs call does its work on the caller's CPU
+		return ByGenerator
+	}
+	if l.Held.RoundTrips == 0 {
+		return ""
+	}
+	share := heldShare
+	if l.Plan != nil && l.Plan.QPS > 0 {
+		share = heldSharePaced
+	}
+	quick := l.roundTrip(quickPercent)
+	if l.queued(quick, l.Held.InFlight) || l.Held.RoundTrips*float64(quick) < share*float64(l.DurationNS) {
+		return ""
+	}
+	return l.Held.By
+}
+
+// InFlightLimit reports whether b is a limit on the requests in flight, which the finding window_limit names.
+func (b Bottleneck) InFlightLimit() bool { return b != "" && b != ByGenerator }
+
+// OwnQueue reports whether the load is a closed loop whose latency is largely
+// the wait behind its own requests. The window then sets it, and not the SM.
+func (l *Load) OwnQueue() bool {
+	if l.Plan != nil || l.Unit != "" {
+		return false
+	}
+	median, inFlight := l.roundTrip(50), l.Held.InFlight
+	if l.Window.Adaptive {
+		inFlight = float64(l.Window.Max)
+	}
+	return l.queued(median, inFlight) && median > l.Unloaded()*5/4
+}
+
+// whose says in a clause what set the load's rate or time; nothing if that was the SM.
+func (l *Load) whose() string {
+	n, trip := human.Count(int64(math.Round(l.Held.InFlight))), human.Duration(l.Unloaded())
+	switch by := l.Bottleneck(); {
+	case by == ByGenerator:
+		return "set by the generator's CPU, not the SM"
+	case by == ByLink:
+		return fmt.Sprintf("set by the link, not the SM: it carries %s requests at a time, and each takes %s", n, trip)
+	case by == ByPorts:
+		return fmt.Sprintf("set by one request for each port, not the SM: %s in flight, and each takes %s", n, trip)
+	case by == ByWindow && l.Window.Adaptive:
+		return fmt.Sprintf("set by the window as it grew, not the SM: %s in flight on average, and each takes %s", n, trip)
+	case by == ByWindow:
+		return fmt.Sprintf("set by the window, not the SM: %s in flight, and each takes %s", n, trip)
+	}
+	return ""
+}
+
+// remedy says how to get past the load's limit on requests in flight.
+func (l *Load) remedy() string {
+	switch {
+	case l.Held.By == ByLink:
+		return "more ranks, or another link"
+	case l.Held.By == ByPorts:
+		return "more ports"
+	case l.Window.Adaptive:
+		return "a longer run, or a large --window"
+	}
+	return "a larger --window"
+}
