@@ -36,7 +36,7 @@ func bitsAt(key string, offset, skip, bits int) field {
 }
 
 func (f field) as(form form) field { f.form = form; return f }
-func (f field) aside() field       { f.comment = true; return f }
+func (f field) asComment() field   { f.comment = true; return f }
 func (f field) id() field          { f.identifies = true; return f }
 
 // layout describes a kind of record. The fields are in the order of the file.
@@ -67,8 +67,8 @@ var layouts = [kinds]layout{
 		bytesAt("partition_cap", 32, 2),
 		bytesAt("device_id", 34, 2),
 		bytesAt("revision", 36, 4),
-		bytesAt("port_num", 40, 1).aside(),
-		bytesAt("vendor_id", 41, 3).aside(),
+		bytesAt("port_num", 40, 1).asComment(),
+		bytesAt("vendor_id", 41, 3).asComment(),
 	}},
 	Port: {"port", "DEFINE_PORT", mad.AttrPortInfo, mad.PortInfoSize, []field{
 		bytesAt("lid", 0, 2).id(),
@@ -111,16 +111,16 @@ var layouts = [kinds]layout{
 		bytesAt("sgid", 24, 16).as(gid),
 		bytesAt("dlid", 40, 2).id(),
 		bytesAt("slid", 42, 2).id(),
-		bytesAt("hop_flow_raw", 44, 4).aside(),
-		bytesAt("tclass", 48, 1).aside(),
-		bytesAt("num_path", 49, 1).aside(),
+		bytesAt("hop_flow_raw", 44, 4).asComment(),
+		bytesAt("tclass", 48, 1).asComment(),
+		bytesAt("num_path", 49, 1).asComment(),
 		bytesAt("pkey", 50, 2),
-		bitsAt("sl", 53, 4, 4).aside(),
-		bitsAt("qos_class", 52, 0, 12).aside(),
-		bytesAt("mtu", 54, 1).aside(),
-		bytesAt("rate", 55, 1).aside(),
-		bytesAt("pkt_life", 56, 1).aside(),
-		bytesAt("preference", 57, 1).aside(),
+		bitsAt("sl", 53, 4, 4).asComment(),
+		bitsAt("qos_class", 52, 0, 12).asComment(),
+		bytesAt("mtu", 54, 1).asComment(),
+		bytesAt("rate", 55, 1).asComment(),
+		bytesAt("pkt_life", 56, 1).asComment(),
+		bytesAt("preference", 57, 1).asComment(),
 	}},
 	Link: {"link", "DEFINE_LINK", mad.AttrLink, mad.LinkSize, []field{
 		bytesAt("from_lid", 0, 2).id(),

@@ -2,8 +2,13 @@ package inventory
 
 import (
 	"bytes"
+	"fmt"
+	"io"
+	"math"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -174,4 +179,52 @@ func FuzzRead(f *testing.F) {
 			t.Errorf("what was written does not read back:\n%s", once)
 		}
 	})
+}
+
+// pipe returns the name of a pipe that gives a text so many times.
+func pipe(t *testing.T, text string, times int) string {
+	r, w, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { r.Close() })
+	go func() {
+		defer w.Close()
+		for err := error(nil); err == nil && times > 0; times-- {
+			_, err = io.WriteString(w, text)
+		}
+	}()
+	return fmt.Sprint("/dev/fd/", r.Fd())
+}
+
+func TestInputPastTheLimitIsRefusedInLittleMemory(t *testing.T) {
+	many := strings.Repeat("DEFINE_NODE\n", 1000)
+	file := filepath.Join(t.TempDir(), "many.dat")
+	if err := os.WriteFile(file, []byte(strings.Repeat(many, MaxRecords/1000)+" define_node"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for path, want := range map[string]string{
+		file: "5,000,000 records at most", pipe(t, many, math.MaxInt): "5,000,000 records at most",
+		"/dev/zero": "line 1: the line is too long", pipe(t, strings.Repeat("y\n", 1000), math.MaxInt): "line 1: expected DEFINE_NODE",
+	} {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		_, err := Load(path)
+		runtime.ReadMemStats(&after)
+		if used := after.TotalAlloc - before.TotalAlloc; err == nil || !strings.Contains(err.Error(), want) || used > 4<<20 {
+			t.Errorf("%s: %v after %d bytes of memory, want %q", path, err, used, want)
+		}
+	}
+	if _, err := io.ReadAll(&limited{strings.NewReader("12345"), 4}); err == nil {
+		t.Error("more bytes than the limit were read")
+	}
+}
+
+func TestAPipeIsReadWhole(t *testing.T) {
+	text := readSample(t)
+	for _, before := range []string{"", strings.Repeat("#\n", 200_000)} {
+		if inv, err := Load(pipe(t, before+text, 1)); err != nil || written(t, inv) != written(t, read(t, text)) {
+			t.Errorf("after %d bytes of comments: %v", len(before), err)
+		}
+	}
 }

@@ -5,32 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strconv"
 	"strings"
 	"unicode"
-
-	textunicode "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
-
-// MaxRecords is the most records that a file may hold.
-const MaxRecords = 5_000_000
-
-// Load reads the file at path.
-func Load(path string) (*Inventory, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	return Read(f, path)
-}
 
 // Read reads an inventory, which errors call name. Its records come back sorted.
 func Read(r io.Reader, name string) (*Inventory, error) {
-	lines := bufio.NewScanner(transform.NewReader(r, textunicode.BOMOverride(textunicode.UTF8.NewDecoder())))
-	p := parser{seen: map[identity]place{}}
+	lines := newLines(r)
+	p := parser{seen: map[identity]position{}}
 	for lines.Scan() {
 		p.line++
 		if err := p.take(strings.TrimSpace(lines.Text())); err != nil {
@@ -56,14 +39,14 @@ type identity struct {
 	key  Key
 }
 
-// place is where a record is in its inventory and in its file.
-type place struct{ index, line int }
+// position is where a record is in its inventory and in its file.
+type position struct{ index, line int }
 
 type parser struct {
 	inv          Inventory
 	open         *Record
 	line, opened int
-	seen         map[identity]place
+	seen         map[identity]position
 }
 
 // word splits off the first word of a text that begins with one.
@@ -114,7 +97,7 @@ func (p *parser) take(line string) error {
 
 func (p *parser) begin(key string) error {
 	if len(p.seen) == MaxRecords {
-		return fmt.Errorf("an inventory may have %d records at most", MaxRecords)
+		return errTooMany
 	}
 	for kind := range kinds {
 		if strings.EqualFold(key, layouts[kind].opening) {
@@ -141,7 +124,7 @@ func (p *parser) end() error {
 		}
 		return nil
 	}
-	p.seen[id] = place{len(*records), p.opened}
+	p.seen[id] = position{len(*records), p.opened}
 	*records = append(*records, r)
 	return nil
 }
