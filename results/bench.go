@@ -29,7 +29,8 @@ func (r *Result) WriteBench(w io.Writer) error {
 	for _, l := range loads {
 		scope := ""
 		if len(loads) > 1 {
-			scope = "/phase=" + word(l.phase.Name) + "/load=" + word(l.Name)
+			phase, load := r.scopeWords(l.placed)
+			scope = "/phase=" + phase + "/load=" + load
 		} else if len(l.Ops) == 1 {
 			break
 		}

@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 	"time"
-	"unicode"
 
 	hdr "github.com/HdrHistogram/hdrhistogram-go"
 )
@@ -38,7 +36,8 @@ func (r *Result) WriteHlog(w io.Writer) error {
 	}
 	if len(r.firstRounds()) > 1 {
 		for _, l := range r.measured() {
-			add("Tag="+word(l.phase.planned())+"/"+word(l.Name)+",", l.phase, l.Timeline)
+			phase, load := r.scopeWords(l)
+			add("Tag="+phase+"/"+load+",", l.phase, l.Timeline)
 		}
 	}
 	slices.SortStableFunc(lines, func(a, b line) int { return cmp.Compare(a.OffsetNS, b.OffsetNS) })
@@ -60,14 +59,4 @@ func (r *Result) WriteHlog(w io.Writer) error {
 			float64(l.Latency.Max)/1e6, cmp.Or(l.Latency.Encoded, string(empty)))
 	}
 	return out.Flush()
-}
-
-// word makes a user's name fit for formats that split at spaces, commas and slashes.
-func word(name string) string {
-	return strings.Map(func(c rune) rune {
-		if unicode.IsLetter(c) || unicode.IsDigit(c) || c == '-' || c == '.' {
-			return c
-		}
-		return '_'
-	}, name)
 }

@@ -1,15 +1,14 @@
 package results
 
 import (
-	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"ibstress/internal/infile"
 )
 
 // WriteJSON writes the result in its saved form.
@@ -52,21 +51,22 @@ type Saved struct {
 
 // ReadFile reads a saved result or study. Its errors name the file.
 func ReadFile(path string) (Saved, error) {
-	data, err := os.ReadFile(path)
+	f, err := os.Open(path)
 	if err != nil {
 		return Saved{}, err
 	}
-	saved, err := Read(bytes.NewReader(data))
+	defer f.Close()
+	saved, err := Read(f)
 	if err != nil {
 		return Saved{}, fmt.Errorf("%s: %w", path, err)
 	}
 	return saved, nil
 }
 
-// Read reads what the WriteJSON of a Result or a Study wrote.
+// Read reads what the WriteJSON of a Result or a Study wrote, of 1 GiB at most.
 func Read(r io.Reader) (Saved, error) {
-	data, err := io.ReadAll(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
-	if err != nil {
+	data, err := oneValue(infile.Text(r))
+	if errors.Is(err, infile.ErrTooLarge) {
 		return Saved{}, err
 	}
 	var head struct {
@@ -74,7 +74,7 @@ func Read(r io.Reader) (Saved, error) {
 		Study         string `json:"study"`
 		Phases        json.RawMessage
 	}
-	if err := json.Unmarshal(data, &head); err != nil {
+	if err := cmp.Or(err, json.Unmarshal(data, &head)); err != nil {
 		return Saved{}, fmt.Errorf("not a whole result as --json writes it: %w", err)
 	}
 	switch {
@@ -98,31 +98,16 @@ func Read(r io.Reader) (Saved, error) {
 	return Saved{Result: result}, result.check()
 }
 
-// maxDuration bounds a saved load, so that a damaged one cannot ask for an endless timeline.
-const maxDuration = 366 * 24 * MaxLatency
-
-// check finds damage that would otherwise show as a wrong number.
-func (r *Result) check() error {
-	scratch := NewRecording()
-	for _, p := range r.Phases {
-		for _, l := range p.Loads {
-			if l.DurationNS < 0 || l.DurationNS > maxDuration {
-				return fmt.Errorf("damaged result: %s/%s claims to last %d ns", p.Name, l.Name, l.DurationNS)
-			}
-			if l.Back != nil {
-				if err := scratch.Add(l.Back.Time); err != nil {
-					return fmt.Errorf("%s/%s: %w", p.Name, l.Name, err)
-				}
-			}
-			for _, op := range l.Ops {
-				if q := op.Requests; q.Sent != q.Answered+q.TimedOut+q.Abandoned {
-					return fmt.Errorf("damaged result: the counts of %s/%s/%s do not add up", p.Name, l.Name, op.Name)
-				}
-				if err := errors.Join(scratch.Add(op.Attempt), scratch.Add(op.Latency)); err != nil {
-					return fmt.Errorf("%s/%s/%s: %w", p.Name, l.Name, op.Name, err)
-				}
-			}
-		}
+// oneValue reads a JSON value with nothing after it. It stops at the first byte that cannot belong.
+func oneValue(r io.Reader) (data json.RawMessage, err error) {
+	decoder := json.NewDecoder(r)
+	if err := decoder.Decode(&data); errors.Is(err, io.EOF) {
+		return nil, errors.New("it is empty")
+	} else if err != nil {
+		return nil, err
 	}
-	return r.upgrade()
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+		return nil, cmp.Or(err, errors.New("more follows its end"))
+	}
+	return data, nil
 }

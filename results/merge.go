@@ -78,6 +78,7 @@ func checkLaunch(parts []Part) (missing []int, err error) {
 	}
 	first := parts[0]
 	owner := map[int]string{}
+	listed := parts[max(slices.IndexFunc(parts, func(p Part) bool { return p.Ports.List != "" }), 0)]
 	for _, part := range parts {
 		shard := part.Shard
 		if shard.Of > maxRanks || len(shard.Ranks) == 0 || slices.Min(shard.Ranks) < 0 || slices.Max(shard.Ranks) >= shard.Of {
@@ -92,6 +93,9 @@ func checkLaunch(parts []Part) (missing []int, err error) {
 		}
 		if shard.Launch != first.Shard.Launch {
 			return nil, fmt.Errorf("%s are from different launches (%q and %q)", both, first.Shard.Launch, shard.Launch)
+		}
+		if list := part.Ports.List; list != "" && list != listed.Ports.List {
+			return nil, fmt.Errorf("%s and %s read different lists of GUIDs, or one list in two orders, so their shares do not make one fabric", listed.Name, part.Name)
 		}
 		for _, rank := range shard.Ranks {
 			if other, taken := owner[rank]; taken {
@@ -113,6 +117,7 @@ func (r *Result) addTop(part *Result) {
 	if part.Start.Before(r.Start) {
 		r.Start = part.Start
 	}
+	r.Ports.List = cmp.Or(r.Ports.List, part.Ports.List)
 	r.Ports.Total += part.Ports.Total
 	r.Ports.Unreached += part.Ports.Unreached
 	r.Ports.Failed = append(r.Ports.Failed, part.Ports.Failed...)

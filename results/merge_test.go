@@ -111,3 +111,16 @@ func TestMergeNamesMissingRanks(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestMergeRefusesRanksOfDifferentLists(t *testing.T) {
+	for lists, ok := range map[[3]string]bool{{"a", "a", "a"}: true, {"", "", ""}: true, {"", "a", "a"}: true, {"a", "a", "b"}: false, {"", "a", "b"}: false} {
+		parts := launch(t)
+		for i, list := range lists {
+			parts[i].Ports.List = list
+		}
+		sum, err := results.Merge(parts, false)
+		if ok && (err != nil || sum.Ports.List != lists[2]) || !ok && (err == nil || !strings.Contains(err.Error(), "different lists of GUIDs")) {
+			t.Errorf("lists %q: %v", lists, err)
+		}
+	}
+}

@@ -63,6 +63,8 @@ type Ports struct {
 	Failed []FailedPort `json:"failed"`
 	// Unreached ports did not fail, but the load ended before their turn.
 	Unreached int `json:"unreached,omitempty"`
+	// List is a digest of the GUIDs of all ranks, in their order; empty if that is not known.
+	List string `json:"list,omitempty"`
 }
 
 // FailedPort names a port for which something failed for good.

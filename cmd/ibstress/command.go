@@ -71,7 +71,7 @@ func (in *invocation) apply(sets ...*option.Set) error {
 
 // env returns what a run takes from the command.
 func (in *invocation) env() runner.Env {
-	return runner.Env{UI: in.ui, Version: version(), Cleanup: in.cleanup}
+	return runner.Env{UI: in.ui, Cleanup: in.cleanup}
 }
 
 // union lists the options of some sets. Of two with one name it keeps the first.
@@ -99,7 +99,7 @@ func newApp(ui *ui.UI) *cli.App {
 	app := &cli.App{
 		Name: "ibstress", HelpName: "ibstress", Usage: purpose, Description: description,
 		UsageText: "ibstress COMMAND [flags]\nibstress COMMAND --help",
-		Version:   version(), Writer: ui.Stdout, ErrWriter: ui.Stderr, DisableSliceFlagSeparator: true, HideHelpCommand: true,
+		Version:   runner.Version(), Writer: ui.Stdout, ErrWriter: ui.Stderr, DisableSliceFlagSeparator: true, HideHelpCommand: true,
 		ExitErrHandler: func(*cli.Context, error) {}, OnUsageError: usageError,
 	}
 	for _, c := range commands {

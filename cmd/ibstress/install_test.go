@@ -59,8 +59,8 @@ func TestInstalledProgramsWork(t *testing.T) {
 
 	t.Setenv("GOBIN", fromSource+"/bin")
 	tool(t, clone, "go", "build", "-o", "unstamped", "./cmd/ibstress")
-	if got := tool(t, dist, clone+"/unstamped", "--version"); !strings.Contains(got, commit+" (inferred") {
-		t.Errorf("with no stamp: %s, want %s", got, commit)
+	if got := tool(t, dist, clone+"/unstamped", "--version"); !strings.Contains(got, "unknown") {
+		t.Errorf("with no stamp: %s, want unknown", got)
 	}
 	tool(t, clone, "rm", "unstamped")
 	tool(t, clone, "go", "install", "-buildvcs=true", "./cmd/ibstress")

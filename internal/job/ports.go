@@ -2,6 +2,9 @@ package job
 
 import (
 	"context"
+	"encoding/binary"
+	"encoding/hex"
+	"hash/fnv"
 	"maps"
 	"slices"
 )
@@ -32,6 +35,11 @@ func (p *PortList) For(ctx context.Context, l *Load) (_ Ports, err error) {
 		if p.all, err = p.Discover(ctx, l); err != nil {
 			return Ports{}, err
 		}
+	}
+	if ports := &p.session.Report.Result.Ports; ports.List == "" {
+		digest := fnv.New64a()
+		_ = binary.Write(digest, binary.BigEndian, p.all) // a hash takes all
+		ports.List = hex.EncodeToString(digest.Sum(nil))
 	}
 	first, limit := set.Shard.Span(len(p.all))
 	p.Use(l, limit-first)

@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 )
@@ -27,7 +28,39 @@ func resolve(name string) (string, fs.FileInfo) {
 }
 
 // IsStdout reports whether a name leads to standard output.
-func IsStdout(name string) bool { return name == Stdout || name == "/dev/stdout" }
+func IsStdout(name string) bool { return name == Stdout || descriptor(name) == unix.Stdout }
+
+// descriptor returns the open descriptor that a name such as /dev/stderr or /dev/fd/3
+// stands for, or -1. The file behind it is the shell's, and may be a log to append to.
+func descriptor(name string) int {
+	own, _ := filepath.EvalSymlinks("/proc/self/fd")
+	for range 8 {
+		dir, _ := filepath.EvalSymlinks(filepath.Dir(name))
+		if fd, err := strconv.Atoi(filepath.Base(name)); err == nil && dir == own && dir != "" {
+			return fd
+		}
+		link, err := os.Readlink(name)
+		if err != nil {
+			break
+		}
+		if name = link; !filepath.IsAbs(link) {
+			name = filepath.Join(dir, link)
+		}
+	}
+	return -1
+}
+
+// openInPlace opens a descriptor, a device or a pipe. It returns nil for any other name.
+func openInPlace(name string) (*os.File, error) {
+	if fd := descriptor(name); fd >= 0 {
+		fd, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+		return os.NewFile(uintptr(fd), name), err
+	}
+	if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() {
+		return os.OpenFile(name, os.O_WRONLY, 0)
+	}
+	return nil, nil
+}
 
 // Same reports whether two names lead to one regular file, or will, or both to standard output.
 func Same(a, b string) bool {
@@ -65,6 +98,13 @@ func Check(name string) error {
 	if IsStdout(name) {
 		return nil
 	}
+	if fd := descriptor(name); fd >= 0 {
+		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
+		if err == nil && flags&unix.O_ACCMODE == unix.O_RDONLY {
+			err = unix.EBADF
+		}
+		return describe(name, err)
+	}
 	path, info := resolve(name)
 	if info != nil && info.IsDir() {
 		return describe(name, unix.EISDIR)
@@ -79,20 +119,18 @@ func Check(name string) error {
 	return describe(name, err)
 }
 
-// Write replaces a regular file, atomically, with what content writes. A device
-// or a pipe is written to directly, and so is stdout.
+// Write replaces a regular file, atomically, with what content writes. A device,
+// a pipe or an open descriptor is written to directly, and so is stdout.
 func Write(name string, stdout io.Writer, content func(io.Writer) error) error {
 	if IsStdout(name) {
 		return describe("to standard output", fill(stdout, content))
 	}
-	path, info := resolve(name)
-	if info != nil && !info.Mode().IsRegular() {
-		f, err := os.OpenFile(path, os.O_WRONLY, 0)
-		if err == nil {
-			err = errors.Join(fill(f, content), f.Close())
-		}
+	if f, err := openInPlace(name); err != nil {
 		return describe(name, err)
+	} else if f != nil {
+		return describe(name, errors.Join(fill(f, content), f.Close()))
 	}
+	path, info := resolve(name)
 	f, err := temporary(path)
 	if err != nil {
 		return describe(name, err)

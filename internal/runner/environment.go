@@ -13,11 +13,11 @@ import (
 )
 
 // environment describes this process. throttled is throttledPeriods at the start of the run.
-func environment(version, port string, throttled int64) results.Environment {
+func environment(port string, throttled int64) results.Environment {
 	var system unix.Utsname
 	_ = unix.Uname(&system) // it fails only for a bad pointer
 	return results.Environment{
-		Version: version, GoVersion: runtime.Version(), Arch: runtime.GOARCH, Port: port,
+		Version: Version(), GoVersion: runtime.Version(), Arch: runtime.GOARCH, Port: port,
 		Host: unix.ByteSliceToString(system.Nodename[:]), Kernel: unix.ByteSliceToString(system.Release[:]),
 		CPUs: runtime.NumCPU(), GOMAXPROCS: runtime.GOMAXPROCS(0), Throttled: throttledPeriods() - throttled,
 		PeakRSS: 1024 * number("/proc/self/status", `VmHWM:\s*(\d+)`),

@@ -19,8 +19,7 @@ import (
 
 // Env is what a run takes from its caller.
 type Env struct {
-	UI      *ui.UI
-	Version string
+	UI *ui.UI
 	// Cleanup is the context of clean-up, which outlasts an interrupt; nil means that nothing ends it.
 	Cleanup context.Context
 	// Target, if set, is used in place of one opened for this run, and stays open.
@@ -60,7 +59,7 @@ func Run(ctx context.Context, p *job.Plan, env Env) (*results.Result, error) {
 	if exit.Code(err) == exit.CodeUsage || len(r.Result.Phases) == 0 && err != nil {
 		return nil, err
 	}
-	r.Result.Environment = environment(env.Version, r.Result.Environment.Port, throttled)
+	r.Result.Environment = environment(r.Result.Environment.Port, throttled)
 	return r.Result, r.conclude(err)
 }
 
