@@ -41,7 +41,7 @@ type churn struct {
 	leaveRest ring.MAD
 	series    job.Groups
 	guids     []uint64
-	troubles  troubles
+	failures  failures
 	// This rank has count groups, from first on.
 	first, count int
 	tasks        []churnTask
@@ -50,13 +50,13 @@ type churn struct {
 
 type churnTask struct {
 	// cycle makes the MGID fresh. It stays if the task is stuck: its port may still be in the old group.
-	cycle    uint32
-	standing standing
-	pass     uint8
-	stuck    bool
+	cycle uint32
+	state membership
+	pass  uint8
+	stuck bool
 }
 
-func (t *churnTask) mayBeMember() bool { return t.standing == member || t.standing == unsure }
+func (t *churnTask) mayBeMember() bool { return t.state == member || t.state == unsure }
 
 const (
 	opCreate = iota
@@ -118,7 +118,7 @@ func (c *churn) Prepare(ctx context.Context, s *job.Session, l *job.Load) error 
 	}
 	c.guids = c.guids[:min(len(c.guids), c.count*c.members)]
 	s.Ports.Use(l, len(c.guids))
-	c.requests, c.troubles = newRequests(s), make(troubles, len(c.guids))
+	c.requests, c.failures = newRequests(s), make(failures, len(c.guids))
 	c.tasks = make([]churnTask, c.count*c.members)
 	c.leaveRest = c.leave
 	setJoinState(&c.create, c.joinState)
@@ -146,8 +146,8 @@ func (c *churn) Work() job.Work {
 	}}
 }
 
-// membership returns the group and the port of a task.
-func (c *churn) membership(id int64) (mgid mad.GID, guid uint64) {
+// memberOf returns the group and the port of a task.
+func (c *churn) memberOf(id int64) (mgid mad.GID, guid uint64) {
 	serial := int64(c.tasks[id].cycle)*int64(c.groups) + int64(c.first) + id/int64(c.members)
 	return c.series.MGID(serial & (1<<48 - 1)), c.guids[id%int64(len(c.guids))]
 }
@@ -175,9 +175,9 @@ func (c *churn) endPass(task *churnTask) {
 }
 
 func (c *churn) Fill(t *engine.Task, request *ring.MAD) {
-	mgid, guid := c.membership(t.ID)
+	mgid, guid := c.memberOf(t.ID)
 	if task := &c.tasks[t.ID]; !task.mayBeMember() {
-		task.standing, t.Step = unsure, wasOutside
+		task.state, t.Step = unsure, wasOutside
 	}
 	c.member(request, [...]*ring.MAD{&c.create, &c.create, &c.leave, &c.leaveRest}[t.Op], &mgid, guid)
 }
@@ -186,9 +186,9 @@ func (c *churn) Fill(t *engine.Task, request *ring.MAD) {
 const wasOutside = 1
 
 func (c *churn) Judge(t *engine.Task, reply []byte) engine.Verdict {
-	mgid, guid := c.membership(t.ID)
+	mgid, guid := c.memberOf(t.ID)
 	if t.Op >= opLeave {
-		return judgeLeave(t, reply, &mgid, guid, c.tasks[t.ID].standing == member)
+		return judgeLeave(t, reply, &mgid, guid, c.tasks[t.ID].state == member)
 	}
 	verdict := judgeMember(t, reply, &mgid, guid)
 	if verdict == engine.VerdictRefused {
@@ -201,20 +201,20 @@ func (c *churn) Judge(t *engine.Task, reply []byte) engine.Verdict {
 
 func (c *churn) Next(t *engine.Task, end engine.End) bool {
 	task := &c.tasks[t.ID]
-	failed := c.troubles.note(int(t.ID)%len(c.guids), [...]step{stepCreate, stepJoin, stepLeave, stepLeave}[t.Op], t, end)
+	failed := c.failures.note(int(t.ID)%len(c.guids), [...]step{stepCreate, stepJoin, stepLeave, stepLeave}[t.Op], t, end)
 	switch joining := t.Op < opLeave; {
 	case joining && !failed:
-		if task.standing = member; t.Op == opCreate {
+		if task.state = member; t.Op == opCreate {
 			c.mlids.created.Add(1)
 		}
 	case joining && (end != engine.Refused || t.Unsure || t.Step != wasOutside):
-		task.standing = unsure
+		task.state = unsure
 	case failed && !joining:
-		task.standing, task.stuck = unsure, true
+		task.state, task.stuck = unsure, true
 	case !joining && c.leaveState != c.joinState && (t.Op == opLeave || task.stuck):
-		task.standing = unsure // the leave may have deleted the group, and with it the rest
+		task.state = unsure // the leave may have deleted the group, and with it the rest
 	default:
-		task.standing = outside
+		task.state = outside
 	}
 	c.endPass(task)
 	return false
@@ -224,8 +224,8 @@ func (c *churn) Finish(ctx context.Context, s *job.Session, l *job.Load, _ bool)
 	if c.requests == nil {
 		return nil
 	}
-	c.troubles.report(s, c.guids)
-	s.Report.Unreached(c.troubles.unreached())
+	c.failures.report(s, c.guids)
+	s.Report.Unreached(c.failures.unreached())
 	known := len(s.Report.Result.Errors)
 	// A member has all bits of the join state, or only those that its first leave has left.
 	for _, state := range []uint8{c.joinState, c.joinState &^ c.leaveState} {
@@ -234,7 +234,7 @@ func (c *churn) Finish(ctx context.Context, s *job.Session, l *job.Load, _ bool)
 		}
 		setJoinState(&c.leave, state)
 		err := c.leaveAll(ctx, s, l, len(c.tasks), func(i int64) (mad.GID, uint64, bool) {
-			mgid, guid := c.membership(i)
+			mgid, guid := c.memberOf(i)
 			return mgid, guid, c.tasks[i].mayBeMember()
 		})
 		if err != nil {

@@ -32,7 +32,7 @@ type failover struct {
 	*requests
 	fabric
 	mgids    []mad.GID
-	troubles troubles
+	failures failures
 	// tried counts the groups that each port has sent a join for.
 	tried []int32
 }
@@ -67,7 +67,7 @@ func (f *failover) Prepare(ctx context.Context, s *job.Session, l *job.Load) err
 	if f.fabric, err = f.resolve(ctx, s, l); err != nil {
 		return err
 	}
-	f.troubles, f.tried = make(troubles, len(f.mine)), make([]int32, len(f.mine))
+	f.failures, f.tried = make(failures, len(f.mine)), make([]int32, len(f.mine))
 	return probeProxies(ctx, s, l, f.guids())
 }
 
@@ -110,7 +110,7 @@ func (f *failover) Judge(t *engine.Task, reply []byte) engine.Verdict {
 }
 
 func (f *failover) Next(t *engine.Task, end engine.End) bool {
-	if f.troubles.note(int(t.ID), [...]step{stepJoin, stepJoin, stepPath}[t.Op], t, end) {
+	if f.failures.note(int(t.ID), [...]step{stepJoin, stepJoin, stepPath}[t.Op], t, end) {
 		return false
 	}
 	if t.Step++; t.Step < len(f.mgids) {
@@ -136,6 +136,6 @@ func (f *failover) Reset(ctx context.Context, s *job.Session, l *job.Load) error
 }
 
 func (f *failover) Finish(ctx context.Context, s *job.Session, l *job.Load, _ bool) error {
-	f.troubles.report(s, f.guids())
+	f.failures.report(s, f.guids())
 	return f.Reset(ctx, s, l)
 }

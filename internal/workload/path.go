@@ -35,7 +35,7 @@ type paths struct {
 
 	*requests
 	fabric
-	troubles troubles
+	failures failures
 }
 
 func (p *paths) Options() []option.Option {
@@ -65,7 +65,7 @@ func (p *paths) Prepare(ctx context.Context, s *job.Session, l *job.Load) (err e
 	if p.fabric, err = p.resolve(ctx, s, l); err == nil && p.byLID {
 		err = p.needLIDs()
 	}
-	p.troubles = make(troubles, len(p.mine))
+	p.failures = make(failures, len(p.mine))
 	return err
 }
 
@@ -114,12 +114,12 @@ func (p *paths) Judge(t *engine.Task, reply []byte) engine.Verdict {
 }
 
 func (p *paths) Next(t *engine.Task, end engine.End) bool {
-	p.troubles.note(t.Step, stepPath, t, end)
+	p.failures.note(t.Step, stepPath, t, end)
 	return false
 }
 
 func (p *paths) Finish(_ context.Context, s *job.Session, _ *job.Load, _ bool) error {
-	p.troubles.report(s, p.guids())
-	s.Report.Unreached(p.troubles.unreached())
+	p.failures.report(s, p.guids())
+	s.Report.Unreached(p.failures.unreached())
 	return nil
 }

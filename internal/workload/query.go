@@ -57,7 +57,7 @@ type query struct {
 
 	record
 	fabric
-	troubles troubles
+	failures failures
 	template ring.MAD
 	// echoed is how many leading bytes of the request's record a reply must repeat.
 	echoed int
@@ -99,9 +99,9 @@ func (q *query) Prepare(ctx context.Context, s *job.Session, l *job.Load) (err e
 		if q.fabric, err = newRequests(s).resolve(ctx, s, l); err == nil {
 			err = q.needLIDs()
 		}
-		q.troubles = make(troubles, len(q.mine))
+		q.failures = make(failures, len(q.mine))
 	case q.attribute == mad.AttrMCMember: // with the key there would be a record for each member, and not one for the group
-		group := mad.Member{MGID: broadcastOf(s.Settings.PKey())}
+		group := mad.Member{MGID: mad.BroadcastOf(s.Settings.PKey())}
 		group.Put(mad.Request(&q.template, mad.Get, q.attribute, mad.MemberMGID, 0).Data())
 		q.echoed = len(group.MGID)
 	case q.attribute == mad.AttrService:
@@ -175,14 +175,14 @@ func (q *query) Judge(t *engine.Task, reply []byte) engine.Verdict {
 
 func (q *query) Next(t *engine.Task, end engine.End) bool {
 	if q.byLID {
-		q.troubles.note(int(t.ID), stepQuery, t, end)
+		q.failures.note(int(t.ID), stepQuery, t, end)
 	}
 	return false
 }
 
 func (q *query) Finish(ctx context.Context, s *job.Session, l *job.Load, _ bool) error {
-	q.troubles.report(s, q.guids())
-	s.Report.Unreached(q.troubles.unreached())
+	q.failures.report(s, q.guids())
+	s.Report.Unreached(q.failures.unreached())
 	if q.service == nil {
 		return nil
 	}

@@ -31,7 +31,7 @@ type remove struct {
 
 	*requests
 	guids    []uint64
-	troubles troubles
+	failures failures
 	// wholeTables is false on ibsim, where cut says that a list may have gone on.
 	wholeTables bool
 	cut         atomic.Bool
@@ -60,7 +60,7 @@ func (r *remove) Check(_ *settings.Run, l *job.Load) error {
 
 func (r *remove) Prepare(ctx context.Context, s *job.Session, l *job.Load) error {
 	ports, err := s.Ports.For(ctx, l)
-	r.requests, r.guids, r.troubles, r.wholeTables = newRequests(s), ports.Mine, make(troubles, len(ports.Mine)), s.Target.RMPP
+	r.requests, r.guids, r.failures, r.wholeTables = newRequests(s), ports.Mine, make(failures, len(ports.Mine)), s.Target.RMPP
 	setJoinState(&r.leave, r.state)
 	return err
 }
@@ -107,7 +107,7 @@ func (r *remove) Judge(t *engine.Task, reply []byte) engine.Verdict {
 }
 
 func (r *remove) Next(t *engine.Task, end engine.End) bool {
-	if r.troubles.note(int(t.ID), [...]step{stepQuery, stepLeave}[t.Op], t, end) {
+	if r.failures.note(int(t.ID), [...]step{stepQuery, stepLeave}[t.Op], t, end) {
 		return false
 	}
 	t.Op, t.Step = t.Step, opList
@@ -115,8 +115,8 @@ func (r *remove) Next(t *engine.Task, end engine.End) bool {
 }
 
 func (r *remove) Finish(_ context.Context, s *job.Session, _ *job.Load, _ bool) error {
-	s.Report.Unreached(r.troubles.unreached())
-	if r.troubles.report(s, r.guids); r.cut.Load() {
+	s.Report.Unreached(r.failures.unreached())
+	if r.failures.report(s, r.guids); r.cut.Load() {
 		s.Report.Fail("ibsim has cut the list of a port's groups short, so some of the run's may remain")
 	}
 	return nil

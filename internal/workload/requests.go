@@ -33,11 +33,6 @@ func newRequests(s *job.Session) *requests {
 	return r
 }
 
-// broadcastOf returns the IPoIB broadcast group of a partition.
-func broadcastOf(pkey uint16) mad.GID {
-	return mad.MakeGID(mad.Broadcast.Prefix()&^0xffff0000|uint64(pkey)<<16, mad.Broadcast.GUID())
-}
-
 // setGroup sets the parameters of the groups that joins create. An MTU or a
 // rate of 0 is left to the SA, and so is the MLID.
 func (r *requests) setGroup(g mad.Member) {

@@ -23,12 +23,12 @@ func init() {
 	})
 }
 
-// standing is what is known of a port's membership.
-type standing uint8
+// membership is what is known of a port's membership.
+type membership uint8
 
 const (
-	untouched standing = iota
-	unsure             // a request is on its way, or had no answer
+	untouched membership = iota
+	unsure          // a request is on its way, or had no answer
 	member
 	outside
 	absent // its leave was refused as that of no member
@@ -43,8 +43,8 @@ type rereg struct {
 
 	*requests
 	guids    []uint64
-	standing []standing
-	troubles troubles
+	state    []membership
+	failures failures
 	// live lists the ports of the measured phase: those that passed set-up.
 	live []int32
 	// reached says of each of live that it has ended a round.
@@ -76,7 +76,7 @@ func (r *rereg) Options() []option.Option {
 func (r *rereg) Check(s *settings.Run, l *job.Load) error {
 	named := l.Options.Given("group")
 	if !named {
-		r.mgid = broadcastOf(s.PKey())
+		r.mgid = mad.BroadcastOf(s.PKey())
 	}
 	switch {
 	case r.create && r.join, r.create && r.leave, r.join && r.leave:
@@ -131,7 +131,7 @@ func (r *rereg) Fill(t *engine.Task, request *ring.MAD) {
 		template = &r.requests.create
 	}
 	if t.Attempt == 0 {
-		t.Scratch, r.standing[port] = uint64(r.standing[port]), unsure
+		t.Scratch, r.state[port] = uint64(r.state[port]), unsure
 	}
 	r.member(request, template, &r.mgid, r.guids[port])
 }
@@ -139,7 +139,7 @@ func (r *rereg) Fill(t *engine.Task, request *ring.MAD) {
 func (r *rereg) Judge(t *engine.Task, reply []byte) engine.Verdict {
 	guid := r.guids[r.live[t.ID]]
 	if r.ops[t.Op] == stepLeave {
-		return judgeLeave(t, reply, &r.mgid, guid, standing(t.Scratch) == member)
+		return judgeLeave(t, reply, &r.mgid, guid, membership(t.Scratch) == member)
 	}
 	if mad.Status(t.Status) == mad.TooFewComponents && !r.join {
 		t.Step = recreate
@@ -150,16 +150,16 @@ func (r *rereg) Judge(t *engine.Task, reply []byte) engine.Verdict {
 func (r *rereg) Next(t *engine.Task, end engine.End) bool {
 	port, op := int(r.live[t.ID]), r.ops[t.Op]
 	switch {
-	case r.troubles.note(port, op, t, end):
+	case r.failures.note(port, op, t, end):
 		if end == engine.Refused && !t.Unsure && op != stepLeave {
-			r.standing[port] = standing(t.Scratch)
+			r.state[port] = membership(t.Scratch)
 		}
 	case end == engine.Expected && t.Scratch == uint64(untouched):
-		r.standing[port] = absent
+		r.state[port] = absent
 	case op == stepLeave:
-		r.standing[port] = outside
+		r.state[port] = outside
 	default:
-		r.standing[port] = member
+		r.state[port] = member
 	}
 	// Even a port whose leave has failed joins, so that it ends as a member.
 	if t.Op++; t.Op < len(r.ops) {

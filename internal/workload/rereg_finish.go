@@ -23,7 +23,7 @@ func (r *rereg) Finish(ctx context.Context, s *job.Session, l *job.Load, whole b
 	if whole && err == nil {
 		err = r.verify(ctx, s, l)
 	}
-	r.troubles.report(s, r.guids)
+	r.failures.report(s, r.guids)
 	r.countUnreached(s)
 	if r.anchor != 0 {
 		q := sa.Question{Phase: "anchor", Op: "leave"}
@@ -34,7 +34,7 @@ func (r *rereg) Finish(ctx context.Context, s *job.Session, l *job.Load, whole b
 	}
 	if r.private {
 		err = cmp.Or(err, r.leaveAll(ctx, s, l, len(r.guids), func(port int64) (mad.GID, uint64, bool) {
-			return r.mgid, r.guids[port], r.standing[port] == member || r.standing[port] == unsure
+			return r.mgid, r.guids[port], r.state[port] == member || r.state[port] == unsure
 		}))
 	}
 	return err
@@ -44,7 +44,7 @@ func (r *rereg) Finish(ctx context.Context, s *job.Session, l *job.Load, whole b
 func (r *rereg) countUnreached(s *job.Session) {
 	n := 0
 	for id, reached := range r.reached {
-		if _, failed := r.troubles.at(int(r.live[id])); !reached && !failed {
+		if _, failed := r.failures.at(int(r.live[id])); !reached && !failed {
 			n++
 		}
 	}
@@ -55,7 +55,7 @@ func (r *rereg) countUnreached(s *job.Session) {
 func (r *rereg) restore(ctx context.Context, s *job.Session, l *job.Load) error {
 	var caught []int32
 	for _, port := range r.live {
-		if r.standing[port] != member {
+		if r.state[port] != member {
 			caught = append(caught, port)
 		}
 	}
@@ -67,8 +67,8 @@ func (r *rereg) restore(ctx context.Context, s *job.Session, l *job.Load) error 
 			r.member(request, &r.requests.create, &r.mgid, r.guids[caught[t.ID]])
 		},
 		OnNext: func(t *engine.Task, end engine.End) bool {
-			if !r.troubles.note(int(caught[t.ID]), stepJoin, t, end) {
-				r.standing[caught[t.ID]] = member
+			if !r.failures.note(int(caught[t.ID]), stepJoin, t, end) {
+				r.state[caught[t.ID]] = member
 			}
 			return false
 		},
@@ -101,8 +101,8 @@ func (r *rereg) verify(ctx context.Context, s *job.Session, l *job.Load) error {
 	causes := make([]uint8, len(r.guids))
 	_, err := l.Client.Pass(ctx, "verify", each(len(r.guids), []string{"get", "path"}, &sa.Steps{
 		OnStart: func(t *engine.Task) bool {
-			trouble, failed := r.troubles.at(int(t.ID))
-			return trouble.refusedWith(mad.Invalid) || !failed && r.standing[t.ID] != untouched
+			failure, failed := r.failures.at(int(t.ID))
+			return failure.refusedWith(mad.Invalid) || !failed && r.state[t.ID] != untouched
 		},
 		OnFill: func(t *engine.Task, request *ring.MAD) {
 			if t.Op == get {
@@ -119,21 +119,21 @@ func (r *rereg) verify(ctx context.Context, s *job.Session, l *job.Load) error {
 			return verdict
 		},
 		OnNext: func(t *engine.Task, end engine.End) bool {
-			_, refused := r.troubles.at(int(t.ID))
-			found, standing := end == engine.Succeeded, r.standing[t.ID]
+			_, refused := r.failures.at(int(t.ID))
+			found, state := end == engine.Succeeded, r.state[t.ID]
 			switch {
-			case r.troubles.note(int(t.ID), stepCheck, t, end):
+			case r.failures.note(int(t.ID), stepCheck, t, end):
 			case t.Op == path && !found:
 				causes[t.ID] = foundUnknown
 			case t.Op == path:
-			case (refused || standing == absent) && !found:
+			case (refused || state == absent) && !found:
 				t.Op = path
 				return true
-			case refused && standing == untouched:
+			case refused && state == untouched:
 				causes[t.ID] = foundOwned
-			case found && (standing == outside || standing == absent):
+			case found && (state == outside || state == absent):
 				causes[t.ID] = foundInside
-			case !found && standing == member:
+			case !found && state == member:
 				causes[t.ID] = foundOutside
 			}
 			return false

@@ -23,7 +23,7 @@ func (r *rereg) Prepare(ctx context.Context, s *job.Session, l *job.Load) error 
 		return err
 	}
 	r.requests, r.guids = newRequests(s), ports.Mine
-	r.standing, r.troubles = make([]standing, len(r.guids)), make(troubles, len(r.guids))
+	r.state, r.failures = make([]membership, len(r.guids)), make(failures, len(r.guids))
 	r.setGroup(mad.Member{QKey: r.qkey, PKey: s.Settings.PKey(), Rate: r.rate, MTU: r.mtu, SL: r.sl})
 	if err := r.chooseGroup(s, l); err != nil {
 		return err
@@ -52,7 +52,7 @@ func (r *rereg) Prepare(ctx context.Context, s *job.Session, l *job.Load) error 
 	}
 	r.live = make([]int32, 0, len(r.guids))
 	for port := range r.guids {
-		if _, failed := r.troubles.at(port); !failed {
+		if _, failed := r.failures.at(port); !failed {
 			r.live = append(r.live, int32(port))
 		}
 	}
@@ -90,7 +90,7 @@ const createTimeout = 2 * time.Second
 
 // askForGroup has the SA name a new group, with the first port that it accepts as its member.
 func (r *rereg) askForGroup(ctx context.Context, s *job.Session, l *job.Load) error {
-	var last trouble
+	var last failure
 	port := 0 // goes on past those that the SM does not know
 	work := each(1, []string{"create"}, &sa.Steps{
 		OnFill: func(_ *engine.Task, request *ring.MAD) {
@@ -102,11 +102,11 @@ func (r *rereg) askForGroup(ctx context.Context, s *job.Session, l *job.Load) er
 			} else if !mad.Holds(reply, mad.MemberSize) {
 				return engine.VerdictMalformed
 			}
-			r.mgid, r.standing[port] = *mad.MemberMGIDOf(mad.Message(reply).Data()), member
+			r.mgid, r.state[port] = *mad.MemberMGIDOf(mad.Message(reply).Data()), member
 			return engine.VerdictSucceeded
 		},
 		OnNext: func(t *engine.Task, end engine.End) bool {
-			last = trouble{stepCreate, end, mad.Status(t.Status)}
+			last = failure{stepCreate, end, mad.Status(t.Status)}
 			if t.Unsure || !last.refusedWith(mad.Invalid) || port+1 == len(r.guids) {
 				return false
 			}
@@ -137,7 +137,7 @@ func (r *rereg) joinAll(ctx context.Context, s *job.Session, l *job.Load) error 
 	var group mad.Member
 	_, err := l.Client.Pass(ctx, "setup", each(len(r.guids), []string{"join"}, &sa.Steps{
 		OnFill: func(t *engine.Task, request *ring.MAD) {
-			r.standing[t.ID] = unsure
+			r.state[t.ID] = unsure
 			r.member(request, template, &r.mgid, r.guids[t.ID])
 		},
 		OnJudge: func(t *engine.Task, reply []byte) engine.Verdict {
@@ -148,10 +148,10 @@ func (r *rereg) joinAll(ctx context.Context, s *job.Session, l *job.Load) error 
 			return verdict
 		},
 		OnNext: func(t *engine.Task, end engine.End) bool {
-			if !r.troubles.note(int(t.ID), op, t, end) {
-				r.standing[t.ID] = member
+			if !r.failures.note(int(t.ID), op, t, end) {
+				r.state[t.ID] = member
 			} else if end == engine.Refused && !t.Unsure {
-				r.standing[t.ID] = untouched
+				r.state[t.ID] = untouched
 			}
 			return false
 		},

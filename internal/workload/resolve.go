@@ -34,7 +34,7 @@ func (r *requests) resolve(ctx context.Context, s *job.Session, l *job.Load) (fa
 	if err != nil {
 		return fabric{}, err
 	}
-	found, failed := make([]endpoint, len(ports.All)), make(troubles, len(ports.All))
+	found, failed := make([]endpoint, len(ports.All)), make(failures, len(ports.All))
 	_, err = l.Client.Pass(ctx, "resolve", each(len(ports.All), []string{"path"}, &sa.Steps{
 		OnFill: func(t *engine.Task, request *ring.MAD) { r.path(request, r.local, ports.All[t.ID]) },
 		OnJudge: func(t *engine.Task, reply []byte) engine.Verdict {
@@ -66,8 +66,8 @@ func (r *requests) resolve(ctx context.Context, s *job.Session, l *job.Load) (fa
 			if f.all = append(f.all, port); mine {
 				known++
 			}
-		} else if trouble, ok := failed.at(i); mine && ok {
-			s.Report.FailPort(ports.All[i], trouble.String())
+		} else if failure, ok := failed.at(i); mine && ok {
+			s.Report.FailPort(ports.All[i], failure.String())
 		} else if mine {
 			s.Report.FailPort(ports.All[i], causeUnknown)
 		}
@@ -84,7 +84,7 @@ func (f *fabric) guids() []uint64 {
 	return guids
 }
 
-// peer returns the port that is shift+1 places after port i of mine: another
+// peer returns the port that is shift+1 after port i of mine: another
 // one for each shift below others. A lone port is its own peer.
 func (f *fabric) peer(i int, shift uint64) *endpoint {
 	return &f.all[(uint64(f.first+i)+1+shift%f.others())%uint64(len(f.all))]

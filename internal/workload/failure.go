@@ -25,19 +25,19 @@ func (s step) String() string {
 	return [...]string{"", "join", "leave", "create", "check", "path query", "query"}[s]
 }
 
-// trouble is how a step failed for good. The zero value is no trouble.
-type trouble struct {
+// failure is how a step failed for good. The zero value is no failure.
+type failure struct {
 	step   step
 	end    engine.End
 	status mad.Status
 }
 
-func (t trouble) refusedWith(status mad.Status) bool {
+func (t failure) refusedWith(status mad.Status) bool {
 	return t.end == engine.Refused && t.status == status
 }
 
-// String puts the trouble into words.
-func (t trouble) String() string {
+// String puts the failure into words.
+func (t failure) String() string {
 	switch {
 	case t.end == engine.TimedOut:
 		return fmt.Sprintf("no answer to its %v, after all retries", t.step)
@@ -55,14 +55,14 @@ func (t trouble) String() string {
 	return fmt.Sprintf("%v refused with %v", t.step, t.status)
 }
 
-// troubles holds each port's first trouble. Workers may note them side by side.
-type troubles []atomic.Uint32
+// failures holds each port's first failure. Workers may note them side by side.
+type failures []atomic.Uint32
 
-// fine marks a port that has had its turn, and no trouble.
+// fine marks a port that has had its turn, and no failure.
 const fine = 1
 
 // note keeps the end of a task's operation if it is a failure, and reports whether it is.
-func (ts troubles) note(port int, s step, t *engine.Task, end engine.End) bool {
+func (ts failures) note(port int, s step, t *engine.Task, end engine.End) bool {
 	if ts[port].Load() == 0 {
 		ts[port].CompareAndSwap(0, fine)
 	}
@@ -72,13 +72,13 @@ func (ts troubles) note(port int, s step, t *engine.Task, end engine.End) bool {
 	return end.Failed()
 }
 
-func (ts troubles) at(port int) (trouble, bool) {
+func (ts failures) at(port int) (failure, bool) {
 	packed := ts[port].Load()
-	return trouble{step(packed >> 24), engine.End(packed >> 16), mad.Status(packed)}, packed > fine
+	return failure{step(packed >> 24), engine.End(packed >> 16), mad.Status(packed)}, packed > fine
 }
 
 // unreached counts the ports of which nothing was noted.
-func (ts troubles) unreached() (n int) {
+func (ts failures) unreached() (n int) {
 	for port := range ts {
 		if ts[port].Load() == 0 {
 			n++
@@ -87,9 +87,9 @@ func (ts troubles) unreached() (n int) {
 	return n
 }
 
-// report names the ports that had trouble.
-func (ts troubles) report(s *job.Session, guids []uint64) {
-	causes := map[trouble]string{} // a million ports may share one
+// report names the ports that failed.
+func (ts failures) report(s *job.Session, guids []uint64) {
+	causes := map[failure]string{} // a million ports may share one
 	for port := range ts {
 		if t, ok := ts.at(port); ok {
 			if causes[t] == "" {
