@@ -17,7 +17,7 @@ func init() {
 		help: "For example: ibstress capacity path --target lab --require 'p99<50ms'\n" +
 			"A trial passes if it meets the limits, nothing fails, and it achieves its rate. Exit 4 if none does.\n" + profileHelp,
 		options: func() []option.Option {
-			options := profileOptions(searchOptions(new(study.Search)), append([]string{"qps", "rounds"}, singleRunFlags...)...)
+			options := planner.Options(searchOptions(new(study.Search)), append([]string{"qps", "rounds"}, singleRunFlags...)...)
 			options[slices.IndexFunc(options, func(o option.Option) bool { return o.Name == "duration" })].Usage = "how long each trial lasts (default " + trialLength + ")"
 			return options
 		},
@@ -40,7 +40,7 @@ func runCapacity(in *invocation) error {
 	if err := in.apply(own); err != nil {
 		return err
 	}
-	r, err := in.template(own)
+	r, err := planner.FromCommand(in.args, in.flags, own)
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -43,48 +44,18 @@ type invocation struct {
 	// ctx ends with exit.ErrInterrupted after a call of catchSignals, and cleanup after a second signal.
 	ctx, cleanup context.Context
 	ui           *ui.UI
-	// flags are in the order of the command's options, repeats in the order given.
-	flags []flagValue
-	args  []string
-}
-
-type flagValue struct {
-	option option.Option
-	value  string
+	flags        []option.Typed
+	args         []string
 }
 
 // apply gives each flag to the first of the sets that has it.
 func (in *invocation) apply(sets ...*option.Set) error {
-	for _, f := range in.flags {
-		for _, set := range sets {
-			if _, ok := set.Find(f.option.Name); !ok {
-				continue
-			}
-			if err := set.Set(f.option.Name, f.value); err != nil {
-				return exit.Usagef("%s: %w", f.option.Flag(), err)
-			}
-			break
-		}
-	}
-	return nil
+	return exit.Usage(option.Apply(in.flags, sets...))
 }
 
 // env returns what a run takes from the command.
 func (in *invocation) env() runner.Env {
 	return runner.Env{UI: in.ui, Cleanup: in.cleanup}
-}
-
-// union lists the options of some sets. Of two with one name it keeps the first.
-func union(sets ...*option.Set) []option.Option {
-	var all []option.Option
-	for _, set := range sets {
-		for _, o := range set.List() {
-			if !slices.ContainsFunc(all, func(other option.Option) bool { return other.Name == o.Name }) {
-				all = append(all, o)
-			}
-		}
-	}
-	return all
 }
 
 const purpose = "load an InfiniBand subnet administrator, and measure it"
@@ -103,7 +74,7 @@ func newApp(ui *ui.UI) *cli.App {
 		ExitErrHandler: func(*cli.Context, error) {}, OnUsageError: usageError,
 	}
 	for _, c := range commands {
-		app.Commands = append(app.Commands, c.define(ui))
+		app.Commands = append(app.Commands, c.define())
 	}
 	slices.SortFunc(app.Commands, func(a, b *cli.Command) int { return strings.Compare(a.Name, b.Name) })
 	return app
@@ -111,26 +82,13 @@ func newApp(ui *ui.UI) *cli.App {
 
 func usageError(_ *cli.Context, err error, _ bool) error { return exit.Usage(err) }
 
-func (c *command) define(ui *ui.UI) *cli.Command {
-	options := c.options()
+func (c *command) define() *cli.Command {
 	defined := &cli.Command{
 		Name: c.name, Category: c.category, Usage: c.usage, Description: c.help, HideHelpCommand: true, OnUsageError: usageError,
 		UsageText: strings.TrimSpace("ibstress " + c.name + " [flags] " + c.args),
 	}
-	for _, o := range options {
+	for _, o := range c.options() {
 		defined.Flags = append(defined.Flags, newFlag(o))
-	}
-	defined.Action = func(line *cli.Context) error {
-		in := &invocation{ctx: line.Context, ui: ui, args: line.Args().Slice()}
-		if c.args == "" && len(in.args) > 0 {
-			return exit.Usagef("%s takes flags only, and %q is none; see ibstress %s --help", c.name, in.args[0], c.name)
-		}
-		for i, o := range options {
-			for _, value := range defined.Flags[i].(*flag).values {
-				in.flags = append(in.flags, flagValue{o, value})
-			}
-		}
-		return c.run(in)
 	}
 	return defined
 }
@@ -149,15 +107,22 @@ func dispatch(ctx context.Context, args []string, ui *ui.UI) error {
 	i := slices.IndexFunc(commands, func(c *command) bool { return c.name == args[0] })
 	switch {
 	case i >= 0:
-		rest, err := normalize(args[1:], commands[i].options(), commands[i].wraps)
-		if err != nil {
-			return exit.Usagef("%w; see ibstress %s --help", err, args[0])
+		c := commands[i]
+		flags, rest, err := option.Split(args[1:], c.options(), c.wraps)
+		switch {
+		case errors.Is(err, option.ErrHelp):
+			args = []string{c.name, "--help"}
+		case err != nil:
+			return exit.Usagef("%w; see ibstress %s --help", err, c.name)
+		case c.args == "" && len(rest) > 0:
+			return exit.Usagef("%s takes flags only, and %q is none; see ibstress %s --help", c.name, rest[0], c.name)
+		default:
+			return c.run(&invocation{ctx: ctx, ui: ui, flags: flags, args: rest})
 		}
-		args = append([]string{args[0]}, rest...)
 	case slices.Contains([]string{"-h", "--help", "-v", "--version"}, args[0]):
 		args = args[:1]
 	case strings.HasPrefix(args[0], "-"):
-		return exit.Usagef("the command comes first, and then its flags: ibstress COMMAND %s", flagName(args[0]))
+		return exit.Usagef("the command comes first, and then its flags: ibstress COMMAND %s", option.FlagName(args[0]))
 	default:
 		return exit.Usage(fmt.Errorf("no such command as %q; see ibstress --help", args[0]))
 	}

@@ -18,7 +18,7 @@ func init() {
 			"are allowed, it joins one other port to a temporary group, and removes that again.",
 		options: func() []option.Option {
 			plan := doctor.New().Plan
-			options := slices.DeleteFunc(union(plan.Settings.Options, plan.Loads()[0].Options), func(o option.Option) bool {
+			options := slices.DeleteFunc(option.Union(plan.Settings.Options, plan.Loads()[0].Options), func(o option.Option) bool {
 				return o.Name == "force" || !slices.Contains([]string{settings.GroupTarget, settings.GroupLab}, o.Group) &&
 					!slices.Contains([]string{"timeout", "retries", "json"}, o.Name)
 			})

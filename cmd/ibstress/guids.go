@@ -18,7 +18,7 @@ func init() {
 			"and sends nothing. Without -F it asks the SA.",
 		options: func() []option.Option {
 			runSettings, load := settings.New(true), job.NewLoad(listing(nil))
-			options := slices.DeleteFunc(union(runSettings.Options, load.Options), func(o option.Option) bool {
+			options := slices.DeleteFunc(option.Union(runSettings.Options, load.Options), func(o option.Option) bool {
 				return o.Name == "force" || !slices.Contains([]string{settings.GroupTarget, settings.GroupLab}, o.Group) &&
 					!slices.Contains([]string{"timeout", "retries", "window"}, o.Name)
 			})

@@ -63,3 +63,17 @@ func TestLoadsWithLikeNamesStayApart(t *testing.T) {
 	ibstress(t, nil, 0, "run", profile, "--target", "model", "--bench", "-").says("load=rack%201/", "load=rack_1/", "load=rack_2/")
 	ibstress(t, nil, 0, "run", profile, "--target", "model", "--hlog", "-").says("/rack%201,", "/rack_1,", "/rack_2,")
 }
+
+func TestNoSlipPrintsTheKey(t *testing.T) {
+	for _, slip := range [][]string{
+		{"--sm-key=", "0x1234abcd"}, {"--sm-key", "=", "0x1234abcd"}, {"--sm-key", "0x", "1234abcd"}, {"--sm-key0x1234abcd"}, {"--sm-key 0x1234abcd"},
+		{"--sm-key:0x1234abcd"}, {"—sm-key=0x1234abcd"}, {"sm_key=0x1234abcd"}, {"-t", "--sm-key=0x1234abcd"}, {"-F", "--sm-key", "0x1234abcd"},
+		{"--set", "sm-key=", "0x1234abcd"}, {"--set", "sm-key 0x1234abcd"}, {"--sm-key=0x1234abcdz"},
+	} {
+		for _, command := range []string{"path", "run"} {
+			if p := ibstress(t, nil, 2, append([]string{command, "--target", "model"}, slip...)...); strings.Contains(p.stderr.String(), "1234abcd") {
+				t.Errorf("%q prints the key: %s", slip, &p.stderr)
+			}
+		}
+	}
+}

@@ -1,11 +1,14 @@
 package main
 
 import (
+	"errors"
+	"slices"
+
+	library "ibstress"
 	"ibstress/internal/exit"
-	"ibstress/internal/job"
 	"ibstress/internal/option"
-	"ibstress/internal/runner"
-	"ibstress/internal/settings"
+	"ibstress/internal/output"
+	"ibstress/internal/planner"
 	"ibstress/internal/workload"
 )
 
@@ -14,34 +17,28 @@ func init() {
 	for _, kind := range workload.Kinds() {
 		register(&command{
 			name: kind.Name, category: loadCommands, usage: kind.Usage, help: kind.Help,
-			options: func() []option.Option { return union(settings.New(kind.SA).Options, job.NewLoad(kind).Options) },
-			run: func(in *invocation) error {
-				runSettings, load := settings.New(kind.SA), job.NewLoad(kind)
-				if err := in.apply(runSettings.Options, load.Options); err != nil {
-					return err
-				}
-				return in.runPlan(&job.Plan{Command: kind.Name, Settings: runSettings, Phases: []job.Phase{{Name: "load", Loads: []*job.Load{load}}}})
-			},
+			options: func() []option.Option { return planner.LoadOptions(kind) },
+			run:     func(in *invocation) error { return in.runPlan(kind.Name) },
 		})
 	}
 }
 
-// runPlan checks and runs a plan, and writes its outputs.
-func (in *invocation) runPlan(plan *job.Plan) error {
-	if err := plan.Check(); err != nil {
+// runPlan runs a load command or a profile through the library, on the terminal and under signals.
+func (in *invocation) runPlan(command string) error {
+	var args []string
+	for _, f := range in.flags {
+		args = append(args, f.String())
+	}
+	plan, err := library.NewPlan(command, slices.Concat(args, []string{"--"}, in.args)...)
+	if err != nil {
 		return err
 	}
 	defer in.catchSignals()()
-	result, err := runner.Run(in.ctx, plan, in.env())
-	if result == nil {
-		return err
+	plan.Stdout, plan.Stderr, plan.Cleanup = in.ui.Stdout, in.ui.Stderr, in.cleanup
+	result, err := plan.Run(in.ctx)
+	code := library.ExitCode(result, err)
+	if result == nil || code == exit.CodeUnavailable || errors.Is(err, output.ErrNotWritten) {
+		return &exit.Error{Code: code, Err: err}
 	}
-	code := exit.ResultCode(result, err)
-	if code == exit.CodeUnavailable {
-		in.ui.Note(err.Error())
-	}
-	if err := plan.Settings.Outputs.Write(result, in.ui); err != nil {
-		return &exit.Error{Code: max(code, exit.CodeFailed), Err: err}
-	}
-	return exit.With(code)
+	return exit.With(code) // the summary has said why
 }

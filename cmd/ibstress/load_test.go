@@ -3,15 +3,11 @@ package main
 import (
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
-	"ibstress/internal/job"
 	"ibstress/internal/lab/labtest"
 	"ibstress/internal/need"
-	"ibstress/internal/settings"
-	"ibstress/internal/workload"
 )
 
 // The main job, as the README gives it, with saquery as the witness.
@@ -33,36 +29,6 @@ func TestLabEndsAsItsCommandDoes(t *testing.T) {
 	ibstress(t, nil, 7, "lab", "--ports", "4", "sh", "-c", "exit 7")
 	ibstress(t, nil, 2, "lab", "--ports", "4", "--", "no-such-program").says("no-such-program")
 	ibstress(t, nil, 0, "path", "--target", "lab", "--ports", "4", "-G").says("ibsim carries no GRH", "job start")
-}
-
-func TestGetoptForms(t *testing.T) {
-	options := union(settings.New(true).Options, job.NewLoad(workload.Find("mcm-rereg")).Options)
-	for line, want := range map[string]string{
-		"-t100 -Fguids.list":     "--timeout=100 --guids=guids.list --",
-		"-cGt 100 -g::":          "--create=true --grh=true --timeout=100 --group=:: --",
-		"-t=5 --timeout 6":       "--timeout=5 --timeout=6 --",
-		"-F - x -rounds 2 -- -c": "--guids=- --rounds=2 -- x -c",
-		"--opensm-arg -P -s3":    "--opensm-arg=-P --sl=3 --",
-		"x -j --help":            "--help",
-	} {
-		if got, err := normalize(strings.Fields(line), options, false); err != nil || strings.Join(got, " ") != want {
-			t.Errorf("%s became %q, %v", line, got, err)
-		}
-	}
-}
-
-func FuzzNormalize(f *testing.F) {
-	options := union(settings.New(true).Options, job.NewLoad(workload.Find("mcm-rereg")).Options)
-	f.Add("-cGt 100 --json - x -- -j")
-	f.Fuzz(func(t *testing.T, line string) {
-		once, err := normalize(strings.Split(line, " "), options, false)
-		if err != nil {
-			return
-		}
-		if twice, err := normalize(once, options, false); err != nil || !slices.Equal(once, twice) {
-			t.Errorf("%q became %q, and then %q, %v", line, once, twice, err)
-		}
-	})
 }
 
 func TestEveryCommandHasHelp(t *testing.T) {

@@ -42,7 +42,7 @@ func init() {
 -f f  a measured load of queries, in the modes -s1 to -s4; the flags of pace and workers are for it alone
 -f a  all of them; it writes no inventory, and needs none`,
 		options: func() []option.Option {
-			options := slices.DeleteFunc(union(job.NewLoad(osmtest.NewJob().Kind()).Options, settings.New(true).Options),
+			options := slices.DeleteFunc(option.Union(job.NewLoad(osmtest.NewJob().Kind()).Options, settings.New(true).Options),
 				func(o option.Option) bool { return o.Name == "guids" })
 			options[slices.IndexFunc(options, func(o option.Option) bool { return o.Name == "timeout" })].Default = osmtestTimeout
 			return options

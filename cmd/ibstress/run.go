@@ -4,14 +4,11 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 	"text/tabwriter"
 
 	"ibstress/internal/exit"
-	"ibstress/internal/job"
 	"ibstress/internal/option"
 	"ibstress/internal/planner"
-	"ibstress/internal/settings"
 	"ibstress/profiles"
 )
 
@@ -22,7 +19,7 @@ func init() {
 	register(&command{
 		name: "run", category: studyCommands, usage: "run a profile: phases of loads side by side", args: "PROFILE",
 		help:    profileHelp + "\nWith no PROFILE it lists the shipped ones.",
-		options: func() []option.Option { return profileOptions(new(catalogue).options()) },
+		options: func() []option.Option { return planner.Options(new(catalogue).options()) },
 		run:     runProfile,
 	})
 }
@@ -38,39 +35,6 @@ func (c *catalogue) options() *option.Set {
 		{Name: "list", Usage: "list the shipped profiles", Parse: option.Bool(&c.list)},
 		{Name: "show", Arg: "NAME", Usage: "print a shipped profile, to start your own from", Parse: option.OneOf(&c.show, profiles.Names()...)},
 	})
-}
-
-// profileOptions lists the flags of a command that takes a profile: its own, and all the others but some.
-func profileOptions(own *option.Set, without ...string) []option.Option {
-	set := option.NewSet([]option.Option{{Name: "set", Arg: "[LOAD.]KEY=VALUE", Many: true, Usage: "set an option of all loads that have it, such as pattern=incast, or of LOAD or PHASE/LOAD; a canary only by name"}})
-	anySA := &job.Kind{SA: true, New: func() job.Job { return job.SetupOnly(nil) }}
-	options := union(own, set, settings.New(true).Options, job.NewLoad(anySA).Options)
-	options[slices.IndexFunc(options, func(o option.Option) bool { return o.Name == "target" })].Usage += "; without SA loads, device or sim"
-	return slices.DeleteFunc(options, func(o option.Option) bool { return slices.Contains(without, o.Name) })
-}
-
-// template opens the profile that the command line names, with all flags but the command's own.
-func (in *invocation) template(own *option.Set) (*planner.Template, error) {
-	if len(in.args) != 1 {
-		return nil, exit.Usagef("give one profile: a TOML file, a load command, or one of %s", strings.Join(profiles.Names(), ", "))
-	}
-	r, err := planner.Open(in.args[0])
-	if err != nil {
-		return nil, err
-	}
-	for _, f := range in.flags {
-		flag := planner.Flag{Key: f.option.Name, Value: f.value, Typed: f.option.Flag()}
-		if _, ok := own.Find(flag.Key); ok {
-			continue
-		}
-		if flag.Key == "set" {
-			if flag, err = planner.ParseSet(f.value); err != nil {
-				return nil, exit.Usagef("--set: %w", err)
-			}
-		}
-		r.Flags = append(r.Flags, flag)
-	}
-	return r, nil
 }
 
 func runProfile(in *invocation) error {
@@ -89,15 +53,8 @@ func runProfile(in *invocation) error {
 	case c.list || len(in.args)+len(in.flags) == 0:
 		return listProfiles(in.ui.Stdout)
 	}
-	r, err := in.template(own)
-	if err != nil {
-		return err
-	}
-	plan, err := r.Plan()
-	if err != nil {
-		return err
-	}
-	return in.runPlan(plan)
+	in.flags = slices.DeleteFunc(in.flags, func(f option.Typed) bool { return own.Has(f.Name) })
+	return in.runPlan("run")
 }
 
 func listProfiles(w io.Writer) error {

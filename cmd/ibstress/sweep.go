@@ -5,6 +5,7 @@ import (
 
 	"ibstress/internal/exit"
 	"ibstress/internal/option"
+	"ibstress/internal/planner"
 	"ibstress/internal/study"
 )
 
@@ -15,7 +16,7 @@ func init() {
 	register(&command{
 		name: "sweep", category: studyCommands, usage: "run a profile over a range of one setting, and find the knee", args: "PROFILE",
 		help:    "For example: ibstress sweep rereg-storm --target lab --vary ports=256,1024,4096\n" + profileHelp,
-		options: func() []option.Option { return profileOptions(new(sweep).options(), singleRunFlags...) },
+		options: func() []option.Option { return planner.Options(new(sweep).options(), singleRunFlags...) },
 		run:     runSweep,
 	})
 }
@@ -38,7 +39,7 @@ func runSweep(in *invocation) error {
 	if err := in.apply(own); err != nil {
 		return err
 	}
-	r, err := in.template(own)
+	r, err := planner.FromCommand(in.args, in.flags, own)
 	if err != nil {
 		return err
 	}

@@ -58,6 +58,9 @@ func (o Files) Summary(u *ui.UI) io.Writer {
 	return u.Stdout
 }
 
+// ErrNotWritten marks a run whose result is whole, but not all where it was asked for.
+var ErrNotWritten = errors.New("an output is missing")
+
 // Write writes the files, and then the summary. If one fails it rescues the result.
 func (o Files) Write(r *results.Result, u *ui.UI) error {
 	var errs []error

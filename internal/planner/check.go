@@ -49,7 +49,7 @@ func (r *Template) check() error {
 	}
 	sets := append([]*option.Set{settings.New(r.needsSA()).Options}, shared...)
 	for _, s := range p.Settings {
-		i := slices.IndexFunc(sets, func(set *option.Set) bool { return has(set, s.Key) })
+		i := slices.IndexFunc(sets, func(set *option.Set) bool { return set.Has(s.Key) })
 		if i < 0 {
 			return p.Errorf(s.Line, "no such key as %.40q for this run; the keys at the top are description and the long flags of ibstress run", s.Key)
 		}
@@ -77,7 +77,7 @@ func kindNames() []string {
 
 // hint says what the author of a key that a load lacks may have meant.
 func hint(key string, load *option.Set) string {
-	if has(settings.New(true).Options, key) {
+	if settings.New(true).Options.Has(key) {
 		return "it is the run's, and goes above the first [[phase]]"
 	}
 	keys := []string{"kind", "name", "canary"}
@@ -85,11 +85,6 @@ func hint(key string, load *option.Set) string {
 		keys = append(keys, o.Name)
 	}
 	return "it has " + strings.Join(keys, ", ")
-}
-
-func has(set *option.Set, key string) bool {
-	_, ok := set.Find(key)
-	return ok
 }
 
 // set gives one of the profile's keys to a set that has it.

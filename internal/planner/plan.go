@@ -50,7 +50,7 @@ func (b *builder) plan() (*job.Plan, error) {
 	runSettings := settings.New(b.needsSA())
 	runSettings.ProfileFile = b.path
 	plan := &job.Plan{Command: "run", Profile: b.Name, Settings: runSettings}
-	own := b.take(func(f Flag) bool { return f.Scope == "" && has(runSettings.Options, f.Key) })
+	own := b.take(func(f Flag) bool { return f.Scope == "" && runSettings.Options.Has(f.Key) })
 	var keys, defaults []profiles.Setting
 	for _, s := range b.profile.Settings {
 		if o, ok := runSettings.Options.Find(s.Key); !ok {
@@ -88,12 +88,12 @@ func (b *builder) load(phase string, l profiles.Load, defaults []profiles.Settin
 		load.Origin = b.profile.Place(l.Line)
 	}
 	keys := slices.DeleteFunc(slices.Clone(defaults), func(d profiles.Setting) bool {
-		return !has(load.Options, d.Key) || l.Canary && slices.Contains(paceKeys, d.Key) ||
+		return !load.Options.Has(d.Key) || l.Canary && slices.Contains(paceKeys, d.Key) ||
 			slices.ContainsFunc(l.Settings, func(s profiles.Setting) bool { return replaces(s.Key, d.Key) })
 	})
-	general := b.take(func(f Flag) bool { return f.Scope == "" && !l.Canary && !has(run, f.Key) && has(load.Options, f.Key) })
+	general := b.take(func(f Flag) bool { return f.Scope == "" && !l.Canary && !run.Has(f.Key) && load.Options.Has(f.Key) })
 	named := b.take(func(f Flag) bool {
-		return (f.Scope == l.Name || f.Scope == phase+"/"+l.Name) && has(load.Options, f.Key)
+		return (f.Scope == l.Name || f.Scope == phase+"/"+l.Name) && load.Options.Has(f.Key)
 	})
 	general = slices.DeleteFunc(general, func(f Flag) bool { return overridden(f.Key, named) })
 	err := b.apply(load.Options, append(keys, l.Settings...), append(general, named...))

@@ -22,13 +22,14 @@ type UI struct {
 	Stdout, Stderr io.Writer
 
 	warned sync.Map
-	// hide takes away the latest progress bars, which would draw over a note.
-	hide atomic.Pointer[func()]
 }
+
+// hideBars takes away the latest progress bars, which would draw over a note. A process has one terminal.
+var hideBars atomic.Pointer[func()]
 
 // Note prints a line on standard error.
 func (u *UI) Note(text string) {
-	if hide := u.hide.Load(); hide != nil {
+	if hide := hideBars.Load(); hide != nil {
 		(*hide)()
 	}
 	fmt.Fprintln(u.Stderr, "ibstress: "+text)
@@ -76,7 +77,7 @@ func (u *UI) Watch(gauges []Gauge, begun <-chan struct{}) (stop func()) {
 		select {
 		case <-stopped:
 		case <-time.After(barAfter):
-			u.hide.Store(&hide)
+			hideBars.Store(&hide)
 			u.draw(gauges, start, stopped)
 		}
 	}()

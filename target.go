@@ -1,0 +1,110 @@
+package ibstress
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+
+	"ibstress/internal/exit"
+	"ibstress/internal/option"
+	"ibstress/internal/settings"
+	"ibstress/internal/target"
+	"ibstress/results"
+)
+
+// Target is an open target, such as a lab, for one run after another. It is safe
+// for concurrent use: runs take turns, so that none is in another's figures.
+type Target struct {
+	flags []option.Typed
+	// fixed is the settings that describe it, which no run can change.
+	fixed map[string]string
+
+	mu   sync.Mutex // held for a run
+	open *target.Target
+}
+
+// describesTarget reports whether an option counts when a target is opened, and not in its runs.
+func describesTarget(o option.Option) bool {
+	return settings.TargetsOf(o) != nil || slices.Contains([]string{"target", "ca", "port", "pkey", "sm-lid", "sm-gid", "force", "lab-link"}, o.Name)
+}
+
+func fixedOf(set *settings.Run) map[string]string {
+	fixed, saved := map[string]string{}, set.Options.Saved()
+	for _, o := range set.Options.List() {
+		if describesTarget(o) && set.Options.Given(o.Name) {
+			fixed[o.Name] = saved[o.Name]
+		}
+	}
+	return fixed
+}
+
+// Open opens the target that the flags name: for "--target=lab" it starts a lab,
+// and returns when its SA answers. The context covers only that, and the target
+// stays until Close. The flags are those that are no load's, and hold for every run.
+func Open(ctx context.Context, flags ...string) (*Target, error) {
+	set := settings.New(true)
+	typed, rest, err := option.Split(flags, set.Options.List(), false)
+	if err == nil && len(rest) > 0 {
+		err = fmt.Errorf("a target takes flags only, and %q is none", rest[0])
+	}
+	if err = cmp.Or(err, option.Apply(typed, set.Options)); err == nil {
+		err = set.Check(true)
+	}
+	if err != nil {
+		return nil, exit.Usage(err)
+	}
+	// What was left to a default must not be left to a profile.
+	defaults := map[string]string{"target": set.Target.Name}
+	if ports := cmp.Or(set.Target.Lab.Ports, set.Target.Model.Ports); ports > 0 && set.Target.Model.GUIDs == nil {
+		defaults["ports"] = strconv.Itoa(ports)
+	}
+	for name, value := range defaults {
+		o, _ := set.Options.Find(name)
+		typed = append(typed, option.Typed{Option: o, Value: value})
+		_ = set.Options.Set(name, value) // it has just been in use
+	}
+	open, err := set.OpenTarget(ctx, newUI(nil, nil))
+	if err != nil {
+		return nil, err
+	}
+	return &Target{flags: typed, fixed: fixedOf(set), open: open}, nil
+}
+
+// Run is the package's [Run] on this target. A flag or a profile that describes another target is an error.
+func (t *Target) Run(ctx context.Context, name string, flags ...string) (*results.Result, error) {
+	plan, err := parse(name, flags, t.flags)
+	if err != nil {
+		return nil, err
+	}
+	for name, value := range fixedOf(plan.Settings) {
+		if was, ok := t.fixed[name]; !ok || was != value {
+			return nil, exit.Usagef("--%s describes the target, which is open already: give it to Open", name)
+		}
+	}
+	if !plan.NeedsSA() {
+		return nil, exit.Usagef("%s sends nothing to an SA, and so takes no open target", name)
+	}
+	if err := plan.Check(); err != nil {
+		return nil, err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.open == nil {
+		return nil, exit.Usagef("the target is closed")
+	}
+	return (&Plan{plan: plan, target: t.open}).Run(ctx)
+}
+
+// Close waits for a run to end, and frees the target. A lab leaves no process and no file.
+func (t *Target) Close() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	open := t.open
+	if t.open = nil; open == nil {
+		return nil
+	}
+	return open.Close()
+}
