@@ -9,12 +9,12 @@ type backRecord struct {
 	last           [results.MaxStragglers]struct{ id, time int64 }
 }
 
-func (b *backRecord) add(t *Task, now int64) {
+func (b *backRecord) add(id int64, retried bool, now int64) {
 	b.time.add(now)
 	last := &b.last[b.count%results.MaxStragglers]
-	last.id, last.time = t.ID, now
+	last.id, last.time = id, now
 	b.count++
-	if t.retried {
+	if retried {
 		b.retried++
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -47,6 +48,28 @@ type Config struct {
 	// Persist goes on past Patience, and lets every task use up its retries.
 	// It has no effect on a transport with a Backlog limit, which cannot go on.
 	Persist bool
+	// Excused, if set, reports whether the caller itself keeps the responder from
+	// answering. Such time does not count against Patience. All workers call it, and often.
+	Excused func() bool
+}
+
+func (c *Config) check() error {
+	switch {
+	case len(c.Transports) == 0 || slices.Contains(c.Transports, nil):
+		return errors.New("an engine needs a transport for each worker, and one worker at least")
+	case c.Responder == nil:
+		return errors.New("an engine needs a responder")
+	case c.Patience < 0:
+		return errors.New("an engine's patience cannot be negative")
+	case slices.ContainsFunc(c.CPUs, func(cpu int) bool { return cpu < 0 }):
+		return errors.New("a CPU's number cannot be negative")
+	}
+	for _, t := range c.Transports {
+		if l := t.Limits(); l.MaxWindow < 1 || l.OpenWindow < 0 || l.Backlog < 0 || l.LaneGroup < 0 {
+			return fmt.Errorf("a transport needs a window, and no negative limit: %+v", l)
+		}
+	}
+	return nil
 }
 
 // DefaultPatience is the Patience of a Config that sets none.
@@ -56,16 +79,20 @@ const DefaultPatience = 30 * time.Second
 type Engine struct {
 	cpus    []int
 	workers []*worker
+	err     error // of its Config
 }
 
-// New returns an engine with a worker for each transport.
+// New returns an engine with a worker for each transport. If the Config is bad, Run says so.
 func New(c Config) *Engine {
 	if c.Patience == 0 {
 		c.Patience = DefaultPatience
 	}
-	e := &Engine{cpus: c.CPUs}
+	e := &Engine{cpus: c.CPUs, err: c.check()}
+	if e.err != nil {
+		return e
+	}
 	for _, t := range c.Transports {
-		e.workers = append(e.workers, newWorker(t, &c, rand.Uint32()))
+		e.workers = append(e.workers, newWorker(t, &c, rand.Uint64()))
 	}
 	return e
 }
@@ -77,6 +104,9 @@ type Phase struct {
 	// Hurry ends the phase with its loads. Otherwise it then waits until the
 	// responder has worked off the requests that timed out.
 	Hurry bool
+	// Guarded spares a responder that others depend on. No load sends while its queue is
+	// stalled, whatever its rate and window, and lasting timeouts end the phase with ErrOverload.
+	Guarded bool
 	// Unrecorded leaves the result empty, which saves encoding its histograms.
 	Unrecorded bool
 	// Begin, if set, is called when all is ready, and returns the phase's
@@ -89,7 +119,7 @@ type Phase struct {
 func (e *Engine) Run(ctx context.Context, p Phase) (results.Phase, error) {
 	shares, err := e.divide(p.Loads)
 	for i := 0; err == nil && i < len(e.workers); i++ {
-		err = e.workers[i].prepare(shares[i])
+		err = e.workers[i].prepare(&p, shares[i])
 	}
 	if err != nil {
 		return results.Phase{Name: p.Name, Start: time.Now(), Loads: []results.Load{}}, err
@@ -101,7 +131,7 @@ func (e *Engine) Run(ctx context.Context, p Phase) (results.Phase, error) {
 	}
 	begin := Gate(len(e.workers), p.Begin)
 	err = RunPinned(len(e.workers), e.cpus, func(i int) error {
-		err := e.workers[i].run(begin(), &stop, p.Hurry)
+		err := e.workers[i].run(begin(), &stop)
 		if err != nil {
 			stop.Store(true)
 		}
@@ -149,7 +179,7 @@ func (e *Engine) collect(p Phase) (results.Phase, error) {
 			}
 			phase.DurationNS = max(phase.DurationNS, load.DurationNS)
 		}
-		w.streams = nil
+		w.streams, w.flights, w.staged = nil, nil, [batchSize]*Task{}
 	}
 	return phase, nil
 }

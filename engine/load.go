@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"errors"
+	"math"
 	"time"
 
 	"ibstress/ring"
@@ -10,10 +12,10 @@ import (
 // machines that each run one operation after another. Workers call it side by
 // side, for different tasks. None of its methods should allocate.
 type Workload interface {
-	// Start sets up the first operation of a task that has only ID and Round
-	// set. It returns false to skip the task in this round, and must not skip all for good.
+	// Start sets up the first operation of a task that has only ID, Round,
+	// Part and Now set. It returns false to skip the task in this round, and must not skip all for good.
 	Start(t *Task) bool
-	// Fill writes the whole request of the task's operation, for each attempt.
+	// Fill writes the whole request of the task's operation, for each attempt and copy.
 	// The engine adds the transaction id.
 	Fill(t *Task, request *ring.MAD)
 	// Judge weighs a reply that has at least a MAD's common header, echoes the
@@ -21,6 +23,7 @@ type Workload interface {
 	Judge(t *Task, reply []byte) Verdict
 	// Next hears how the operation ended. It sets up the next one and returns
 	// true, or ends the task. It is not called for an Unfinished operation.
+	// At a load's GiveUp the task ends whatever it returns.
 	Next(t *Task, end End) bool
 }
 
@@ -42,6 +45,10 @@ const (
 type Task struct {
 	// ID is below the load's Tasks, and Round counts from 0.
 	ID, Round int64
+	// Part indexes the load's Parts, if it has any.
+	Part int
+	// Now is the time in the phase, in nanoseconds, whenever the workload is called.
+	Now int64
 	// Op indexes the load's Ops. Step and Scratch are the workload's own.
 	Op, Step int
 	Scratch  uint64
@@ -59,13 +66,51 @@ type Task struct {
 	// Unsure says that an attempt of this operation timed out, and so may have taken effect.
 	Unsure bool
 
-	inOp, failed, retried bool
-	planned               int64 // when the operation's latency starts; unplanned until it leaves
-	wake                  int64
-	index                 int32 // in its stream's pool
+	inOp, failed, retried, background bool
+	lastEnd                           End   // of the latest attempt that failed
+	planned                           int64 // when the operation's latency starts; unplanned until it leaves
+	wake                              int64
+	// A task is in one list at most.
+	prev, next *Task
+
+	// These describe its request.
+	flight         *flight
+	serial, latest uint64 // the numbers of its first and its latest copy
+	began, sent    int64  // when those left
+	lane           int32
+	expect         uint32 // the part of its header that a reply must echo
+	state          requestState
+	copies         uint8 // sent so far
+	queue, load    uint8
+	returned       bool // the transport has given it up
 }
 
+type requestState uint8
+
+const (
+	idle requestState = iota
+	staged
+	inFlight
+	betweenCopies
+)
+
 const unplanned = -1
+
+// Forever is a number of retries that is never used up.
+const Forever = math.MaxInt32
+
+// Policy says how an operation is asked for.
+type Policy struct {
+	// Timeout is the wait after each copy. With 0 the operation has the load's Timeout, Retries and Backoff.
+	Timeout time.Duration
+	// Copies, up to 255, is how often an attempt is sent, with one transaction id. A reply to
+	// any copy ends the attempt. Each copy counts as a request, and all but the last as timed out.
+	Copies int
+	// Retries bounds the further attempts.
+	Retries int
+	// Backoff gives the pause before retry n, from 1. With nil there is none, even after BUSY.
+	Backoff func(n int) time.Duration
+}
 
 // Load is a stream of tasks with its own pacing and window.
 type Load struct {
@@ -88,6 +133,13 @@ type Load struct {
 	AtOnce bool
 	// PortName, if set, says that a task is a port and names it. The result then tells when the ports were back.
 	PortName func(id int64) string
+	// Parts, if set, gives each of the Tasks so many tasks side by side, with its ID. It is back when
+	// all have succeeded. Starter, if set, says when each starts. Both need AtOnce and one round.
+	Parts   []Part
+	Starter *Starter
+	// GiveUp, if not 0, is when the operations under way fail and the load ends, from the
+	// start of the phase. The phase then does not wait for the responder to work off its queues.
+	GiveUp time.Duration
 
 	Pace
 	// Timeout bounds one attempt, and Retries the further attempts.
@@ -95,6 +147,8 @@ type Load struct {
 	Retries int
 	// Backoff, if set, gives the pause before retry n, from 1.
 	Backoff func(n int) time.Duration
+	// Policies, if set, has an entry for each of Ops.
+	Policies []Policy
 	// Window limits the requests in flight on all workers together; 0 leaves it
 	// to the engine. With Adapt it is the most that the engine may choose.
 	Window int
@@ -105,3 +159,39 @@ type Load struct {
 }
 
 func (l *Load) open() bool { return l.QPS > 0 || l.AtOnce }
+
+func (l *Load) hasPorts() bool { return len(l.Parts) > 0 || l.Starter != nil }
+
+func (l *Load) check() error {
+	for _, p := range l.Policies {
+		if p.Timeout < 0 || p.Copies < 0 || p.Copies > math.MaxUint8 || p.Retries < 0 {
+			return errors.New("has a policy with a negative number, or more than 255 copies")
+		}
+	}
+	switch {
+	case l.Timeout <= 0 || len(l.Ops) == 0:
+		return errors.New("needs a timeout and an operation")
+	case l.Workload == nil:
+		return errors.New("needs a workload")
+	case l.Tasks < 0 || l.Rounds < 0 || l.Duration < 0 || l.GiveUp < 0 || l.Retries < 0 || l.Window < 0:
+		return errors.New("has a negative count or time")
+	case l.QPS < 0 || math.IsNaN(l.QPS) || math.IsInf(l.QPS, 0):
+		return errors.New("needs a rate that is a finite number, and not negative")
+	case l.Lockstep && l.KeepOne:
+		return errors.New("cannot have both Lockstep and KeepOne")
+	case l.Policies != nil && len(l.Policies) != len(l.Ops):
+		return errors.New("needs a policy for each operation")
+	case l.hasPorts() && (!l.AtOnce || l.Rounds != 1):
+		return errors.New("needs AtOnce and one round for its Parts or Starter")
+	case len(l.Parts) > 0 && (l.Parts[0].AfterFirst || l.Parts[0].Background):
+		return errors.New("has a first part that is AfterFirst or Background")
+	case l.Starter != nil && int64(len(l.Starter.log)) != l.Tasks:
+		return errors.New("has a Starter for another number of ports")
+	case l.AtOnce && l.Tasks > maxAtOnce/int64(max(len(l.Parts), 1)):
+		return errors.New("has more than 16,777,216 tasks at once")
+	}
+	return nil
+}
+
+// maxAtOnce bounds the tasks that are in memory together.
+const maxAtOnce = 1 << 24

@@ -70,6 +70,12 @@ func (s *Schedule) Advance() {
 	}
 }
 
+// postpone moves the rest of the plan, so that nothing is due before a time.
+func (s *Schedule) postpone(until int64) {
+	delay := max(float64(until)-s.due, 0)
+	s.first, s.due = s.first+delay, s.due+delay
+}
+
 // Forfeit gives up the operations planned before end, limit of them at most,
 // and records each with its wait until now. For a random schedule it takes
 // their expected number.

@@ -1,13 +1,20 @@
 package engine
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"sort"
 	"sync/atomic"
 )
 
 // adaptiveWindow is the most that a worker chooses for itself in a closed
 // loop. Beyond it a responder gains nothing, and the kernel's costs grow.
 const adaptiveWindow = 128
+
+// pacedWindow is the most that a worker chooses for itself for a load with a rate.
+// It bounds the memory of a plan that the responder cannot keep up with.
+const pacedWindow = 1 << 18
 
 // share is one worker's part of a load.
 type share struct {
@@ -26,14 +33,26 @@ func part(total int64, i, n int) int64 {
 }
 
 // Room returns the most requests that the engine can have in flight.
-func (e *Engine) Room() int { return e.workers[0].room() * len(e.workers) }
+func (e *Engine) Room() int {
+	room := 0
+	for _, w := range e.workers {
+		room += w.room()
+	}
+	return room
+}
 
 // divide splits the loads among the workers.
 func (e *Engine) divide(loads []*Load) ([][]share, error) {
+	if len(e.workers) == 0 {
+		return nil, cmp.Or(e.err, errors.New("an engine must be made by New"))
+	}
 	shares := make([][]share, len(e.workers))
 	for index, l := range loads {
-		if l.Timeout <= 0 || len(l.Ops) == 0 {
-			return nil, fmt.Errorf("load %s needs a timeout and an operation", l.Name)
+		if l == nil {
+			return nil, fmt.Errorf("load %d of the phase is nil", index)
+		}
+		if err := l.check(); err != nil {
+			return nil, fmt.Errorf("load %s %w", l.Name, err)
 		}
 		n := int64(len(e.workers))
 		if l.Window > 0 {
@@ -53,10 +72,15 @@ func (e *Engine) divide(loads []*Load) ([][]share, error) {
 			switch {
 			case l.Window > 0:
 				s.window = int(part(int64(l.Window), s.worker+1, of) - part(int64(l.Window), s.worker, of))
-			case l.open():
+			case l.QPS > 0:
+				s.window = min(e.workers[s.worker].limits.OpenWindow, pacedWindow)
+			case l.AtOnce:
 				s.window = e.workers[s.worker].limits.OpenWindow
 			default:
 				s.window = adaptiveWindow
+			}
+			if s.window == 0 {
+				return nil, fmt.Errorf("load %s needs a window, as its transport has no OpenWindow", l.Name)
 			}
 			shares[s.worker] = append(shares[s.worker], s)
 		}
@@ -70,16 +94,16 @@ func (e *Engine) divide(loads []*Load) ([][]share, error) {
 	return shares, nil
 }
 
-// fit shrinks the largest windows until all fit in room, so that no load waits for another's places.
+// fit shrinks the largest windows until all fit in room, so that no load waits for another's requests.
 func fit(shares []share, room int) {
-	for ceiling := room; ; ceiling-- {
+	ceiling := sort.Search(room, func(below int) bool {
 		total := 0
-		for i := range shares {
-			shares[i].window = min(shares[i].window, ceiling)
-			total += shares[i].window
+		for _, s := range shares {
+			total += min(s.window, below+1)
 		}
-		if total <= room {
-			return
-		}
+		return total > room
+	})
+	for i := range shares {
+		shares[i].window = min(shares[i].window, ceiling)
 	}
 }

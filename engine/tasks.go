@@ -66,6 +66,73 @@ func (s *source) left(started int64) int64 {
 	return never
 }
 
+// list is a queue of tasks, any of which can leave it at once.
+type list struct {
+	head, tail *Task
+	len        int
+}
+
+func (l *list) push(t *Task) {
+	if t.prev, t.next = l.tail, nil; l.tail == nil {
+		l.head = t
+	} else {
+		l.tail.next = t
+	}
+	l.tail = t
+	l.len++
+}
+
+func (l *list) remove(t *Task) {
+	if t.prev == nil {
+		l.head = t.next
+	} else {
+		t.prev.next = t.next
+	}
+	if t.next == nil {
+		l.tail = t.prev
+	} else {
+		t.next.prev = t.prev
+	}
+	l.len--
+}
+
+// pop returns the first task, or nil.
+func (l *list) pop() *Task {
+	t := l.head
+	if t != nil {
+		l.remove(t)
+	}
+	return t
+}
+
+// stack holds spare tasks. The one used last is used next, while it is in the cache.
+type stack struct {
+	top *Task
+	len int
+}
+
+func (s *stack) push(t *Task) {
+	t.next, s.top = s.top, t
+	s.len++
+}
+
+func (s *stack) pop() *Task {
+	t := s.top
+	s.top = t.next
+	s.len--
+	return t
+}
+
+// flight lists requests in flight that have one timeout, and so time out in their order.
+type flight struct {
+	list
+	Policy
+	timeout int64
+	// pauseOnBusy says that the policy is the load's own.
+	pauseOnBusy bool
+	stream      *stream // nil for a probe
+}
+
 // sleepers is a binary heap of tasks, the one to wake first on top.
 // container/heap would allocate for each push.
 type sleepers []*Task

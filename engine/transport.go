@@ -10,7 +10,8 @@ import (
 // at a time, and only Reserve and Refresh may allocate.
 type Transport interface {
 	Limits() Limits
-	// Reserve makes the lanes below n ready. It is called before a phase starts.
+	// Reserve makes the lanes below n ready. It is called before a phase
+	// starts, and again whenever a window has doubled.
 	Reserve(n int) error
 	// Send sends a leading part of the batch, all of it if it can, and
 	// returns its length. It never blocks, and leaves out.Len as it is.
@@ -24,6 +25,9 @@ type Transport interface {
 	// responder is silent, and keeps the old address if it finds none.
 	Refresh()
 }
+
+// MaxWindow is the most requests that a worker can have in flight.
+const MaxWindow = 1 << 22
 
 // Limits is what a transport can carry without queueing or harm.
 type Limits struct {
@@ -42,4 +46,9 @@ type Limits struct {
 	LaneGroup int
 	// AnySource says that a request can come from any port's LID, as its Envelope asks.
 	AnySource bool
+	// WholeTID says that a reply has the low 56 bits of its request's transaction id, and not just 32.
+	WholeTID bool
+	// VirtualTime says that the transport waits with time.Sleep alone, so that it can run on
+	// the clock of testing/synctest. The worker then does too, and counts no CPU time.
+	VirtualTime bool
 }

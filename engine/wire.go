@@ -2,6 +2,7 @@ package engine
 
 import (
 	"encoding/binary"
+	"slices"
 	"time"
 
 	"ibstress/ring"
@@ -31,56 +32,84 @@ func signature(mad []byte, method byte) uint32 {
 	return uint32(mad[offClass])<<24 | uint32(method)<<16 | uint32(attribute)
 }
 
-// seal gives a filled request its slot and transaction id.
-func (w *worker) seal(request *ring.MAD, lane, queue int) *ring.Slot {
-	binary.BigEndian.PutUint64(request[offTID:], uint64(w.slots.Issue(lane)))
+// seal enters a filled request, the last of the outbox, and gives it a transaction id.
+func (w *worker) seal(t *Task, request *ring.MAD, queue int) {
 	method := request[offMethod]
 	if method == methodSet {
 		method = methodGet
 	}
-	slot := w.slots.At(lane)
-	slot.Expect, slot.Queue = signature(request[:], method|methodResponse), uint8(queue)
-	w.held++
-	return slot
+	t.expect, t.queue, t.copies = signature(request[:], method|methodResponse), uint8(queue), 0
+	w.pending.add(t)
+	w.address(t, request)
+}
+
+// address completes the last request of the outbox.
+func (w *worker) address(t *Task, request *ring.MAD) {
+	binary.BigEndian.PutUint64(request[offTID:], w.pending.tid(t))
+	last := w.out.Len - 1
+	w.out.Envelopes[last] = ring.Envelope{Lane: int(t.lane), Timeout: time.Duration(t.flight.timeout), SourceLID: t.SourceLID}
+	w.staged[last], t.state, t.returned = t, staged, false
+	w.outstanding++
 }
 
 // stage fills the outbox with the requests that are due. Each stream gets a
 // fair part of it, so that a storm cannot starve a load beside it.
 func (w *worker) stage(now int64, hold bool) {
-	for i, s := range w.streams {
-		n := max(batchSize/len(w.streams), 1)
+	// When the transport takes little, the next batch begins where this one ran out.
+	for i := 0; i < len(w.streams) && !w.out.Full() && w.backlogRoom() > w.probeRoom(); i++ {
+		if w.first++; w.first >= len(w.streams) {
+			w.first = 0
+		}
+		s := w.streams[w.first]
+		if !w.maySend(s, hold) {
+			continue
+		}
+		n := min(max(batchSize/len(w.streams), 1), batchSize-w.out.Len, w.backlogRoom()-w.probeRoom())
 		if !s.load.open() && !s.window.sampled() {
 			n = min(n, firstWindow) // or the time to send a batch would pass for the latency of an empty queue
 		}
-		for ; n > 0 && !w.out.Full() && w.mayStage(s, hold); n-- {
+		n -= w.stageCopies(s, (n+1)/2, now) // neither copies nor new requests starve the others
+		for ; n > 0 && s.mayAdd(); n-- {
 			t := s.next(now)
 			if t == nil {
 				break
 			}
-			lane := int(s.lanes.Pop())
-			request := w.out.Add(ring.Envelope{Lane: lane, Timeout: time.Duration(s.timeout)})
-			s.work.Fill(t, request)
-			w.out.Envelopes[w.out.Len-1].SourceLID = t.SourceLID
-			slot := w.seal(request, lane, w.responder.Queue(request))
-			slot.Load, slot.Task = int16(i), t.index
+			t.lane, t.load, t.flight, t.Now = s.lanes.Pop(), s.number, s.flightOf(t), now
 			s.held++
+			request := w.out.Add(ring.Envelope{})
+			s.work.Fill(t, request)
+			w.seal(t, request, w.responder.Queue(request))
 		}
+		w.stageCopies(s, n, now)
 	}
+}
+
+// stageCopies stages up to n copies that are due, and counts them.
+func (w *worker) stageCopies(s *stream, n int, now int64) int {
+	n = min(n, s.copies.len)
+	for range n {
+		t := s.copies.pop()
+		t.latest, t.Now = w.pending.number(), now
+		request := w.out.Add(ring.Envelope{})
+		s.work.Fill(t, request)
+		w.address(t, request)
+	}
+	return n
 }
 
 func (w *worker) stageProbes() {
 	for i := range w.watch.queues {
 		q := &w.watch.queues[i]
-		if !q.inDoubt() || q.probing || w.out.Full() || w.places() <= 0 {
+		if !q.stalled() || q.probing || w.out.Full() || w.backlogRoom() <= 0 {
 			continue
 		}
 		if q.misses > 0 {
 			w.transport.Refresh()
 		}
-		q.probing, q.probeTimeout = true, w.watch.nextProbeTimeout(q, w.timeout, w.places())
-		request := w.out.Add(ring.Envelope{Lane: q.probeLane, Timeout: time.Duration(q.probeTimeout)})
+		q.probing, q.flight.timeout = true, w.watch.nextProbeTimeout(q, w.timeout, w.backlogRoom())
+		request := w.out.Add(ring.Envelope{})
 		w.responder.Probe(i, request)
-		w.seal(request, q.probeLane, i).Load = probeLoad
+		w.seal(&q.probe, request, i)
 	}
 }
 
@@ -91,19 +120,17 @@ func (w *worker) send() error {
 	}
 	now := w.clock.Now()
 	n, err := w.transport.Send(w.out)
-	for _, e := range w.out.Envelopes[:n] {
-		slot := w.slots.At(e.Lane)
-		w.seq++
-		slot.Sent, slot.Seq = now, w.seq
-		if slot.Load == probeLoad {
-			w.slots.Launch(&w.watch.queues[slot.Queue].probe, e.Lane)
+	for _, t := range w.staged[:n] {
+		if s := t.flight.stream; s != nil {
+			s.sent(t, now)
+		} else {
 			w.watch.probes.Sent++
-			continue
 		}
-		s := w.streams[slot.Load]
-		w.slots.Launch(&s.flight, e.Lane)
-		s.sent(&s.pool[slot.Task], now)
+		t.sent, t.state = now, inFlight
+		t.copies++
+		t.flight.push(t)
 	}
+	copy(w.staged[:], w.staged[n:w.out.Len])
 	w.out.Drop(n)
 	return err
 }
@@ -113,7 +140,8 @@ func (w *worker) send() error {
 // lost its CPU does not blame the responder.
 func (w *worker) collect() error {
 	w.emptyHanded = true
-	for range ring.MaxSlots / batchSize { // bounded, or a flood of strays would stop the timers
+	strays := 0
+	for {
 		looked := w.clock.Now()
 		more, err := w.transport.Receive(w.in)
 		if err != nil {
@@ -127,95 +155,88 @@ func (w *worker) collect() error {
 		}
 		for i := range w.in.Arrivals {
 			w.emptyHanded = false
-			w.accept(&w.in.Arrivals[i], now)
+			if !w.accept(&w.in.Arrivals[i], now) {
+				strays++
+			}
 		}
-		if !more {
+		// A flood of strays must not stop the timers.
+		if strays++; !more || strays > maxStrays {
 			w.expire(looked, now)
 			return nil
 		}
 	}
-	now := w.clock.Now()
-	w.expire(now, now)
-	return nil
 }
 
-func (w *worker) accept(a *ring.Arrival, now int64) {
+// accept takes an arrival, and reports whether a request of this worker's accounts for it.
+func (w *worker) accept(a *ring.Arrival, now int64) bool {
 	mad := a.MAD
 	if len(mad) < headerSize {
 		w.strays.Malformed++
-		return
+		return false
 	}
-	tid := binary.BigEndian.Uint32(mad[offTID+4:])
-	if a.Expired {
-		w.returned(tid, now)
-		return
-	}
-	if mad[offMethod]&methodResponse == 0 {
+	tid := binary.BigEndian.Uint64(mad[offTID:])
+	serial, t := w.pending.find(tid)
+	switch {
+	case a.Expired:
+		return t != nil && w.returned(t, now)
+	case serial == 0 || mad[offMethod]&methodResponse == 0 || t != nil && t.copies == 0:
 		w.strays.Foreign++
-		return
+		return false
+	case t != nil:
+		return w.reply(t, mad, now)
 	}
-	switch lane, match := w.slots.Find(tid); match {
-	case ring.Current:
-		w.reply(lane, mad, now)
-	case ring.Late:
-		w.strays.Late++
-		w.watch.late(tid, w.origin+now)
-	case ring.Repeated:
+	if _, late := w.pending.late(serial); !late {
 		w.strays.Repeated++
-	case ring.Foreign:
-		w.strays.Foreign++
+		return false
 	}
+	w.strays.Late++
+	w.watch.queues[tid&1].answer(serial, w.origin+now)
+	return serial >= w.pending.oldest()
 }
 
 // returned notes that the transport has given a request up. One that bounced
 // at once still waits out its timeout, or its retries would go in an instant.
-func (w *worker) returned(tid uint32, now int64) {
-	lane, match := w.slots.Find(tid)
-	if match != ring.Current {
-		return
+func (w *worker) returned(t *Task, now int64) bool {
+	if t.state != inFlight || t.returned {
+		return false
 	}
-	slot := w.slots.At(lane)
-	slot.Returned = true
-	if slot.Load != probeLoad {
-		if s := w.streams[slot.Load]; now >= slot.Sent+s.timeout {
-			w.timeOut(s, lane, now)
-		}
+	t.returned = true
+	if t.flight.stream != nil && now >= t.sent+t.flight.timeout {
+		w.timeOut(t, now)
 	}
+	return true
 }
 
-// reply settles the request in flight on a lane.
-func (w *worker) reply(lane int, mad []byte, now int64) {
-	slot := w.slots.At(lane)
-	if signature(mad, mad[offMethod]) != slot.Expect {
-		w.malformed(slot)
-		return
+// reply settles a request, unless what came is malformed.
+func (w *worker) reply(t *Task, mad []byte, now int64) bool {
+	if signature(mad, mad[offMethod]) != t.expect {
+		return w.malformed(t)
 	}
-	q := &w.watch.queues[slot.Queue]
-	if slot.Load == probeLoad {
+	s, q := t.flight.stream, &w.watch.queues[t.queue]
+	if s == nil {
 		w.watch.probes.Answered++
-		q.answer(slot.Seq, w.origin+now)
-		w.slots.Land(&q.probe, lane)
-		w.free(lane)
+		q.answer(t.serial, w.origin+now)
+		w.release(t, 0)
 		for _, s := range w.streams {
-			s.window.probed(now - slot.Sent)
+			s.window.probed(now - t.sent)
 		}
-		return
+		return true
 	}
-	s := w.streams[slot.Load]
-	t := &s.pool[slot.Task]
-	t.Status, t.Records, t.Bytes = binary.BigEndian.Uint16(mad[offStatus:]), 0, 0
+	t.Status, t.Records, t.Bytes, t.Now = binary.BigEndian.Uint16(mad[offStatus:]), 0, 0, now
 	busy, verdict := t.Status&statusBusy != 0, VerdictRefused
 	if !busy {
 		if verdict = s.work.Judge(t, mad); verdict == VerdictMalformed {
-			w.malformed(slot)
-			return
+			return w.malformed(t)
 		}
 	}
-	q.answer(slot.Seq, w.origin+now)
-	w.slots.Land(&s.flight, lane)
-	w.free(lane)
-	s.window.answered(now - slot.Sent)
-	s.recorder.Answered(t.Op, t.Status, now-slot.Sent)
+	q.answer(t.serial, w.origin+now)
+	if t.copies > 1 && t.state == inFlight && w.limits.Backlog > 0 { // its latest copy may still wait
+		w.watch.giveUp(t, w.origin+t.sent, w.origin+now)
+	}
+	w.release(t, t.copies-1)
+	w.guard.answered++
+	s.window.answered(now - t.began)
+	s.recorder.Answered(t.Op, t.Status, now-t.began)
 	op := &s.recorder.ops[t.Op]
 	switch verdict {
 	case VerdictSucceeded:
@@ -232,68 +253,88 @@ func (w *worker) reply(lane int, mad []byte, now int64) {
 		}
 		s.retry(t, End(verdict), busy, now)
 	}
+	return true
 }
 
 // malformed counts an unusable reply. A transport that matched it to the request will report no expiry.
-func (w *worker) malformed(slot *ring.Slot) {
+func (w *worker) malformed(t *Task) bool {
 	w.strays.Malformed++
-	slot.Returned = slot.Returned || w.limits.Expires
+	t.returned = t.returned || w.limits.Expires
+	return false
 }
 
 // deadline returns when the oldest request of a flight times out.
-func (w *worker) deadline(f *ring.Flight, timeout int64) int64 {
-	if f.Len() == 0 {
+func (w *worker) deadline(f *flight) int64 {
+	switch {
+	case f.len == 0:
 		return never
+	case w.limits.Expires && !f.head.returned:
+		return f.head.sent + f.timeout + expiryGrace
 	}
-	slot := w.slots.At(f.Oldest())
-	if w.limits.Expires && !slot.Returned {
-		timeout += expiryGrace
-	}
-	return slot.Sent + timeout
+	return f.head.sent + f.timeout
 }
 
 // expire times out the requests that were overdue when the transport was last found empty.
 func (w *worker) expire(looked, now int64) {
-	for _, s := range w.streams {
-		for w.deadline(&s.flight, s.timeout) <= looked {
-			w.timeOut(s, s.flight.Oldest(), now)
-		}
-	}
-	for i := range w.watch.queues {
-		if q := &w.watch.queues[i]; w.deadline(&q.probe, q.probeTimeout) <= looked {
-			w.watch.probes.TimedOut++
-			q.misses++
-			w.giveUp(&q.probe, q.probeLane)
+	for _, f := range w.flights {
+		for w.deadline(f) <= looked {
+			w.timeOut(f.head, now)
 		}
 	}
 }
 
-func (w *worker) timeOut(s *stream, lane int, now int64) {
-	t := &s.pool[w.slots.At(lane).Task]
-	w.giveUp(&s.flight, lane)
+// timeOut ends the wait for a request in flight. Its next copy is then due, or the attempt has failed.
+func (w *worker) timeOut(t *Task, now int64) {
+	w.watch.giveUp(t, w.origin+t.sent, w.origin+now)
+	s := t.flight.stream
+	if s == nil {
+		w.watch.probes.TimedOut++
+		w.watch.queues[t.queue].misses++
+		w.release(t, 1)
+		return
+	}
+	w.guard.timeOut(t.sent, now)
+	if t.Unsure = true; int(t.copies) < t.flight.Copies {
+		t.flight.remove(t)
+		w.outstanding--
+		t.state, t.wake = betweenCopies, now
+		s.copies.push(t)
+		return
+	}
+	w.release(t, t.copies)
 	s.window.expired()
 	s.recorder.TimedOut(t.Op)
-	t.Unsure = true
 	s.retry(t, TimedOut, false, now)
 }
 
-func (w *worker) giveUp(f *ring.Flight, lane int) {
-	slot := w.slots.At(lane)
-	slot.GiveUp()
-	w.watch.giveUp(slot, w.origin+slot.Sent, w.origin+w.clock.Now())
-	w.slots.Land(f, lane)
-	w.free(lane)
-}
-
-// free returns a lane that is not in flight to its owner.
-func (w *worker) free(lane int) {
-	w.held--
-	slot := w.slots.At(lane)
-	if slot.Load == probeLoad {
-		w.watch.queues[slot.Queue].probing = false
+// release forgets a request, whatever its state, and frees its lane. Replies are still due to late of its copies.
+func (w *worker) release(t *Task, late uint8) {
+	s := t.flight.stream
+	switch t.state {
+	case inFlight:
+		t.flight.remove(t)
+		w.outstanding--
+	case betweenCopies:
+		s.copies.remove(t)
+	default:
+		w.unstage(t)
+	}
+	t.state = idle
+	w.pending.remove(t, late)
+	if s == nil {
+		w.watch.queues[t.queue].probing = false
 		return
 	}
-	s := w.streams[slot.Load]
 	s.held--
-	s.lanes.Push(int16(lane))
+	s.lanes.Push(t.lane)
+}
+
+// unstage takes a request out of the outbox.
+func (w *worker) unstage(t *Task) {
+	i, end := slices.Index(w.staged[:w.out.Len], t), w.out.Len
+	copy(w.staged[i:], w.staged[i+1:end])
+	copy(w.out.Frames[i:], w.out.Frames[i+1:end])
+	copy(w.out.Envelopes[i:], w.out.Envelopes[i+1:end])
+	w.out.Len--
+	w.outstanding--
 }

@@ -12,6 +12,8 @@ import (
 
 const (
 	batchSize = 128
+	// maxStrays is the most arrivals that no request accounts for which a worker takes in one turn.
+	maxStrays = 1 << 18
 	// longestWait bounds a sleep, so that a worker soon sees a request to stop.
 	longestWait = int64(25 * time.Millisecond)
 	// expiryGrace is how long past its timeout a request waits for the report
@@ -19,8 +21,6 @@ const (
 	expiryGrace = int64(5 * time.Second)
 	// stopGrace is how long a stopped phase waits for the replies in flight.
 	stopGrace = int64(500 * time.Millisecond)
-	// probeLoad is the Slot.Load of a probe.
-	probeLoad = -1
 )
 
 // worker owns a transport and everything that a request touches on its way.
@@ -29,118 +29,181 @@ type worker struct {
 	limits    Limits
 	responder Responder
 	persist   bool
-	slots     *ring.Slots
+	pending   pending
 	out       *ring.Outbox
+	staged    [batchSize]*Task // of out
 	in        *ring.Inbox
-	seq       uint64
 	watch     watch
 	born      time.Time
 	// busyUntil holds the lanes of abandoned requests that the transport may still hold.
-	busyUntil map[int]time.Time
+	busyUntil map[int32]time.Time
 
 	// These belong to the phase.
-	clock    Clock
-	origin   int64 // of clock, from born
-	streams  []*stream
-	strays   results.Strays
-	held     int   // slots staged or in flight
-	timeout  int64 // the shortest of the streams'
-	cpuStart int64
-	// emptyHanded says that the last look found nothing, so that a nap would be wasted too.
+	clock          Clock
+	origin         int64 // of clock, from born
+	hurry, guarded bool
+	guard          guard
+	streams        []*stream
+	first          int       // the stream that staged last
+	flights        []*flight // of the streams and the probes
+	lanes          int32     // handed out or passed over
+	strays         results.Strays
+	outstanding    int   // requests staged or in flight
+	timeout        int64 // the shortest of the streams'
+	cpuStart       int64
+	// emptyHanded says that the last look found nothing, so that waiting for a batch would be wasted too.
 	emptyHanded bool
 }
 
-func newWorker(t Transport, c *Config, seed uint32) *worker {
+func newWorker(t Transport, c *Config, seed uint64) *worker {
 	limits := t.Limits()
-	return &worker{
+	w := &worker{
 		transport: t, limits: limits, responder: c.Responder, persist: c.Persist && limits.Backlog == 0,
-		slots: ring.NewSlots(seed), out: ring.NewOutbox(batchSize), in: ring.NewInbox(batchSize),
-		watch: newWatch(c.Patience, limits.Backlog), born: time.Now(), busyUntil: map[int]time.Time{},
+		pending: pending{offset: seed, mask: shortTID}, out: ring.NewOutbox(batchSize), in: ring.NewInbox(batchSize),
+		watch: newWatch(c, max(limits.Backlog, 0)), born: time.Now(), busyUntil: map[int32]time.Time{},
 	}
+	if limits.WholeTID {
+		w.pending.mask = wholeTID
+	}
+	return w
 }
 
-// probePlaces is the part of the Backlog that only probes may use.
-func (w *worker) probePlaces() int { return max(w.limits.Backlog/16, 4) }
+// probeRoom is the part of the Backlog that only probes may use.
+func (w *worker) probeRoom() int { return max(w.limits.Backlog/16, 4) }
 
 // room returns the most requests that the loads may have in flight.
 func (w *worker) room() int {
-	room := min(w.limits.MaxWindow, ring.MaxSlots/2)
+	room := min(w.limits.MaxWindow, MaxWindow)
 	if w.limits.Backlog > 0 {
-		room = min(room, w.limits.Backlog-w.probePlaces())
+		room = min(room, w.limits.Backlog-w.probeRoom())
 	}
 	return room
 }
 
-// places returns how many more requests the transport's Backlog allows.
-func (w *worker) places() int {
+// backlogRoom returns how many more requests the transport's Backlog allows.
+func (w *worker) backlogRoom() int {
 	if w.limits.Backlog == 0 {
 		return math.MaxInt32
 	}
-	return w.limits.Backlog - w.held - w.watch.debts()
+	return w.limits.Backlog - w.outstanding - w.watch.backlog()
 }
 
-// prepare allocates all that a phase needs, and hands out the lanes.
-func (w *worker) prepare(shares []share) error {
-	w.streams, w.strays, w.watch.probes, w.timeout = nil, results.Strays{}, results.Requests{}, int64(time.Second)
-	next := 0
-	lane := func() int {
-		for time.Now().Before(w.busyUntil[next]) {
-			next++
-		}
-		next++
-		return next - 1
-	}
-	for _, sh := range shares {
+// prepare allocates what a phase needs at its start.
+func (w *worker) prepare(p *Phase, shares []share) error {
+	w.streams, w.flights, w.lanes, w.strays, w.watch.probes = nil, nil, 0, results.Strays{}, results.Requests{}
+	w.hurry, w.guarded, w.guard, w.timeout, w.first = p.Hurry, p.Guarded, guard{}, int64(time.Second), len(shares)
+	for i, sh := range shares {
 		s := newStream(sh)
-		if group := w.limits.LaneGroup; group > 0 {
-			next = (next + group - 1) / group * group
+		if i < math.MaxUint8 {
+			s.number = uint8(i + 1)
 		}
-		for range sh.window {
-			s.lanes.Push(int16(lane()))
+		w.streams = append(w.streams, s)
+		for j := range s.flights {
+			w.flights, w.timeout = append(w.flights, &s.flights[j]), min(w.timeout, s.flights[j].timeout)
 		}
-		w.streams, w.timeout = append(w.streams, s), min(w.timeout, s.timeout)
+		w.widen(s, s.firstLanes())
 	}
 	for i := range w.watch.queues {
-		w.watch.queues[i].probeLane = lane()
+		q := &w.watch.queues[i]
+		q.probe = Task{lane: w.newLane(), flight: &q.flight}
+		w.flights = append(w.flights, &q.flight)
 	}
-	if next > ring.MaxSlots {
-		return fmt.Errorf("the loads need %d lanes, and a worker has %d", next, ring.MaxSlots)
-	}
-	return w.transport.Reserve(next)
+	return w.reserve()
 }
 
-func (w *worker) run(clock Clock, stop *atomic.Bool, hurry bool) error {
+func (w *worker) newLane() int32 {
+	for len(w.busyUntil) > 0 && time.Now().Before(w.busyUntil[w.lanes]) {
+		w.lanes++
+	}
+	w.lanes++
+	return w.lanes - 1
+}
+
+// widen gives a stream n lanes in all, and the tasks to fill them.
+func (w *worker) widen(s *stream, n int) {
+	if group := int32(w.limits.LaneGroup); group > 0 {
+		w.lanes = (w.lanes + group - 1) / group * group
+	}
+	lanes := ring.NewQueue[int32](n)
+	for s.lanes.Len() > 0 {
+		lanes.Push(s.lanes.Pop())
+	}
+	for lanes.Len()+s.held < n {
+		lanes.Push(w.newLane())
+	}
+	s.lanes = lanes
+	s.growPool(n)
+}
+
+// reserve readies the table and the transport for all lanes that are handed out.
+func (w *worker) reserve() error {
+	w.pending.reserve(int(w.lanes))
+	return w.transport.Reserve(int(w.lanes))
+}
+
+// grow doubles the memory of each stream whose window has outgrown it. It is the only allocation during a phase.
+func (w *worker) grow() error {
+	for _, s := range w.streams {
+		if s.cramped() {
+			w.widen(s, min(2*s.width(), s.share.window))
+			if err := w.reserve(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (w *worker) run(clock Clock, stop *atomic.Bool) error {
 	w.begin(clock)
 	var err error
 	for done := false; !done && err == nil && !stop.Load(); {
-		done, err = w.turn(hurry)
+		if err = w.grow(); err == nil {
+			done, err = w.turn()
+		}
 	}
-	w.halt(err == nil)
+	w.halt(err == nil || w.guard.overloaded())
 	return err
 }
 
 func (w *worker) begin(clock Clock) {
 	w.clock, w.origin, w.cpuStart = clock, int64(clock.Start.Sub(w.born)), ThreadCPU()
 	for i := range w.watch.queues {
-		w.watch.reprieve(&w.watch.queues[i], w.origin+clock.Now())
+		w.watch.leaveTimeToProbe(&w.watch.queues[i], w.origin+clock.Now())
+	}
+	for _, s := range w.streams {
+		if s.ports != nil {
+			s.ports.origin = clock.Start
+		}
 	}
 }
 
+// cpu returns the CPU time that the worker has used in the phase.
+func (w *worker) cpu() int64 {
+	if w.limits.VirtualTime {
+		return 0
+	}
+	return ThreadCPU() - w.cpuStart
+}
+
 // turn is one pass of the hot loop: send what is due, wait, take the replies, time out the rest.
-func (w *worker) turn(hurry bool) (done bool, err error) {
+func (w *worker) turn() (done bool, err error) {
 	now := w.clock.Now()
-	doubt, silent := w.watch.state(w.origin + now)
+	stalled, silent := w.watch.state(w.origin + now)
 	if silent && !w.persist {
 		return false, fmt.Errorf("%w for %v", ErrSilent, time.Duration(w.watch.patience))
 	}
-	hold := doubt && !silent
+	if w.guarded && w.guard.overloaded() {
+		return false, ErrOverload
+	}
+	hold := stalled && !silent
 	done = true
 	for _, s := range w.streams {
 		if s.finished {
 			continue
 		}
 		if s.advance(now); s.overAt() <= now {
-			s.finish(now, ThreadCPU()-w.cpuStart)
+			w.finish(s, now)
 			continue
 		}
 		done = false
@@ -148,10 +211,10 @@ func (w *worker) turn(hurry bool) (done bool, err error) {
 			s.window.resize(s.window.limit) // nothing to spare, and much to give up
 		}
 	}
-	if done && (hurry || !hold) {
+	if done && (w.hurry || !hold) {
 		return true, nil
 	}
-	if doubt {
+	if stalled {
 		w.stageProbes()
 	}
 	w.stage(now, hold)
@@ -164,59 +227,68 @@ func (w *worker) turn(hurry bool) (done bool, err error) {
 	return false, w.collect()
 }
 
-// mayStage reports whether the stream has room for another request.
-func (w *worker) mayStage(s *stream, hold bool) bool {
-	return !s.finished && s.held < s.window.size && (!hold || !s.window.adaptive) && w.places() > w.probePlaces()
+// maySend reports whether the responder's state lets a stream send.
+func (w *worker) maySend(s *stream, hold bool) bool {
+	return !s.finished && (!hold || !s.window.adaptive && !w.guarded) && w.backlogRoom() > w.probeRoom()
 }
 
 // rest sleeps until a reply may have come or something else is due.
 func (w *worker) rest(hold bool) error {
-	due, nap := int64(never), int64(never)
+	due, gather := int64(never), int64(never)
 	for _, s := range w.streams {
 		if s.finished {
 			continue
 		}
 		next := s.nextDue()
-		if w.mayStage(s, hold) {
+		switch {
+		case !w.maySend(s, hold):
+		case s.copies.len > 0:
+			due = 0
+		case s.held < s.window.size:
 			due = min(due, next)
 		}
 		if len(s.asleep) > 0 {
 			due = min(due, s.asleep[0].wake)
 		}
-		due = min(due, s.overAt(), w.deadline(&s.flight, s.timeout))
+		if p := s.ports; p != nil && p.unstarted > 0 && p.starter != nil {
+			due = min(due, w.clock.Now()+starterPoll)
+		}
+		due = min(due, s.overAt())
 		if next == 0 && s.held >= s.window.size && !s.load.open() {
-			nap = min(nap, s.window.nap())
+			gather = min(gather, s.window.nap())
 		} else {
-			nap = 0
+			gather = 0
 		}
 	}
 	if due == 0 && w.out.Len == 0 {
 		return nil
 	}
-	for i := range w.watch.queues {
-		q := &w.watch.queues[i]
-		due = min(due, w.deadline(&q.probe, q.probeTimeout))
+	for _, f := range w.flights {
+		due = min(due, w.deadline(f))
 	}
 	wait := min(due-w.clock.Now(), longestWait)
 	if w.out.Len > 0 { // the transport is full, and gives no sign when it has room
 		wait = int64(time.Millisecond)
 	}
-	if wait <= 0 {
-		return nil
+	switch {
+	case wait <= 0:
+	case gather <= 0 || gather == never || w.emptyHanded:
+		return w.transport.Wait(time.Duration(wait))
+	case w.limits.VirtualTime:
+		time.Sleep(time.Duration(min(gather, wait)))
+	default:
+		Sleep(time.Duration(min(gather, wait)))
 	}
-	if nap > 0 && nap != never && !w.emptyHanded {
-		Sleep(time.Duration(min(nap, wait)))
-		return nil
-	}
-	return w.transport.Wait(time.Duration(wait))
+	return nil
 }
 
 // halt ends the phase, early or not, so that every request sent has its count.
 func (w *worker) halt(listen bool) {
-	for _, e := range w.out.Envelopes[:w.out.Len] {
-		w.free(e.Lane)
+	for i := w.out.Len - 1; i >= 0; i-- {
+		if t := w.staged[i]; t.copies == 0 {
+			w.release(t, 0)
+		}
 	}
-	w.out.Len = 0
 	now := w.clock.Now()
 	for _, s := range w.streams {
 		if !s.finished {
@@ -228,35 +300,55 @@ func (w *worker) halt(listen bool) {
 		listen = w.transport.Wait(time.Duration(longestWait)) == nil && w.collect() == nil
 	}
 	for _, s := range w.streams {
-		for s.flight.Len() > 0 {
-			s.recorder.Abandoned(s.pool[w.slots.At(s.flight.Oldest()).Task].Op)
-			w.abandon(&s.flight, s.timeout)
-		}
 		if !s.finished {
-			s.finish(now, ThreadCPU()-w.cpuStart)
+			s.giveUp = never
+			w.finish(s, now)
 		}
 	}
 	for i := range w.watch.queues {
-		if q := &w.watch.queues[i]; q.probe.Len() > 0 {
+		if q := &w.watch.queues[i]; q.probing {
 			w.watch.probes.Abandoned++
-			w.abandon(&q.probe, q.probeTimeout)
+			w.abandon(&q.probe, now)
 		}
 	}
 }
 
 func (w *worker) loadsInFlight() bool {
-	for _, s := range w.streams {
-		if s.flight.Len() > 0 {
+	for _, f := range w.flights {
+		if f.len > 0 && f.stream != nil {
 			return true
 		}
 	}
 	return false
 }
 
-func (w *worker) abandon(f *ring.Flight, timeout int64) {
-	lane := f.Oldest()
-	if w.limits.Expires {
-		w.busyUntil[lane] = w.clock.Start.Add(time.Duration(w.deadline(f, timeout)))
+// finish ends a stream, and abandons the requests that it still has.
+func (w *worker) finish(s *stream, now int64) {
+	gaveUp := now >= s.giveUp && s.overAt() == s.giveUp
+	w.hurry = w.hurry || gaveUp
+	for i := 0; i < len(s.pools) && s.active() > 0; i++ {
+		for j := range s.pools[i] {
+			t := &s.pools[i][j]
+			if t.state != idle {
+				if t.copies > 0 {
+					s.recorder.Abandoned(t.Op)
+				}
+				w.abandon(t, now)
+			}
+			if t.inOp {
+				s.cutShort(t, gaveUp, now)
+			}
+		}
 	}
-	w.giveUp(f, lane)
+	s.finish(now, w.cpu())
+}
+
+func (w *worker) abandon(t *Task, now int64) {
+	if t.state == inFlight {
+		if w.limits.Expires {
+			w.busyUntil[t.lane] = w.clock.Start.Add(time.Duration(t.sent + t.flight.timeout + expiryGrace))
+		}
+		w.watch.giveUp(t, w.origin+t.sent, w.origin+now)
+	}
+	w.release(t, t.copies)
 }

@@ -1,6 +1,5 @@
-// Package ring holds the preallocated memory of a worker: the buffers in which
-// MADs are sent and received, and the table of requests in flight. It does no
-// I/O, and nothing in it allocates after construction.
+// Package ring holds the preallocated buffers in which MADs are sent and
+// received. It does no I/O, and nothing in it allocates after construction.
 package ring
 
 import (

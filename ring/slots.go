@@ -45,6 +45,8 @@ type Slot struct {
 }
 
 // Slots is the table of a worker's requests in flight.
+//
+// Deprecated: the engine keeps a table of its own, which grows with the window.
 type Slots struct{ slots [MaxSlots]Slot }
 
 // NewSlots returns a table whose generations count on from seed. A random seed

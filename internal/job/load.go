@@ -4,6 +4,7 @@ import (
 	"math"
 	"time"
 
+	"ibstress/engine"
 	"ibstress/internal/option"
 	"ibstress/internal/sa"
 	"ibstress/internal/settings"
@@ -45,7 +46,7 @@ type Load struct {
 }
 
 // MaxWindow is the largest window that can be asked for.
-const MaxWindow = 1 << 16
+const MaxWindow = engine.MaxWindow
 
 const longest = 365 * 24 * time.Hour
 

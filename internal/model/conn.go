@@ -10,8 +10,13 @@ import (
 )
 
 const (
-	// maxWaiting is the most bytes of replies that a connection holds before it takes no more requests.
-	maxWaiting = 64 << 20
+	// A connection takes no more requests while it holds so many replies, or so many bytes of tables.
+	maxReplies    = 1 << 21
+	maxTableBytes = 64 << 20
+	// maxParked is the most requests that wait for a frozen SA. Further ones are lost.
+	maxParked = 1 << 18
+	// lentBuffers covers the batch that is still lent when the next is sent.
+	lentBuffers = 256
 	// maxSpare is the size of the largest buffer that is used again.
 	maxSpare = 1 << 20
 	// thawPoll is how often a connection looks whether a frozen SA has thawed.
@@ -24,12 +29,13 @@ type Conn struct {
 	sa     *SA
 	closed bool
 
-	parked  []parked // sent to a frozen SA
-	ready   [][]byte // replies
-	delayed delays
-	lent    [][]byte // to the last Receive
-	spare   [][]byte
-	waiting int // bytes in ready and delayed
+	parked     []parked // sent to a frozen SA
+	replies    delays
+	tableBytes int      // in replies
+	lent       [][]byte // to the last Receive
+	spare      [][]byte
+	unused     []byte // to cut new buffers from
+	buffers    int    // made so far, the unused ones too
 }
 
 type parked struct {
@@ -43,17 +49,25 @@ var _ engine.Transport = (*Conn)(nil)
 func (sa *SA) Connect() *Conn { return &Conn{sa: sa} }
 
 // Limits implements engine.Transport.
-func (*Conn) Limits() engine.Limits {
-	return engine.Limits{MaxWindow: ring.MaxSlots / 2, OpenWindow: 1024, AnySource: true}
+func (c *Conn) Limits() engine.Limits {
+	return engine.Limits{MaxWindow: engine.MaxWindow, OpenWindow: engine.MaxWindow, AnySource: true, WholeTID: true, VirtualTime: c.sa.virtualTime}
 }
 
-// Reserve makes buffers for the replies to n requests.
+// Reserve makes room for the replies to n requests. Memory is touched only when it is used.
 func (c *Conn) Reserve(n int) error {
-	for len(c.spare) < 2*n { // the last batch is still lent when the next is sent
-		c.spare = append(c.spare, make([]byte, 0, ring.MADSize))
-	}
-	c.ready, c.lent, c.delayed.heap = slices.Grow(c.ready, 2*n), slices.Grow(c.lent, n), slices.Grow(c.delayed.heap, n)
+	c.grow(min(n, maxReplies) + lentBuffers)
+	c.lent = slices.Grow(c.lent, lentBuffers)
 	return nil
+}
+
+// grow makes room for n replies in all.
+func (c *Conn) grow(n int) {
+	if n <= c.buffers {
+		return
+	}
+	c.unused, c.buffers = make([]byte, len(c.unused)+(n-c.buffers)*ring.MADSize), n
+	c.spare = slices.Grow(c.spare, n-len(c.spare))
+	c.replies.reserve(n)
 }
 
 // Refresh does nothing: the model never moves.
@@ -76,11 +90,11 @@ func (c *Conn) Send(out *ring.Outbox) (int, error) {
 	c.unpark(now)
 	for i := range out.Len {
 		switch request, e := &out.Frames[i].MAD, out.Envelopes[i]; {
-		case c.waiting > maxWaiting:
+		case c.replies.len() >= maxReplies || c.tableBytes > maxTableBytes:
 			return i, nil
 		case !c.sa.frozen:
 			c.exchange(request, e, now)
-		case len(c.parked) < maxWaiting/ring.MADSize:
+		case len(c.parked) < maxParked:
 			c.parked = append(c.parked, parked{*request, e})
 		}
 	}
@@ -118,26 +132,27 @@ func (c *Conn) exchange(request *ring.MAD, e ring.Envelope, now int64) {
 		due += int64(float64(e.Timeout) * (1.25 + sa.random.Float64()))
 	}
 	if sa.chance(f.Garbage) {
-		c.post(sa.spoil(append(c.buffer(), reply...)), due, now)
+		c.post(sa.spoil(append(c.buffer(), reply...)), due)
 	}
 	if sa.chance(f.Repeat) {
-		c.post(append(c.buffer(), reply...), due, now)
+		c.post(append(c.buffer(), reply...), due)
 	}
-	c.post(reply, due, now)
+	c.post(reply, due)
 }
 
-func (c *Conn) post(reply []byte, due, now int64) {
-	c.waiting += len(reply)
-	if due > now {
-		c.delayed.push(reply, due)
-	} else {
-		c.ready = append(c.ready, reply)
-	}
+func (c *Conn) post(reply []byte, due int64) {
+	c.tableBytes += max(len(reply)-ring.MADSize, 0)
+	c.replies.push(reply, due)
 }
 
 func (c *Conn) buffer() []byte {
 	if len(c.spare) == 0 {
-		return make([]byte, 0, ring.MADSize)
+		if len(c.unused) == 0 {
+			c.grow(max(2*c.buffers, lentBuffers))
+		}
+		b := c.unused[:0:ring.MADSize]
+		c.unused = c.unused[ring.MADSize:]
+		return b
 	}
 	b := c.spare[len(c.spare)-1]
 	c.spare = c.spare[:len(c.spare)-1]
@@ -163,32 +178,22 @@ func (c *Conn) Receive(in *ring.Inbox) (more bool, err error) {
 		c.unpark(c.sa.now())
 		c.sa.mu.Unlock()
 	}
-	if len(c.delayed.heap) > 0 {
-		for now := c.sa.now(); c.delayed.next() <= now; {
-			c.ready = append(c.ready, c.delayed.pop())
-		}
-	}
-	n := min(len(c.ready), len(in.Frames))
 	clear(c.lent)
-	c.lent = append(c.lent[:0], c.ready[:n]...)
-	c.ready = slices.Delete(c.ready, 0, n)
-	for _, b := range c.lent {
-		c.waiting -= len(b)
-		in.Arrivals = append(in.Arrivals, ring.Arrival{MAD: b})
+	c.lent = c.lent[:0]
+	now := c.sa.now()
+	for len(c.lent) < len(in.Frames) && c.replies.next() <= now {
+		reply := c.replies.pop()
+		c.tableBytes -= max(len(reply)-ring.MADSize, 0)
+		c.lent, in.Arrivals = append(c.lent, reply), append(in.Arrivals, ring.Arrival{MAD: reply})
 	}
-	return len(c.ready) > 0, nil
+	return c.replies.next() <= now, nil
 }
 
 // Wait implements engine.Transport.
 func (c *Conn) Wait(d time.Duration) error {
-	if len(c.ready) > 0 {
-		return nil
-	}
 	if len(c.parked) > 0 {
 		d = min(d, thawPoll)
 	}
-	if d = min(d, time.Duration(c.delayed.next()-c.sa.now())); d > 0 {
-		engine.Sleep(d)
-	}
+	c.sa.sleep(min(d, time.Duration(c.replies.next()-c.sa.now())))
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"ibstress/engine"
 	"ibstress/internal/mad"
 	"ibstress/ring"
 )
@@ -37,12 +38,15 @@ type Config struct {
 	// MLIDs is the number of multicast LIDs; 0 means DefaultMLIDs.
 	MLIDs  int
 	Faults Faults
+	// VirtualTime lets the model, and an engine on it, run on the clock of testing/synctest.
+	// That stands still while anything can run, so an endless load needs a Delay or a Rate.
+	VirtualTime bool
 }
 
 // SA is a model. Its methods may be called side by side.
 type SA struct {
-	rmpp bool
-	born time.Time
+	rmpp, virtualTime bool
+	born              time.Time
 
 	mu sync.Mutex // guards all below
 	fabric
@@ -62,7 +66,7 @@ type SA struct {
 
 // New returns an SA whose only group is the IPoIB broadcast group, without members.
 func New(c Config) *SA {
-	sa := &SA{rmpp: c.RMPP, born: time.Now(), fabric: newFabric(c.Ports, c.GUIDs)}
+	sa := &SA{rmpp: c.RMPP, virtualTime: c.VirtualTime, born: time.Now(), fabric: newFabric(c.Ports, c.GUIDs)}
 	sa.groups = newGroups(min(max(cmp.Or(c.MLIDs, DefaultMLIDs), 1), MaxMLIDs), sa.Len())
 	sa.groups.create(&mad.Member{
 		MGID: mad.Broadcast, QKey: mad.IPoIBQKey, PKey: mad.DefaultPKey, Scope: linkLocal, JoinState: mad.FullMember,
@@ -113,3 +117,11 @@ func (sa *SA) source(lid uint16) int {
 }
 
 func (sa *SA) now() int64 { return int64(time.Since(sa.born)) }
+
+func (sa *SA) sleep(d time.Duration) {
+	if sa.virtualTime {
+		time.Sleep(d)
+	} else if d > 0 {
+		engine.Sleep(d)
+	}
+}
