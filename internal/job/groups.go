@@ -41,6 +41,7 @@ func (t *TemporaryGroups) New(held int) (Groups, error) {
 	}
 	if t.series++; t.series == 1 {
 		t.session.Report.Announce(fmt.Sprintf("temporary groups are named %v/64; after a kill, remove them with: %s", mad.MakeGID(t.prefix, 0), t.Removal()))
+		t.session.Report.Announce("each new or lost member of a temporary group makes the SM reprogram the multicast tables of live switches")
 	}
 	return Groups{prefix: t.prefix, series: uint64(t.series)}, nil
 }

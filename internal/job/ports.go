@@ -55,5 +55,17 @@ func (p *PortList) Discover(ctx context.Context, l *Load) ([]uint64, error) {
 // Use says that a load acts for only the first n of this rank's ports.
 func (p *PortList) Use(l *Load, n int) {
 	p.used[l] = n
-	p.session.Report.Result.Ports.Total = slices.Max(slices.Collect(maps.Values(p.used)))
+	total := 0
+	for l, n := range p.used {
+		if p.Counts(l) {
+			total = max(total, n)
+		}
+	}
+	p.session.Report.Result.Ports.Total = total
+}
+
+// Counts reports whether a load speaks for the run's ports. A canary only
+// samples them, and so does not, unless no other load has any.
+func (p *PortList) Counts(l *Load) bool {
+	return !l.Canary || !slices.ContainsFunc(slices.Collect(maps.Keys(p.used)), func(l *Load) bool { return !l.Canary })
 }

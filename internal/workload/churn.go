@@ -35,6 +35,8 @@ type churn struct {
 	// groups is those of all ranks, or 0 for one for each port.
 	groups, members       int
 	joinState, leaveState uint8
+	// solicited names each group after its first member, as IPv6 does.
+	solicited bool
 
 	*requests
 	// leaveRest clears the bits that leaveState does not.
@@ -73,6 +75,7 @@ func (c *churn) Options() []option.Option {
 			return option.Int(&c.groups, 1, maxMemberships)(s)
 		}},
 		{Name: "members", Arg: "M", Default: "1", Usage: "ports in each group", Parse: option.Int(&c.members, 1, maxMemberships)},
+		{Name: "solicited-node", Usage: "use the ports' real IPv6 groups; on a real fabric only with --force", Parse: option.Bool(&c.solicited)},
 		{Name: "join-state", Arg: "BITS", Default: "1", Usage: "1 full member, 2 non-member, 4 send-only non-member, 8 send-only full member", Parse: option.Int(&c.joinState, 1, 15)},
 		{Name: "leave-state", Arg: "BITS", Usage: "what a leave clears; a second leave clears the rest (default: the join state)", Parse: option.Int(&c.leaveState, 1, 15)},
 	}
@@ -87,6 +90,8 @@ func (c *churn) Check(s *settings.Run, _ *job.Load) error {
 		return fmt.Errorf("--leave-state %d has a bit that --join-state %d lacks", c.leaveState, c.joinState)
 	case c.leaveState != c.joinState && s.Guarded():
 		return errors.New("a leave state other than the join state can leak MLIDs until the SM restarts; on a real fabric that needs --force")
+	case c.solicited && c.members > 1:
+		return errors.New("a solicited-node group has one member, so --solicited-node cannot go with --members")
 	case c.groups > 0 && c.groups < s.Shard.Of:
 		return fmt.Errorf("%s cannot be shared among %d ranks", human.Plural(c.groups, "group"), s.Shard.Of)
 	}
@@ -106,6 +111,8 @@ func (c *churn) Prepare(ctx context.Context, s *job.Session, l *job.Load) error 
 	switch c.first, c.count = first, limit-first; {
 	case c.members > len(c.guids):
 		return exit.Usagef("--members %d is more than the %s here", c.members, human.Plural(len(c.guids), "port"))
+	case c.solicited && c.groups > len(ports.All):
+		return exit.Usagef("--solicited-node makes one group for each port, so %s cannot have %d", human.Plural(len(ports.All), "port"), c.groups)
 	case c.count*c.members > maxMemberships:
 		return exit.Usagef("a round may have %s memberships, and this has %s", human.Count(maxMemberships), human.Count(c.count*c.members))
 	}
@@ -120,11 +127,31 @@ func (c *churn) Prepare(ctx context.Context, s *job.Session, l *job.Load) error 
 	s.Ports.Use(l, len(c.guids))
 	c.requests, c.failures = newRequests(s), make(failures, len(c.guids))
 	c.tasks = make([]churnTask, c.count*c.members)
+	if err := c.chooseGroups(ctx, s, l); err != nil {
+		return err
+	}
 	c.leaveRest = c.leave
 	setJoinState(&c.create, c.joinState)
 	setJoinState(&c.leave, c.leaveState)
 	setJoinState(&c.leaveRest, c.joinState&^c.leaveState)
 	return probeProxies(ctx, s, l, c.guids)
+}
+
+// chooseGroups sets the groups' parameters, and falls back on temporary groups where the real ones cannot be had.
+func (c *churn) chooseGroups(ctx context.Context, s *job.Session, l *job.Load) error {
+	if c.solicited && s.Target.Guarded {
+		c.solicited = false
+		s.Report.Warn("using temporary groups: the real solicited-node groups are live hosts', and take --force")
+	}
+	if c.solicited {
+		b, err := broadcast(ctx, l, s.Settings.PKey())
+		if c.solicited = b.MGID != (mad.GID{}); c.solicited || err != nil {
+			c.setGroup(b)
+			return err
+		}
+		s.Report.Warn("using temporary groups: the partition has no IPoIB broadcast group, and so takes no solicited-node groups")
+	}
+	return c.fitEveryPort(ctx, l)
 }
 
 func setJoinState(template *ring.MAD, state uint8) {
@@ -148,8 +175,11 @@ func (c *churn) Work() job.Work {
 
 // memberOf returns the group and the port of a task.
 func (c *churn) memberOf(id int64) (mgid mad.GID, guid uint64) {
+	if guid = c.guids[id%int64(len(c.guids))]; c.solicited {
+		return mad.SolicitedNode(c.group.PKey, guid), guid
+	}
 	serial := int64(c.tasks[id].cycle)*int64(c.groups) + int64(c.first) + id/int64(c.members)
-	return c.series.MGID(serial & (1<<48 - 1)), c.guids[id%int64(len(c.guids))]
+	return c.series.MGID(serial & (1<<48 - 1)), guid
 }
 
 func (c *churn) Start(t *engine.Task) bool {
@@ -224,8 +254,7 @@ func (c *churn) Finish(ctx context.Context, s *job.Session, l *job.Load, _ bool)
 	if c.requests == nil {
 		return nil
 	}
-	c.failures.report(s, c.guids)
-	s.Report.Unreached(c.failures.unreached())
+	c.failures.report(s, l, c.guids)
 	known := len(s.Report.Result.Errors)
 	// A member has all bits of the join state, or only those that its first leave has left.
 	for _, state := range []uint8{c.joinState, c.joinState &^ c.leaveState} {
@@ -233,10 +262,15 @@ func (c *churn) Finish(ctx context.Context, s *job.Session, l *job.Load, _ bool)
 			break
 		}
 		setJoinState(&c.leave, state)
-		err := c.leaveAll(ctx, s, l, len(c.tasks), func(i int64) (mad.GID, uint64, bool) {
+		left, err := c.leaveAll(ctx, l, len(c.tasks), func(i int64) (mad.GID, endpoint, bool) {
 			mgid, guid := c.memberOf(i)
-			return mgid, guid, c.tasks[i].mayBeMember()
+			return mgid, endpoint{guid: guid}, c.tasks[i].mayBeMember()
 		})
+		if !c.solicited {
+			leftBehind(s, left)
+		} else if left > 0 {
+			s.Report.Fail(human.Plural(left, "port") + " may still be in their solicited-node groups")
+		}
 		if err != nil {
 			return err
 		}
@@ -245,8 +279,12 @@ func (c *churn) Finish(ctx context.Context, s *job.Session, l *job.Load, _ bool)
 	if len(s.Report.Result.Errors) > known {
 		return nil // a group that still has members is no leak
 	}
+	solicited := map[mad.GID]bool{}
+	for i := 0; c.solicited && i < len(c.guids); i++ {
+		solicited[mad.SolicitedNode(c.group.PKey, c.guids[i])] = true
+	}
 	return c.mlids.findLeaks(ctx, s, l, func(mgid mad.GID) bool {
 		group := int(mgid.GUID() & (1<<48 - 1) % uint64(c.groups))
-		return c.series.Has(mgid) && group >= c.first && group < c.first+c.count
+		return solicited[mgid] || c.series.Has(mgid) && group >= c.first && group < c.first+c.count
 	})
 }

@@ -68,6 +68,9 @@ func (f *failover) Prepare(ctx context.Context, s *job.Session, l *job.Load) err
 		return err
 	}
 	f.failures, f.tried = make(failures, len(f.mine)), make([]int32, len(f.mine))
+	if err := f.fitEveryPort(ctx, l); err != nil {
+		return err
+	}
 	return probeProxies(ctx, s, l, f.guids())
 }
 
@@ -119,23 +122,30 @@ func (f *failover) Next(t *engine.Task, end engine.End) bool {
 	}
 	// A port's peers are neighbours from a random place on, so that none comes twice.
 	from := draw(f.seed, 0, uint64(f.first)+uint64(t.ID)) % f.others()
-	t.Op, t.Scratch = findPath, f.peer(int(t.ID), from+uint64(t.Step)).guid
+	t.Op, t.Scratch = findPath, f.all[f.peer(int(t.ID), from+uint64(t.Step))].guid
 	return t.Step < len(f.mgids)+f.paths
 }
 
 // Reset empties the groups.
-func (f *failover) Reset(ctx context.Context, s *job.Session, l *job.Load) error {
-	ports := int64(len(f.tried))
-	err := f.leaveAll(ctx, s, l, len(f.tried)*len(f.mgids), func(i int64) (mad.GID, uint64, bool) {
-		return f.mgids[i/ports], f.mine[i%ports].guid, i/ports < int64(f.tried[i%ports])
-	})
-	if err == nil {
-		clear(f.tried)
-	}
+func (f *failover) Reset(ctx context.Context, _ *job.Session, l *job.Load) error {
+	_, err := f.empty(ctx, l)
 	return err
 }
 
+func (f *failover) empty(ctx context.Context, l *job.Load) (int64, error) {
+	ports := int64(len(f.tried))
+	left, err := f.leaveAll(ctx, l, len(f.tried)*len(f.mgids), func(i int64) (mad.GID, endpoint, bool) {
+		return f.mgids[i/ports], endpoint{guid: f.mine[i%ports].guid}, i/ports < int64(f.tried[i%ports])
+	})
+	if left == 0 {
+		clear(f.tried)
+	}
+	return left, err
+}
+
 func (f *failover) Finish(ctx context.Context, s *job.Session, l *job.Load, _ bool) error {
-	f.failures.report(s, f.guids())
-	return f.Reset(ctx, s, l)
+	f.failures.report(s, l, f.guids())
+	left, err := f.empty(ctx, l)
+	leftBehind(s, left)
+	return err
 }

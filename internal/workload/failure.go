@@ -49,8 +49,10 @@ func (t failure) String() string {
 		return fmt.Sprintf("leave refused with %v: %s", t.status, causeLost)
 	case t.refusedWith(mad.Invalid) && (t.step == stepCreate || t.step == stepJoin):
 		return fmt.Sprintf("%v refused with %v: the port may be unknown, outside the partition, or unfit for the group's rate or MTU", t.step, t.status)
-	case t.refusedWith(mad.NoResources) && t.step == stepCreate:
-		return fmt.Sprintf("create refused with %v: the SM may be out of MLIDs", t.status)
+	case t.refusedWith(mad.NoResources) && (t.step == stepCreate || t.step == stepJoin):
+		return fmt.Sprintf("%v refused with %v: the SM may be out of MLIDs", t.step, t.status)
+	case t.refusedWith(mad.NoRecords) && t.step == stepPath:
+		return fmt.Sprintf("path query refused with %v: the SA had no route to the peer, or the two share no partition", t.status)
 	}
 	return fmt.Sprintf("%v refused with %v", t.step, t.status)
 }
@@ -77,31 +79,27 @@ func (ts failures) at(port int) (failure, bool) {
 	return failure{step(packed >> 24), engine.End(packed >> 16), mad.Status(packed)}, packed > fine
 }
 
-// unreached counts the ports of which nothing was noted.
-func (ts failures) unreached() (n int) {
-	for port := range ts {
-		if ts[port].Load() == 0 {
-			n++
-		}
+// report names the ports that failed, and counts those of which nothing was noted as unreached.
+func (ts failures) report(s *job.Session, l *job.Load, guids []uint64) {
+	if !s.Ports.Counts(l) {
+		return
 	}
-	return n
-}
-
-// report names the ports that failed.
-func (ts failures) report(s *job.Session, guids []uint64) {
-	causes := map[failure]string{} // a million ports may share one
+	causes, unreached := map[failure]string{}, 0 // a million ports may share a cause
 	for port := range ts {
 		if t, ok := ts.at(port); ok {
 			if causes[t] == "" {
 				causes[t] = t.String()
 			}
 			s.Report.FailPort(guids[port], causes[t])
+		} else if ts[port].Load() == 0 {
+			unreached++
 		}
 	}
+	s.Report.Unreached(unreached)
 }
 
 // causeLost is the likely reason why a port that had joined is no member.
 const causeLost = "the SM has lost the membership, as it does when it restarts or the port goes down"
 
 // causeUnknown is the failure of a port to which the SA has no path.
-const causeUnknown = "unknown to the SM, or in no partition with the local port"
+const causeUnknown = "unknown to the SM, or in no partition with the local port (one of the two must be a full member)"

@@ -35,9 +35,9 @@ func succeeded(load results.Load) (n int64) {
 	return n
 }
 
-// leaveAll ends memberships of temporary groups. Of each of so many, at names
-// the group and the port, and says whether the port may be a member.
-func (r *requests) leaveAll(ctx context.Context, s *job.Session, l *job.Load, count int, at func(i int64) (mad.GID, uint64, bool)) error {
+// leaveAll ends memberships, and returns how many may remain. Of each of so many, at names
+// the group and the port, and says whether it may be a member. A port with a LID leaves by itself.
+func (r *requests) leaveAll(ctx context.Context, l *job.Load, count int, at func(i int64) (mad.GID, endpoint, bool)) (left int64, err error) {
 	var open int64
 	for i := range int64(count) {
 		if _, _, maybe := at(i); maybe {
@@ -45,24 +45,24 @@ func (r *requests) leaveAll(ctx context.Context, s *job.Session, l *job.Load, co
 		}
 	}
 	if open == 0 {
-		return nil
+		return 0, nil
 	}
 	load, err := l.Client.Pass(ctx, "cleanup", firmly(each(count, []string{"leave"}, &sa.Steps{
 		OnStart: func(t *engine.Task) bool {
-			_, _, maybe := at(t.ID)
+			_, port, maybe := at(t.ID)
+			t.SourceLID = port.lid
 			return maybe
 		},
 		OnFill: func(t *engine.Task, request *ring.MAD) {
-			mgid, guid, _ := at(t.ID)
-			r.member(request, &r.leave, &mgid, guid)
+			mgid, port, _ := at(t.ID)
+			r.member(request, &r.leave, &mgid, port.guid)
 		},
 		OnJudge: func(t *engine.Task, reply []byte) engine.Verdict {
-			mgid, guid, _ := at(t.ID)
-			return judgeLeave(t, reply, &mgid, guid, false)
+			mgid, port, _ := at(t.ID)
+			return judgeLeave(t, reply, &mgid, port.guid, false)
 		},
 	})))
-	leftBehind(s, open-succeeded(load))
-	return err
+	return open - succeeded(load), err
 }
 
 // leftBehind tells how to remove memberships that clean-up could not.

@@ -1,10 +1,16 @@
 package workload
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"math"
+	"sync/atomic"
 	"time"
 
 	"ibstress/engine"
+	"ibstress/internal/human"
 	"ibstress/internal/job"
 	"ibstress/internal/mad"
 	"ibstress/internal/option"
@@ -30,32 +36,55 @@ type paths struct {
 	pattern, by string
 	seed        uint64
 	byLID       bool
-	// to returns the destination of port i of mine in a task.
-	to func(t *engine.Task, i int) *endpoint
+	// rdmaCM says that requests carry serviceID and qosClass.
+	rdmaCM    bool
+	serviceID uint64
+	qosClass  uint16
+	// to returns the destination of port i of mine in a task, as an index into all; -1 if it has none.
+	to func(t *engine.Task, i int) int
 
 	*requests
 	fabric
 	failures failures
+	blame    blame
+	// sls counts the paths of each service level, under rdmaCM.
+	sls [16]atomic.Int64
 }
+
+// After a refused path, a task asks whether its far end is gone, and then its near one.
+const opFindGone = 1
 
 func (p *paths) Options() []option.Option {
 	return []option.Option{
 		{Name: "pattern", Arg: "NAME", Default: "all-to-all", Usage: "all-to-all, incast or random", Parse: option.OneOf(&p.pattern, "all-to-all", "incast", "random")},
 		{Name: "by", Arg: "ADDRESS", Default: "gid", Usage: "name the ports by gid or by lid", Parse: option.OneOf(&p.by, "gid", "lid")},
+		{Name: "service-id", Arg: "ID", Usage: "ask as rdma_cm does, for this service: 0x0106 and the port for TCP, such as 0x01061144", Parse: option.Int(&p.serviceID, 0, math.MaxUint64)},
+		{Name: "qos-class", Arg: "N", Usage: "ask as rdma_cm does, with this QoS class: the IPv4 ToS", Parse: option.Int(&p.qosClass, 0, 1<<12-1)},
 	}
 }
 
 func (p *paths) Check(_ *settings.Run, l *job.Load) error {
 	p.seed, p.byLID = l.Seed, p.by == "lid"
+	if p.rdmaCM = l.Options.Given("service-id", "qos-class"); p.rdmaCM && p.byLID {
+		return errors.New("rdma_cm names ports by GID, so --service-id and --qos-class cannot go with --by lid")
+	}
+	if !l.Options.Given("service-id") {
+		p.serviceID = mad.TCPServiceID
+	}
 	switch p.pattern {
 	case "incast":
-		p.to = func(*engine.Task, int) *endpoint { return &p.all[0] }
+		p.to = func(*engine.Task, int) int { return int(p.full[0]) }
 	case "random":
-		p.to = func(t *engine.Task, i int) *endpoint {
+		p.to = func(t *engine.Task, i int) int {
 			return p.peer(i, draw(p.seed, uint64(t.Round), uint64(p.first+i)))
 		}
 	default: // every port asks for its next neighbour, then for the one after, and so on
-		p.to = func(t *engine.Task, i int) *endpoint { return p.peer(i, uint64(t.ID)/uint64(len(p.mine))) }
+		p.to = func(t *engine.Task, i int) int {
+			if shift := uint64(t.ID) / uint64(len(p.mine)); shift < p.peers(i) {
+				return p.peer(i, shift)
+			}
+			return -1
+		}
 	}
 	return nil
 }
@@ -65,8 +94,12 @@ func (p *paths) Prepare(ctx context.Context, s *job.Session, l *job.Load) (err e
 	if p.fabric, err = p.resolve(ctx, s, l); err == nil && p.byLID {
 		err = p.needLIDs()
 	}
-	p.failures = make(failures, len(p.mine))
-	return err
+	if p.rdmaCM {
+		path := mad.Path{ServiceID: p.serviceID, QoSClass: p.qosClass, PKey: s.Settings.PKey(), NumbPath: 1, Reversible: true}
+		path.Put(mad.Request(&p.pathByGID, mad.Get, mad.AttrPath, mad.RDMACMPathMask|mad.PathQoSClass, p.key).Data())
+	}
+	p.failures, p.blame = make(failures, len(p.mine)), make(blame, len(p.all))
+	return cmp.Or(err, p.explainLimited(s))
 }
 
 func (p *paths) Work() job.Work {
@@ -75,51 +108,97 @@ func (p *paths) Work() job.Work {
 		return job.Work{}
 	}
 	if p.pattern == "all-to-all" {
-		tasks *= int64(p.others())
+		var most uint64
+		for i := range p.mine {
+			most = max(most, p.peers(i))
+		}
+		tasks *= int64(most)
 	}
 	return job.Work{
-		SA: &engine.Load{Workload: p, Ops: []string{"path"}, Tasks: tasks}, Rounds: 1, Duration: sampleLength,
-		Amend: func(l *results.Load) { l.AllToAll = int64(len(p.all)) * int64(len(p.all)-1) },
+		SA: &engine.Load{Workload: p, Ops: []string{"path", "find-gone"}, Tasks: tasks}, Rounds: 1, Duration: sampleLength,
+		Amend: func(l *results.Load) {
+			all, limited := int64(len(p.all)), int64(len(p.all)-len(p.full))
+			l.AllToAll = all*(all-1) - limited*(limited-1)
+			if len(l.Ops) > opFindGone && l.Ops[opFindGone].Requests.Sent == 0 {
+				l.Ops = l.Ops[:opFindGone]
+			}
+		},
 	}
 }
 
-// Start leaves the source's index in Step, and the destination's address in Scratch.
+// Start leaves the source's index into mine in Step, and the destination's into all in Scratch.
 func (p *paths) Start(t *engine.Task) bool {
 	t.Step = int(t.ID % int64(len(p.mine)))
 	to := p.to(t, t.Step)
-	if t.Scratch = to.guid; p.byLID {
-		t.Scratch = uint64(to.lid)
-	}
-	return true
+	t.Scratch = uint64(to)
+	return to >= 0
 }
 
 func (p *paths) Fill(t *engine.Task, request *ring.MAD) {
-	if p.byLID {
+	switch from, to := &p.mine[t.Step], &p.all[t.Scratch]; {
+	case t.Op == opFindGone:
+		p.locate(request, to.guid)
+	case p.byLID:
 		*request = p.pathByLID
-		mad.PutPathLIDs(request[mad.HeaderSize:], p.mine[t.Step].lid, uint16(t.Scratch))
-	} else {
-		p.path(request, p.mine[t.Step].guid, t.Scratch)
+		mad.PutPathLIDs(request[mad.HeaderSize:], from.lid, to.lid)
+	default:
+		p.path(request, from.guid, to.guid)
 	}
 }
 
 func (p *paths) Judge(t *engine.Task, reply []byte) engine.Verdict {
-	from := &p.mine[t.Step]
-	if !p.byLID || t.Status != 0 || !mad.Holds(reply, mad.PathSize) {
-		return judgePath(t, reply, from.guid, t.Scratch)
+	if t.Op == opFindGone {
+		return p.blame.judge(t, reply, int(t.Scratch))
 	}
-	if slid, dlid := mad.PathLIDsOf(reply[mad.HeaderSize:]); slid != from.lid || dlid != uint16(t.Scratch) {
+	from, to := &p.mine[t.Step], &p.all[t.Scratch]
+	if !p.byLID || t.Status != 0 || !mad.Holds(reply, mad.PathSize) {
+		verdict := judgePath(t, reply, from.guid, to.guid)
+		if p.rdmaCM && verdict == engine.VerdictSucceeded {
+			p.sls[mad.PathSLOf(reply[mad.HeaderSize:])].Add(1)
+		}
+		return verdict
+	}
+	if slid, dlid := mad.PathLIDsOf(reply[mad.HeaderSize:]); slid != from.lid || dlid != to.lid {
 		return engine.VerdictWrong
 	}
 	return engine.VerdictSucceeded
 }
 
+// Next looks for the end that is gone at once, since it may be back before the run ends.
 func (p *paths) Next(t *engine.Task, end engine.End) bool {
+	from, to := p.first+t.Step, int(t.Scratch)
+	if t.Op == opFindGone {
+		t.Scratch = uint64(from)
+		return end == engine.Succeeded && to != from
+	}
+	noPath := end == engine.Refused && mad.Status(t.Status) == mad.NoRecords
+	if noPath && p.blame.noPath(from, to) {
+		noPath, end = false, engine.Expected
+	}
 	p.failures.note(t.Step, stepPath, t, end)
-	return false
+	t.Op = opFindGone
+	return noPath
 }
 
-func (p *paths) Finish(_ context.Context, s *job.Session, _ *job.Load, _ bool) error {
-	p.failures.report(s, p.guids())
-	s.Report.Unreached(p.failures.unreached())
-	return nil
+func (p *paths) Finish(ctx context.Context, s *job.Session, l *job.Load, whole bool) (err error) {
+	if whole {
+		err = p.blame.check(ctx, l, p.requests, &p.fabric)
+	}
+	p.blame.report(s, &p.fabric, p.failures)
+	p.failures.report(s, l, p.guids())
+	p.reportSLs(s)
+	return err
+}
+
+func (p *paths) reportSLs(s *job.Session) {
+	var total int64
+	for sl := range p.sls {
+		total += p.sls[sl].Load()
+	}
+	for sl := range p.sls {
+		if n := p.sls[sl].Load(); n > 0 {
+			s.Report.Find("service_level", float64(sl), fmt.Sprintf("%s of the paths for service %#x and QoS class %d came back with SL %d",
+				human.Percent(float64(n)/float64(total)), p.serviceID, p.qosClass, sl))
+		}
+	}
 }

@@ -181,8 +181,7 @@ func (q *query) Next(t *engine.Task, end engine.End) bool {
 }
 
 func (q *query) Finish(ctx context.Context, s *job.Session, l *job.Load, _ bool) error {
-	q.failures.report(s, q.guids())
-	s.Report.Unreached(q.failures.unreached())
+	q.failures.report(s, l, q.guids())
 	if q.service == nil {
 		return nil
 	}

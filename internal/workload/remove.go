@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	"ibstress/engine"
@@ -60,7 +61,11 @@ func (r *remove) Check(_ *settings.Run, l *job.Load) error {
 
 func (r *remove) Prepare(ctx context.Context, s *job.Session, l *job.Load) error {
 	ports, err := s.Ports.For(ctx, l)
-	r.requests, r.guids, r.failures, r.wholeTables = newRequests(s), ports.Mine, make(failures, len(ports.Mine)), s.Target.RMPP
+	r.requests, r.guids, r.wholeTables = newRequests(s), ports.Mine, s.Target.RMPP
+	if !slices.Contains(r.guids, r.local) { // a run's probes and canaries join it, listed or not
+		r.guids = append(slices.Clone(r.guids), r.local)
+	}
+	r.failures = make(failures, len(r.guids))
 	setJoinState(&r.leave, r.state)
 	return err
 }
@@ -114,9 +119,8 @@ func (r *remove) Next(t *engine.Task, end engine.End) bool {
 	return t.Op >= 0
 }
 
-func (r *remove) Finish(_ context.Context, s *job.Session, _ *job.Load, _ bool) error {
-	s.Report.Unreached(r.failures.unreached())
-	if r.failures.report(s, r.guids); r.cut.Load() {
+func (r *remove) Finish(_ context.Context, s *job.Session, l *job.Load, _ bool) error {
+	if r.failures.report(s, l, r.guids); r.cut.Load() {
 		s.Report.Fail("ibsim has cut the list of a port's groups short, so some of the run's may remain")
 	}
 	return nil

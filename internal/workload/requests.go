@@ -1,9 +1,13 @@
 package workload
 
 import (
+	"cmp"
+	"context"
+
 	"ibstress/engine"
 	"ibstress/internal/job"
 	"ibstress/internal/mad"
+	"ibstress/internal/sa"
 	"ibstress/ring"
 )
 
@@ -14,6 +18,8 @@ type requests struct {
 	group                      mad.Member
 	join, create, leave, check ring.MAD
 	pathByGID, pathByLID       ring.MAD
+	// anyPath may lead through any partition.
+	anyPath ring.MAD
 }
 
 func newRequests(s *job.Session) *requests {
@@ -25,6 +31,7 @@ func newRequests(s *job.Session) *requests {
 	r.setGroup(mad.Member{QKey: mad.IPoIBQKey, PKey: s.Settings.PKey()})
 
 	path, mask := mad.Path{NumbPath: 1, Reversible: true}, mad.PathNumbPath|mad.PathReversible
+	path.Put(mad.Request(&r.anyPath, mad.Get, mad.AttrPath, mask|mad.PathSGID|mad.PathDGID, r.key).Data())
 	if s.Settings.Target.PKey != 0 {
 		path.PKey, mask = s.Settings.PKey(), mask|mad.PathPKey
 	}
@@ -49,6 +56,30 @@ func (r *requests) setGroup(g mad.Member) {
 	g.MLID, g.JoinState, g.Proxy = 0, mad.FullMember, false
 	r.group = g
 	g.Put(mad.Request(&r.create, mad.Set, mad.AttrMCMember, mask, r.key).Data())
+}
+
+// broadcast asks for a partition's IPoIB broadcast group. Its MGID is zero if there is none.
+func broadcast(ctx context.Context, l *job.Load, pkey uint16) (mad.Member, error) {
+	q, want := sa.Question{Phase: "find-broadcast", Op: "get", Size: mad.MemberSize}, mad.Member{MGID: mad.BroadcastOf(pkey)}
+	want.Put(mad.Request(&q.Request, mad.Get, mad.AttrMCMember, mad.MemberMGID, 0).Data()) // the key would list its members
+	reply, err := l.Client.Ask(ctx, q)
+	if reply == nil || reply.Status() != mad.OK {
+		return mad.Member{}, err
+	}
+	return mad.ParseMember(reply.Data()), err
+}
+
+// fitEveryPort gives new groups the broadcast group's MTU and rate, as hosts do, unless
+// they have their own. The SA would take the first member's, and shut out slower ports.
+func (r *requests) fitEveryPort(ctx context.Context, l *job.Load) error {
+	g := r.group
+	b, err := broadcast(ctx, l, g.PKey)
+	if err == nil && b.MGID == (mad.GID{}) && g.PKey != mad.DefaultPKey {
+		b, err = broadcast(ctx, l, mad.DefaultPKey)
+	}
+	g.MTU, g.Rate = cmp.Or(g.MTU, b.MTU), cmp.Or(g.Rate, b.Rate)
+	r.setGroup(g)
+	return err
 }
 
 // member fills a request about a port's membership from one of the templates.
@@ -101,6 +132,13 @@ func (r *requests) path(request *ring.MAD, from, to uint64) {
 	*request = r.pathByGID
 	mad.PathSGIDOf(request[mad.HeaderSize:]).Set(r.prefix, from)
 	mad.PathDGIDOf(request[mad.HeaderSize:]).Set(r.prefix, to)
+}
+
+// locate fills a request that fails with "no records" if the SM no longer knows a port.
+func (r *requests) locate(request *ring.MAD, guid uint64) {
+	*request = r.anyPath
+	mad.PathSGIDOf(request[mad.HeaderSize:]).Set(r.prefix, r.local)
+	mad.PathDGIDOf(request[mad.HeaderSize:]).Set(r.prefix, guid)
 }
 
 // judgePath weighs the reply to a request that path has filled.

@@ -28,7 +28,7 @@ type membership uint8
 
 const (
 	untouched membership = iota
-	unsure          // a request is on its way, or had no answer
+	unsure               // a request is on its way, or had no answer
 	member
 	outside
 	absent // its leave was refused as that of no member
@@ -47,8 +47,6 @@ type rereg struct {
 	failures failures
 	// live lists the ports of the measured phase: those that passed set-up.
 	live []int32
-	// reached says of each of live that it has ended a round.
-	reached []bool
 	// anchor is a port that holds the group open for a lone member, or 0.
 	anchor uint64
 	ops    []step
@@ -150,7 +148,8 @@ func (r *rereg) Judge(t *engine.Task, reply []byte) engine.Verdict {
 func (r *rereg) Next(t *engine.Task, end engine.End) bool {
 	port, op := int(r.live[t.ID]), r.ops[t.Op]
 	switch {
-	case r.failures.note(port, op, t, end):
+	case end.Failed():
+		r.failures.note(port, op, t, end)
 		if end == engine.Refused && !t.Unsure && op != stepLeave {
 			r.state[port] = membership(t.Scratch)
 		}
@@ -165,6 +164,6 @@ func (r *rereg) Next(t *engine.Task, end engine.End) bool {
 	if t.Op++; t.Op < len(r.ops) {
 		return true
 	}
-	r.reached[t.ID] = true
+	r.failures.note(port, op, t, end)
 	return false
 }

@@ -23,8 +23,7 @@ func (r *rereg) Finish(ctx context.Context, s *job.Session, l *job.Load, whole b
 	if whole && err == nil {
 		err = r.verify(ctx, s, l)
 	}
-	r.failures.report(s, r.guids)
-	r.countUnreached(s)
+	r.failures.report(s, l, r.guids)
 	if r.anchor != 0 {
 		q := sa.Question{Phase: "anchor", Op: "leave"}
 		r.member(&q.Request, &r.requests.leave, &r.mgid, r.anchor)
@@ -33,22 +32,13 @@ func (r *rereg) Finish(ctx context.Context, s *job.Session, l *job.Load, whole b
 		}
 	}
 	if r.private {
-		err = cmp.Or(err, r.leaveAll(ctx, s, l, len(r.guids), func(port int64) (mad.GID, uint64, bool) {
-			return r.mgid, r.guids[port], r.state[port] == member || r.state[port] == unsure
-		}))
+		left, leaveErr := r.leaveAll(ctx, l, len(r.guids), func(port int64) (mad.GID, endpoint, bool) {
+			return r.mgid, endpoint{guid: r.guids[port]}, r.state[port] == member || r.state[port] == unsure
+		})
+		leftBehind(s, left)
+		err = cmp.Or(err, leaveErr)
 	}
 	return err
-}
-
-// countUnreached says so if the load ended before every port had had its turn.
-func (r *rereg) countUnreached(s *job.Session) {
-	n := 0
-	for id, reached := range r.reached {
-		if _, failed := r.failures.at(int(r.live[id])); !reached && !failed {
-			n++
-		}
-	}
-	s.Report.Unreached(n)
 }
 
 // restore joins the ports that were caught between their leave and their join.
@@ -67,7 +57,9 @@ func (r *rereg) restore(ctx context.Context, s *job.Session, l *job.Load) error 
 			r.member(request, &r.requests.create, &r.mgid, r.guids[caught[t.ID]])
 		},
 		OnNext: func(t *engine.Task, end engine.End) bool {
-			if !r.failures.note(int(caught[t.ID]), stepJoin, t, end) {
+			if end.Failed() {
+				r.failures.note(int(caught[t.ID]), stepJoin, t, end)
+			} else {
 				r.state[caught[t.ID]] = member
 			}
 			return false
@@ -122,7 +114,8 @@ func (r *rereg) verify(ctx context.Context, s *job.Session, l *job.Load) error {
 			_, refused := r.failures.at(int(t.ID))
 			found, state := end == engine.Succeeded, r.state[t.ID]
 			switch {
-			case r.failures.note(int(t.ID), stepCheck, t, end):
+			case end.Failed():
+				r.failures.note(int(t.ID), stepCheck, t, end)
 			case t.Op == path && !found:
 				causes[t.ID] = foundUnknown
 			case t.Op == path:

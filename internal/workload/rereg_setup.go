@@ -38,7 +38,10 @@ func (r *rereg) Prepare(ctx context.Context, s *job.Session, l *job.Load) error 
 	default:
 		r.ops = []step{stepCreate}
 	}
-	if !r.leave || r.private {
+	if r.private {
+		err = r.fitEveryPort(ctx, l)
+	}
+	if err == nil && (!r.leave || r.private) {
 		err = probeProxies(ctx, s, l, r.guids)
 	}
 	if err == nil && r.mgid == (mad.GID{}) {
@@ -56,7 +59,9 @@ func (r *rereg) Prepare(ctx context.Context, s *job.Session, l *job.Load) error 
 			r.live = append(r.live, int32(port))
 		}
 	}
-	r.reached = make([]bool, len(r.live))
+	for _, port := range r.live {
+		r.failures[port].Store(0) // set-up was not its turn
+	}
 	if r.reregisters() && len(r.live) == 1 && !r.mgid.IsIPoIB() {
 		return r.dropAnchor(ctx, s, l)
 	}

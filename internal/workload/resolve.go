@@ -1,11 +1,15 @@
 package workload
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"math/rand/v2"
+	"slices"
 
 	"ibstress/engine"
 	"ibstress/internal/exit"
+	"ibstress/internal/human"
 	"ibstress/internal/job"
 	"ibstress/internal/mad"
 	"ibstress/internal/sa"
@@ -16,6 +20,8 @@ import (
 type endpoint struct {
 	guid uint64
 	lid  uint16
+	// limited marks a limited member of the partition, which has paths to full members only.
+	limited bool
 }
 
 // fabric is the ports of a run that the SM knows. One that it does not know
@@ -24,56 +30,94 @@ type fabric struct {
 	// all is those of all ranks, and mine this rank's, which begin at all[first].
 	all, mine []endpoint
 	first     int
+	// full indexes the full members among all.
+	full []int32
 	// listed counts this rank's ports, known or not.
 	listed int
 }
 
-// resolve asks for the path to every port, and names this rank's ports that have none.
+// resolve finds every port's LID and membership, and names this rank's ports that have no path.
 func (r *requests) resolve(ctx context.Context, s *job.Session, l *job.Load) (fabric, error) {
 	ports, err := s.Ports.For(ctx, l)
 	if err != nil {
 		return fabric{}, err
 	}
 	found, failed := make([]endpoint, len(ports.All)), make(failures, len(ports.All))
-	_, err = l.Client.Pass(ctx, "resolve", each(len(ports.All), []string{"path"}, &sa.Steps{
-		OnFill: func(t *engine.Task, request *ring.MAD) { r.path(request, r.local, ports.All[t.ID]) },
-		OnJudge: func(t *engine.Task, reply []byte) engine.Verdict {
-			if mad.Status(t.Status) == mad.NoRecords {
-				return engine.VerdictExpected
-			}
-			verdict := judgePath(t, reply, r.local, ports.All[t.ID])
-			if verdict == engine.VerdictSucceeded {
-				_, found[t.ID].lid = mad.PathLIDsOf(mad.Message(reply).Data())
-				found[t.ID].guid = ports.All[t.ID]
-			}
-			return verdict
-		},
-		OnNext: func(t *engine.Task, end engine.End) bool {
-			failed.note(int(t.ID), stepPath, t, end)
-			return false
-		},
-	}))
+	missing := func(port endpoint) bool { return port.guid == 0 }
+	// ask seeks the ports that are still missing, by their paths from another port, or with 0 from themselves.
+	ask := func(from uint64) error {
+		source := func(t *engine.Task) uint64 { return cmp.Or(from, ports.All[t.ID]) }
+		_, err := l.Client.Pass(ctx, "resolve", each(len(found), []string{"path"}, &sa.Steps{
+			OnStart: func(t *engine.Task) bool {
+				_, bad := failed.at(int(t.ID))
+				return missing(found[t.ID]) && !bad
+			},
+			OnFill: func(t *engine.Task, request *ring.MAD) { r.path(request, source(t), ports.All[t.ID]) },
+			OnJudge: func(t *engine.Task, reply []byte) engine.Verdict {
+				if mad.Status(t.Status) == mad.NoRecords {
+					return engine.VerdictExpected
+				}
+				verdict := judgePath(t, reply, source(t), ports.All[t.ID])
+				if verdict == engine.VerdictSucceeded {
+					_, lid := mad.PathLIDsOf(mad.Message(reply).Data())
+					found[t.ID] = endpoint{ports.All[t.ID], lid, from != 0}
+				}
+				return verdict
+			},
+			OnNext: func(t *engine.Task, end engine.End) bool {
+				failed.note(int(t.ID), stepPath, t, end)
+				return false
+			},
+		}))
+		return err
+	}
+	// Only a full member has a path to itself, and every member has one from a full member.
+	if err = ask(0); err == nil && slices.ContainsFunc(found, missing) {
+		from := r.local
+		if i := slices.IndexFunc(found, func(port endpoint) bool { return !missing(port) }); i >= 0 {
+			from = found[i].guid
+		}
+		err = ask(from)
+	}
 	if err != nil {
 		return fabric{}, err
 	}
-	f, known := fabric{all: found[:0], listed: len(ports.Mine)}, 0
+	f, known, unknown := fabric{all: found[:0], listed: len(ports.Mine)}, 0, causeUnknown
+	if s.Settings.Target.PKey != 0 {
+		unknown = fmt.Sprintf("unknown to the SM, or without a path from a full member of partition %#x", s.Settings.Target.PKey)
+	}
 	for i, port := range found {
 		if i == ports.First {
 			f.first = len(f.all)
 		}
 		mine := i >= ports.First && i < ports.First+len(ports.Mine)
-		if port.guid != 0 {
+		if !missing(port) {
+			if !port.limited {
+				f.full = append(f.full, int32(len(f.all)))
+			}
 			if f.all = append(f.all, port); mine {
 				known++
 			}
 		} else if failure, ok := failed.at(i); mine && ok {
 			s.Report.FailPort(ports.All[i], failure.String())
 		} else if mine {
-			s.Report.FailPort(ports.All[i], causeUnknown)
+			s.Report.FailPort(ports.All[i], unknown)
 		}
 	}
 	f.mine = f.all[f.first:][:known]
 	return f, nil
+}
+
+// explainLimited says which paths are left out, and refuses a list that has no others.
+func (f *fabric) explainLimited(s *job.Session) error {
+	switch limited := len(f.all) - len(f.full); {
+	case limited > 0 && len(f.full) == 0:
+		return exit.Usagef("all of these ports are limited members of the partition, and so have no paths to each other: list a full member too")
+	case limited > 0:
+		s.Report.Warn(fmt.Sprintf("limited members have no paths to each other, so the %s here ask only for those to the %s",
+			human.Plural(limited, "limited member"), human.Plural(len(f.full), "full member")))
+	}
+	return nil
 }
 
 func (f *fabric) guids() []uint64 {
@@ -84,10 +128,20 @@ func (f *fabric) guids() []uint64 {
 	return guids
 }
 
-// peer returns the port that is shift+1 after port i of mine: another
-// one for each shift below others. A lone port is its own peer.
-func (f *fabric) peer(i int, shift uint64) *endpoint {
-	return &f.all[(uint64(f.first+i)+1+shift%f.others())%uint64(len(f.all))]
+// peer returns the index in all of a port to which port i of mine has a path:
+// another one for each shift below its peers. A lone port is its own peer.
+func (f *fabric) peer(i int, shift uint64) int {
+	if f.mine[i].limited {
+		return int(f.full[(uint64(f.first+i)+shift%f.peers(i))%f.peers(i)])
+	}
+	return int((uint64(f.first+i) + 1 + shift%f.others()) % uint64(len(f.all)))
+}
+
+func (f *fabric) peers(i int) uint64 {
+	if f.mine[i].limited {
+		return uint64(len(f.full))
+	}
+	return f.others()
 }
 
 func (f *fabric) others() uint64 { return uint64(max(len(f.all)-1, 1)) }
