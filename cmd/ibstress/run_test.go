@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"ibstress/internal/human"
 	"ibstress/internal/lab/labtest"
 	"ibstress/profiles"
 )
@@ -34,6 +35,10 @@ func TestShippedProfiles(t *testing.T) {
 				p := ibstress(t, nil, 0, args...)
 				if r := p.result(); r.Profile != name || r.Target != target || r.RatePerS == 0 {
 					t.Errorf("%s on %s, at %g a second", r.Profile, r.Target, r.RatePerS)
+				}
+				if p.says(name + " on " + target); name != "hbl-churn" && name != "soak" { // a second of soak cannot reach every port
+					total := human.Count(p.result().Ports.Total)
+					p.says(": all done", "ports      "+total+" of "+total+" done\n")
 				}
 				if name == "rereg-storm" || name == "sm-failover" {
 					p.says("baseline p50", "at its baseline")
