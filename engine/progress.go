@@ -8,6 +8,9 @@ type Progress struct {
 	// Tasks counts finished tasks or cycles; the others count as the result does.
 	Tasks, Succeeded, TimedOut, Failed atomic.Int64
 
+	// Sampler, if it is set before the load's recorders are made, gets their samples.
+	Sampler *Sampler
+
 	finished atomic.Bool
 }
 

@@ -64,14 +64,16 @@ type Recorder struct {
 	published tally
 	tasks     int64
 	nextTick  int64
+	late      int64
+	// peak is the most requests in flight since the last tick.
+	inFlight, peak int64
+	// feed is nil unless the Progress has a Sampler.
+	feed *feed
 }
-
-// publishEvery is how often Tick updates the Progress, in nanoseconds.
-const publishEvery = 50e6
 
 // NewRecorder returns a recorder of the named operations that reports to progress.
 func NewRecorder(ops []string, progress *Progress) *Recorder {
-	r := &Recorder{ops: make([]opRecord, len(ops)), progress: progress, timeline: newTimeline()}
+	r := &Recorder{ops: make([]opRecord, len(ops)), progress: progress, timeline: newTimeline(), feed: progress.Sampler.newFeed()}
 	for i, name := range ops {
 		r.ops[i].Name = name
 		r.ops[i].Statuses = make([]results.Status, 0, 16)
@@ -85,6 +87,8 @@ func NewRecorder(ops []string, progress *Progress) *Recorder {
 func (r *Recorder) Sent(op int, retry bool) {
 	q := &r.ops[op].Requests
 	q.Sent++
+	r.inFlight++
+	r.peak = max(r.peak, r.inFlight)
 	if retry {
 		q.Retried++
 	}
@@ -94,6 +98,7 @@ func (r *Recorder) Sent(op int, retry bool) {
 func (r *Recorder) Answered(op int, status uint16, ns int64) {
 	o := &r.ops[op]
 	o.Requests.Answered++
+	r.inFlight--
 	o.attempt.add(ns)
 	if status == 0 {
 		o.good++
@@ -116,10 +121,19 @@ func (o *opRecord) count(status uint16) {
 func (r *Recorder) Busy(op int) { r.ops[op].Requests.Busy++ }
 
 // TimedOut counts an attempt that had no reply in time.
-func (r *Recorder) TimedOut(op int) { r.ops[op].Requests.TimedOut++ }
+func (r *Recorder) TimedOut(op int) {
+	r.ops[op].Requests.TimedOut++
+	r.inFlight--
+}
 
 // Abandoned counts an attempt that was still in flight when the run stopped.
-func (r *Recorder) Abandoned(op int) { r.ops[op].Requests.Abandoned++ }
+func (r *Recorder) Abandoned(op int) {
+	r.ops[op].Requests.Abandoned++
+	r.inFlight--
+}
+
+// Late counts a reply that came after its request had been given up.
+func (r *Recorder) Late() { r.late++ }
 
 // Ended counts an operation that ended ns after its first planned send.
 func (r *Recorder) Ended(op int, end End, ns int64) {
@@ -135,7 +149,15 @@ func (r *Recorder) Ended(op int, end End, ns int64) {
 		o.Failed++
 	}
 	o.latency.add(ns)
-	r.timeline.record(ns, 1)
+	r.overTime(ns, 1)
+}
+
+// overTime records n latencies under the present time.
+func (r *Recorder) overTime(ns, n int64) {
+	r.timeline.record(ns, n)
+	if r.feed != nil {
+		r.feed.record(ns, n)
+	}
 }
 
 // TaskDone counts a finished task or cycle for the Progress.
@@ -148,7 +170,7 @@ func (r *Recorder) unsent(ns, n int64) {
 	r.Behind(ns)
 	r.plan.Unsent += n
 	r.ops[0].latency.into.Record(ns, n)
-	r.timeline.record(ns, n)
+	r.overTime(ns, n)
 }
 
 // Tick tells the recorder the time in the phase. What is counted next belongs
@@ -164,15 +186,27 @@ func (r *Recorder) tick(now int64) {
 	for now >= r.timeline.end {
 		r.timeline.close(total)
 	}
-	r.nextTick = min(now+publishEvery, r.timeline.end)
+	period := now - now%int64(SamplePeriod) // the timeline's steps are whole periods
+	if r.feed != nil && period > 0 {
+		r.feed.close(total, r.peak, period)
+	}
+	r.peak, r.nextTick = r.inFlight, period+int64(SamplePeriod)
+}
+
+// Done hands the last sample over. Nothing is recorded after it.
+func (r *Recorder) Done() {
+	if total := r.publish(); r.feed != nil {
+		r.feed.close(total, r.peak, never)
+	}
 }
 
 func (r *Recorder) publish() tally {
-	total := tally{failed: r.plan.Unsent}
+	total := tally{failed: r.plan.Unsent, late: r.late}
 	for i := range r.ops {
 		o := &r.ops[i]
 		total.sent += o.Requests.Sent
 		total.timedOut += o.Requests.TimedOut
+		total.answered += o.Requests.Answered
 		total.succeeded += o.Succeeded
 		total.failed += o.Failed + o.Unfinished
 	}
@@ -197,7 +231,8 @@ type Share struct {
 
 // Load ends the recording and returns it, ready for results.Load.Add.
 func (r *Recorder) Load(s Share) results.Load {
-	r.timeline.close(r.publish())
+	r.Done()
+	r.timeline.close(r.published)
 	load := results.Load{
 		DurationNS: s.DurationNS, Workers: 1, Timeline: r.timeline.intervals(s.DurationNS),
 		CPUShare: min(float64(s.CPUNS)/float64(max(s.DurationNS, 1)), 1),

@@ -77,6 +77,7 @@ func (w *worker) work() {
 		more = w.round()
 	}
 	w.share.DurationNS, w.share.CPUNS = w.clock.Now(), engine.ThreadCPU()-cpu
+	w.recorder.Done()
 }
 
 // round runs one cycle on each lane that has one left, and reports whether to go on.

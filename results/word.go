@@ -1,30 +1,8 @@
 package results
 
-import (
-	"net/url"
-	"slices"
-	"strings"
-	"unicode"
-)
+import "ibstress/internal/human"
 
-// word makes a user's name fit for formats that split at spaces, commas and slashes.
-func word(name string) string {
-	return strings.Map(func(c rune) rune {
-		if unicode.IsLetter(c) || unicode.IsDigit(c) || c == '-' || c == '.' {
-			return c
-		}
-		return '_'
-	}, name)
-}
-
-// distinctWord is word for one of some names, such as "rack 1" beside "rack_1":
-// where two would come out alike, the one that word changes is percent-encoded.
-func distinctWord(name string, all []string) string {
-	if slices.ContainsFunc(all, func(other string) bool { return other != name && word(other) == word(name) }) {
-		return url.PathEscape(name)
-	}
-	return word(name)
-}
+func word(name string) string { return human.Word(name) }
 
 // scopeWords returns the words for a load's phase and name, which no other load has both of.
 func (r *Result) scopeWords(l placed) (phase, load string) {
@@ -34,5 +12,5 @@ func (r *Result) scopeWords(l placed) (phase, load string) {
 			loads = append(loads, other.Name)
 		}
 	}
-	return distinctWord(l.phase.planned(), phases), distinctWord(l.Name, loads)
+	return human.DistinctWord(l.phase.planned(), phases), human.DistinctWord(l.Name, loads)
 }

@@ -8,7 +8,9 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
+	"ibstress/engine"
 	"ibstress/internal/option"
 	"ibstress/internal/outfile"
 	"ibstress/internal/shard"
@@ -17,14 +19,27 @@ import (
 )
 
 // Files names the files to write; empty for none.
-type Files struct{ JSON, Hlog, Bench string }
+type Files struct {
+	JSON, Hlog, Bench string
+	// Interval is how often a run prints its figures on standard error; 0 for never.
+	Interval time.Duration
+
+	// logged says that the run has written Hlog as it went, and logErr how that ended.
+	logged bool
+	logErr error
+}
+
+// Logged notes that the run has written the interval log itself, so that Write only reports err.
+func (o *Files) Logged(err error) { o.logged, o.logErr = true, err }
 
 // Options returns the options that name the files.
 func (o *Files) Options() []option.Option {
 	return []option.Option{
 		{Name: "json", Arg: "FILE", Unsaved: true, Usage: "save the result; - is standard output, and {rank} the rank", Parse: option.Text(&o.JSON)},
-		{Name: "hlog", Arg: "FILE", Unsaved: true, Usage: "write an HdrHistogram interval log", Parse: option.Text(&o.Hlog)},
+		{Name: "hlog", Arg: "FILE", Unsaved: true, Usage: "write an HdrHistogram interval log, as the run goes", Parse: option.Text(&o.Hlog)},
 		{Name: "bench", Arg: "FILE", Unsaved: true, Usage: "write Go benchmark lines, for benchstat", Parse: option.Text(&o.Bench)},
+		{Name: "interval", Arg: "D", Unsaved: true, Usage: "print rate, latency, timeouts and requests in flight every D, and events, on standard error",
+			Parse: option.Duration(&o.Interval, engine.SamplePeriod, 24*time.Hour)},
 	}
 }
 
@@ -64,10 +79,14 @@ var ErrNotWritten = errors.New("an output is missing")
 // Write writes the files, and then the summary. If one fails it rescues the result.
 func (o Files) Write(r *results.Result, u *ui.UI) error {
 	var errs []error
+	log := o.Hlog
+	if o.logged {
+		log = ""
+	}
 	for _, file := range []struct {
 		name    string
 		content func(io.Writer) error
-	}{{o.JSON, r.WriteJSON}, {o.Hlog, r.WriteHlog}, {o.Bench, r.WriteBench}} {
+	}{{o.JSON, r.WriteJSON}, {log, r.WriteHlog}, {o.Bench, r.WriteBench}} {
 		if file.name != "" {
 			errs = append(errs, outfile.Write(file.name, u.Stdout, file.content))
 		}
@@ -75,7 +94,7 @@ func (o Files) Write(r *results.Result, u *ui.UI) error {
 	if r.WriteText(o.Summary(u)) != nil {
 		_ = r.WriteText(u.Stderr) // the last place left
 	}
-	err := errors.Join(errs...)
+	err := errors.Join(append(errs, o.logErr)...)
 	if err != nil && (o.JSON == "" || errs[0] != nil) {
 		return fmt.Errorf("%w; %s", err, Rescue(r.WriteJSON, u))
 	}

@@ -170,15 +170,15 @@ func (r *runner) runSideBySide(ctx context.Context, name string, entries []entry
 		}
 		gauges = append(gauges, g)
 	}
-	begun := make(chan struct{})
+	follower := r.follow(name, entries, gauges, measured)
 	var cpuBefore time.Duration
 	gate := engine.Gate(parties+min(len(onEngine), 1), func() engine.Clock {
 		r.awaitStart(ctx, entries, measured)
 		cpuBefore = r.smTime()
-		close(begun)
-		return engine.Clock{Start: time.Now()}
+		clock := engine.Clock{Start: time.Now()}
+		follower.begin(clock.Start)
+		return clock
 	})
-	stop := r.UI.Watch(gauges, begun)
 	phase := results.Phase{Name: name, Measured: measured, Loads: make([]results.Load, len(entries))}
 	var wg sync.WaitGroup
 	var start sync.Once
@@ -209,7 +209,6 @@ func (r *runner) runSideBySide(ctx context.Context, name string, entries []entry
 		})
 	}
 	wg.Wait()
-	stop()
 	if measured {
 		r.smCPU += max(r.smTime()-cpuBefore, 0)
 	}
@@ -225,6 +224,7 @@ func (r *runner) runSideBySide(ctx context.Context, name string, entries []entry
 		}
 		phase.DurationNS = max(phase.DurationNS, load.DurationNS)
 	}
+	follower.end(time.Duration(phase.DurationNS))
 	r.Report.AddPhase(phase)
 	return phase, context.Cause(ctx)
 }

@@ -12,6 +12,7 @@ import (
 	"ibstress/engine"
 	"ibstress/internal/exit"
 	"ibstress/internal/job"
+	"ibstress/internal/live"
 	"ibstress/internal/target"
 	"ibstress/internal/ui"
 	"ibstress/results"
@@ -35,7 +36,11 @@ func Run(ctx context.Context, p *job.Plan, env Env) (*results.Result, error) {
 		FormatVersion: results.FormatVersion, Command: p.Command, Profile: p.Profile, Start: time.Now(), Settings: set.Options.Saved(),
 		Shard: results.Shard{Ranks: []int{set.Shard.Rank}, Of: set.Shard.Of, Launch: set.Shard.Launch},
 	}
-	r := &runner{Session: job.NewSession(set, env.UI, result), Result: result, cleanup: env.Cleanup}
+	r := &runner{Session: job.NewSession(set, env.UI, result), Result: result, plan: p, cleanup: env.Cleanup}
+	if name := set.Outputs.Hlog; name != "" {
+		r.log = live.NewLog(name, env.UI, result)
+		defer r.closeLog()
+	}
 	if r.Target = env.Target; r.cleanup == nil {
 		r.cleanup = context.WithoutCancel(ctx)
 	}
@@ -65,7 +70,10 @@ func Run(ctx context.Context, p *job.Plan, env Env) (*results.Result, error) {
 
 type runner struct {
 	*job.Session
-	Result  *results.Result
+	Result *results.Result
+	plan   *job.Plan
+	// log is nil without --hlog.
+	log     *live.Log
 	engine  *engine.Engine
 	conns   []target.Conn
 	cleanup context.Context

@@ -22,6 +22,8 @@ type UI struct {
 	Stdout, Stderr io.Writer
 
 	warned sync.Map
+	// writing keeps the notes of several goroutines apart.
+	writing sync.Mutex
 }
 
 // hideBars takes away the latest progress bars, which would draw over a note. A process has one terminal.
@@ -32,6 +34,8 @@ func (u *UI) Note(text string) {
 	if hide := hideBars.Load(); hide != nil {
 		(*hide)()
 	}
+	u.writing.Lock()
+	defer u.writing.Unlock()
 	fmt.Fprintln(u.Stderr, "ibstress: "+text)
 }
 
@@ -49,6 +53,17 @@ type Gauge struct {
 	// The load ends after so many tasks or so much time; 0 is no limit.
 	Tasks    float64
 	Duration time.Duration
+	// Latency may be nil.
+	Latency *Text
+}
+
+// Text is words that one goroutine sets and another shows.
+type Text = atomic.Pointer[string]
+
+// Terminal reports whether standard error is one.
+func (u *UI) Terminal() bool {
+	f, ok := u.Stderr.(*os.File)
+	return ok && term.IsTerminal(int(f.Fd()))
 }
 
 const (
@@ -61,7 +76,7 @@ const (
 // Watch draws progress bars, if standard error is a terminal, from when begun
 // is closed until the returned function is called.
 func (u *UI) Watch(gauges []Gauge, begun <-chan struct{}) (stop func()) {
-	if f, ok := u.Stderr.(*os.File); !ok || !term.IsTerminal(int(f.Fd())) {
+	if !u.Terminal() {
 		return func() {}
 	}
 	stopped, done := make(chan struct{}), make(chan struct{})
@@ -120,6 +135,9 @@ func (g Gauge) share(elapsed time.Duration) (share float64) {
 
 func (g Gauge) text(elapsed time.Duration) string {
 	text := "  " + human.Rate(float64(g.Progress.Succeeded.Load())/elapsed.Seconds()) + "/s"
+	if g.Latency != nil && g.Latency.Load() != nil {
+		text += ", " + *g.Latency.Load()
+	}
 	if n := g.Progress.TimedOut.Load(); n > 0 {
 		text += ", " + human.Plural(n, "timeout")
 	}

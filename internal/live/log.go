@@ -1,0 +1,82 @@
+package live
+
+import (
+	"fmt"
+	"time"
+
+	"ibstress/internal/hlog"
+	"ibstress/internal/human"
+	"ibstress/internal/outfile"
+	"ibstress/internal/ui"
+	"ibstress/results"
+)
+
+// Log is the file of --hlog, written as the run goes. Its last line says that the run has ended.
+type Log struct {
+	name   string
+	ui     *ui.UI
+	result *results.Result
+	// file is nil until there is a line to write.
+	file  *outfile.Growing
+	lines hlog.Log
+	noted bool
+}
+
+// NewLog returns the log of the run that makes result.
+func NewLog(name string, u *ui.UI, result *results.Result) *Log {
+	return &Log{name: name, ui: u, result: result, lines: hlog.New(result.Start)}
+}
+
+const (
+	// longestStep bounds what a killed run loses. The timeline's own steps grow to a minute.
+	longestStep = 2 * time.Second
+	// noteAfter keeps a short run from saying where its log grows.
+	noteAfter = 2 * time.Second
+)
+
+// Listener returns the listener of a measured phase. tags, if any, has one for
+// each load. headline says whether any load of the phase counts for the untagged lines.
+func (l *Log) Listener(tags []string, headline bool) *Listener {
+	end := func(offset time.Duration) time.Duration {
+		_, length := results.IntervalAt(int64(offset))
+		return Every(min(time.Duration(length), longestStep))(offset)
+	}
+	return &Listener{End: end, Hear: func(s *Span) {
+		line := func(tag string, latency *results.Recording) string {
+			h := latency.Histogram()
+			return l.lines.Line(tag, s.Start, int64(s.Length), h.Max, h.Encoded)
+		}
+		var text string
+		if headline {
+			text = line("", s.Headline)
+		}
+		for i, tag := range tags {
+			if s.Loads[i].Running {
+				text += line(tag, s.Loads[i].Latency)
+			}
+		}
+		l.write(text)
+	}}
+}
+
+func (l *Log) write(text string) {
+	if r := l.result; l.file == nil {
+		l.file = outfile.Grow(l.name, l.ui.Stdout)
+		text = l.lines.Header(fmt.Sprintf("%s, target %s, simulated %t", human.Word(r.Name()), human.Word(r.Target), r.Simulated)) + text
+	}
+	if err := l.file.Append(text); err != nil {
+		l.ui.Warn(err.Error() + "; the run goes on")
+	} else if l.file.Beside != "" && !l.noted && time.Since(l.result.Start) >= noteAfter {
+		l.noted = true
+		l.ui.Note(fmt.Sprintf("follow the log in %s; it replaces %s when the run ends", l.file.Beside, l.name))
+	}
+}
+
+// Begun reports whether any line has been written.
+func (l *Log) Begun() bool { return l.file != nil }
+
+// Close ends a log that has begun, and reports any error of its writing.
+func (l *Log) Close() error {
+	_ = l.file.Append(fmt.Sprintf("#[ibstress ended, partial %t]\n", l.result.Partial)) // Close has the error
+	return l.file.Close()
+}
