@@ -20,6 +20,7 @@ import (
 	"ibstress/internal/settings"
 	"ibstress/internal/target"
 	"ibstress/internal/ui"
+	"ibstress/results"
 	"ibstress/umadio"
 )
 
@@ -42,7 +43,8 @@ func init() {
 -f f  a measured load of queries, in the modes -s1 to -s4; the flags of pace and workers are for it alone
 -f a  all of them; it writes no inventory, and needs none`,
 		options: func() []option.Option {
-			options := slices.DeleteFunc(option.Union(job.NewLoad(osmtest.NewJob().Kind()).Options, settings.New(true).Options),
+			_, kind := osmtest.NewJob()
+			options := slices.DeleteFunc(option.Union(job.NewLoad(kind).Options, settings.New(true).Options),
 				func(o option.Option) bool { return o.Name == "guids" })
 			options[slices.IndexFunc(options, func(o option.Option) bool { return o.Name == "timeout" })].Default = osmtestTimeout
 			return options
@@ -62,8 +64,9 @@ type osmtestRun struct {
 }
 
 func runOsmtest(in *invocation) error {
-	r := &osmtestRun{invocation: in, Job: osmtest.NewJob(), settings: settings.New(true)}
-	r.load, r.settings.NoPorts = job.NewLoad(r.Kind()), true
+	j, kind := osmtest.NewJob()
+	r := &osmtestRun{invocation: in, Job: j, settings: settings.New(true), load: job.NewLoad(kind)}
+	r.settings.NoPorts = true
 	if err := cmp.Or(r.load.Options.Set("timeout", osmtestTimeout), in.apply(r.settings.Options, r.load.Options)); err != nil {
 		return err
 	}
@@ -80,22 +83,23 @@ func runOsmtest(in *invocation) error {
 		}
 	}
 	defer in.catchSignals()()
-	if r.Measured {
-		return r.measure(plan)
+	r.Text, r.Cleanup = io.MultiWriter(&r.log, r.text()), r.cleanup
+	if r.QoSFile != "" {
+		r.QoSTables = &r.qos
 	}
-	return r.check(plan)
+	r.End = func(c osmtest.Check) {
+		fmt.Fprint(r.text(), c.Text(r.Verbose))
+		r.log.WriteString(c.Text(true))
+	}
+	return r.conclude(runner.Run(r.ctx, plan, r.env()))
 }
 
 func (r *osmtestRun) checkMeasuring() error {
-	cannot := r.Flow == osmtest.Stress && r.StressMode == osmtest.StressWholeTables && r.settings.OnIbsim()
-	r.Measured = r.Flow == osmtest.Stress && !cannot
 	for _, name := range measuringFlags {
-		switch {
-		case r.Measured || !r.settings.Options.Given(name) && !r.load.Options.Given(name):
-		case cannot:
-			return fmt.Errorf("--%s has nothing to work on: -s2 %s", name, osmtest.NeedsRMPP)
-		default:
-			return fmt.Errorf("--%s is for -f f, the flow that is measured", name)
+		if r.settings.Options.Given(name) || r.load.Options.Given(name) {
+			if r.Measuring = name; r.Flow != osmtest.Stress {
+				return fmt.Errorf("--%s is for -f f, the flow that is measured", name)
+			}
 		}
 	}
 	return nil
@@ -200,12 +204,8 @@ func contentOf(b *bytes.Buffer) func(io.Writer) error {
 	}
 }
 
-// measure runs the stress flow, with the outputs of any load.
-func (r *osmtestRun) measure(plan *job.Plan) error {
-	result, err := runner.Run(r.ctx, plan, r.env())
-	if result == nil {
-		return r.conclude(nil, err)
-	}
+// saveMeasured gives the stress flow the outputs of any load.
+func (r *osmtestRun) saveMeasured(result *results.Result, err error) error {
 	code, screen := exit.ResultCode(result, err), r.ui
 	if code == exit.CodeUnavailable {
 		r.ui.Note(err.Error())
@@ -213,29 +213,15 @@ func (r *osmtestRun) measure(plan *job.Plan) error {
 	if outfile.IsStdout(r.JUnitFile) || outfile.IsStdout(r.LogFile) {
 		screen = &ui.UI{Stdout: r.ui.Stderr, Stderr: r.ui.Stderr}
 	}
-	report := osmtest.ReportOf(result, code == exit.CodeOK)
-	if err := errors.Join(r.settings.Outputs.Write(result, screen), r.write(r.JUnitFile, report.WriteJUnit), r.write(r.LogFile, result.WriteText)); err != nil {
+	if err := errors.Join(r.settings.Outputs.Write(result, screen), r.write(r.JUnitFile, r.Report.WriteJUnit), r.write(r.LogFile, result.WriteText)); err != nil {
 		return &exit.Error{Code: max(code, exit.CodeFailed), Err: err}
 	}
 	return exit.With(code)
 }
 
-// check runs any other flow.
-func (r *osmtestRun) check(plan *job.Plan) error {
-	r.Text, r.Cleanup = io.MultiWriter(&r.log, r.text()), r.cleanup
-	if r.QoSFile != "" {
-		r.QoSTables = &r.qos
-	}
-	r.End = func(c osmtest.Check) {
-		fmt.Fprint(r.text(), c.Text(r.Verbose))
-		r.log.WriteString(c.Text(true))
-	}
-	_, err := runner.Run(r.ctx, plan, r.env())
-	return r.conclude(r.Report, err)
-}
-
 // conclude writes the outputs of a flow that ended with err. Without a report, the flow never began.
-func (r *osmtestRun) conclude(report *osmtest.Report, err error) error {
+func (r *osmtestRun) conclude(result *results.Result, err error) error {
+	report := r.Report
 	switch {
 	case exit.Code(err) == exit.CodeUsage:
 		return err
@@ -244,6 +230,9 @@ func (r *osmtestRun) conclude(report *osmtest.Report, err error) error {
 		report.Target, report.Simulated = r.settings.Target.Name, r.settings.Target.Name == target.Model
 		report.Finish(err)
 		return errors.Join(err, r.write(r.JUnitFile, report.WriteJUnit))
+	}
+	if r.Conclude(result, err); r.Flow == osmtest.Stress && r.Measured() && result != nil {
+		return r.saveMeasured(result, err)
 	}
 	var failures []error
 	if report.Inventory != nil {

@@ -212,3 +212,17 @@ func TestOsmtestCleansUpWhenInterrupted(t *testing.T) {
 		t.Errorf("%+v", r)
 	}
 }
+
+func TestOsmtestMakesOneCheckOfTheStressLoad(t *testing.T) {
+	t.Parallel()
+	for _, mode := range []string{"-s1", "-s2", "-s3", "-s4"} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			r := onModel(t, 0, mode, "--queries", "30", "--json", "-").checks()
+			if last := r.Checks[len(r.Checks)-1]; last.Flow != "stress" || last.Detail != mode+": 30 answered" {
+				t.Error(last.Text(true))
+			}
+		})
+	}
+	onModel(t, 1, "-ff", "--queries", "300", "--model-refuse", "30%", "--retries", "0", "--junit", "-").says(`<failure message="-s1: `)
+}

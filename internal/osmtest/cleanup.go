@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"ibstress/internal/mad"
+	"ibstress/internal/sa"
 )
 
 // made says what a run may have left in the SA. It is set before a request is sent.
@@ -47,17 +48,17 @@ func (s *session) cleanUp() {
 }
 
 // undo sends a request that removes something, which may be gone already, until it has an answer.
-func (s *session) undo(what string, q request) {
-	q.once = false
-	if r := s.ask(q); !r.is(mad.OK) && !r.is(mad.Invalid) && !r.is(mad.NoRecords) {
+func (s *session) undo(what string, q sa.Request) {
+	q.Once = false
+	if r := s.ask(q); !r.Is(mad.OK) && !r.Is(mad.Invalid) && !r.Is(mad.NoRecords) {
 		s.failf("%s may remain: %v", what, r)
 	}
 }
 
 func (s *session) removeServices() {
-	s.each(services, func(i int) request { return serviceRequest(mad.ServiceIdentity, s.service(i)).as(mad.Delete) }, func(int, reply) {})
+	s.each(services, func(i int) sa.Request { return serviceRequest(mad.ServiceIdentity, s.service(i)).As(mad.Delete) }, func(int, sa.Reply) {})
 	for i, r := range s.askServices(mad.Get, mad.ServiceIdentity) {
-		if service := s.service(i); !r.is(mad.NoRecords) {
+		if service := s.service(i); !r.Is(mad.NoRecords) {
 			s.failf("%s may remain: a Get after its Delete got %v", serviceName(&service), r)
 		}
 	}
@@ -66,9 +67,9 @@ func (s *session) removeServices() {
 // ownGroups returns the groups that have the run's Q_Key. Without RMPP that is the first few.
 func (s *session) ownGroups() (mgids []mad.GID) {
 	const what = "the list of this run's groups"
-	r := s.ask(memberRequest(mad.MemberQKey, mad.Member{QKey: s.Tag}).table().withKey(0))
+	r := s.ask(memberRequest(mad.MemberQKey, mad.Member{QKey: s.Tag}).Table().WithKey(0))
 	if !s.RMPP {
-		r = r.beginning()
+		r = r.Beginning()
 	}
 	records, _ := s.recordsOf(what, r, mad.MemberSize)
 	for _, record := range records {
@@ -90,7 +91,7 @@ func (s *session) removeGroups() {
 	ways := []way{{s.GID, mad.FullMember}, {}, {s.GID, mad.NonMember}, {s.GID, mad.SendOnlyNonMember}}
 	tried := map[mad.GID]int{}
 	for mgids := s.ownGroups(); len(mgids) > 0; mgids = s.ownGroups() {
-		var leaves []request
+		var leaves []sa.Request
 		for _, mgid := range mgids {
 			if tried[mgid] == len(ways) {
 				continue
@@ -109,6 +110,6 @@ func (s *session) removeGroups() {
 			}
 			return
 		}
-		s.each(len(leaves), func(i int) request { return leaves[i] }, func(int, reply) {})
+		s.each(len(leaves), func(i int) sa.Request { return leaves[i] }, func(int, sa.Reply) {})
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"ibstress/internal/human"
 	"ibstress/internal/mad"
+	"ibstress/internal/sa"
 	"ibstress/ring"
 )
 
@@ -20,7 +21,7 @@ var subscriptionSteps = []step{
 		}
 	}},
 	{"validate", "list of subscriptions", (*session).listSubscriptions},
-	{"validate", "Get of InformInfo", func(s *session) { s.expectRefusal(trial{"the Get", get(mad.AttrInformInfo, 0, nil)}) }},
+	{"validate", "Get of InformInfo", func(s *session) { s.expectRefusal(trial{"the Get", sa.Get(mad.AttrInformInfo, 0, nil)}) }},
 }
 
 var eventSteps = []step{
@@ -33,10 +34,9 @@ var trapSteps = []step{{"traps", "traps 65 and 64", listening((*session).portTra
 // mark tells the run's subscriptions from any that the host has. It is never 0 or 0xFFFF, as theirs are.
 func (s *session) mark() uint16 { return uint16(s.Tag%0xfffe + 1) }
 
-func (s *session) subscription(trap uint16, on bool) request {
-	r := get(mad.AttrInformInfo, 0, nil).as(mad.Set)
-	(&mad.Inform{Trap: trap, Subscribe: on, Mark: s.mark()}).Put(r.record[:])
-	r.once = !on
+func (s *session) subscription(trap uint16, on bool) sa.Request {
+	r := sa.GetLike(mad.AttrInformInfo, 0, &mad.Inform{Trap: trap, Subscribe: on, Mark: s.mark()}).As(mad.Set)
+	r.Once = !on
 	return r
 }
 
@@ -62,8 +62,8 @@ func (s *session) unsubscribe(trap uint16) bool {
 
 // listed reports whether the SA lists the run's subscription to a trap, and whether that is known.
 func (s *session) listed(trap uint16) (listed, known bool) {
-	r := s.ask(get(mad.AttrInformInfoRecord, mad.BySubscriber, s.GID[:]).table())
-	if s.unsupported(r) || r.is(mad.OK) && r.mayBeCut() && s.lacksRMPP() {
+	r := s.ask(sa.Get(mad.AttrInformInfoRecord, mad.BySubscriber, s.GID[:]).Table())
+	if s.unsupported(r) || r.MayBeCut() && s.lacksRMPP() {
 		return false, false
 	}
 	records, known := s.recordsOf("this port's subscriptions", r, mad.InformRecordSize)

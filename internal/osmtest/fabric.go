@@ -2,12 +2,14 @@ package osmtest
 
 import (
 	"cmp"
+	"errors"
 	"math/bits"
 	"slices"
 
 	"ibstress/internal/human"
 	"ibstress/internal/inventory"
 	"ibstress/internal/mad"
+	"ibstress/internal/sa"
 )
 
 // fabric is what the SA has said of the subnet, kept for later checks.
@@ -21,31 +23,29 @@ func sorted(records []inventory.Record) []inventory.Record {
 }
 
 // byKey is the request for one record of an inventory.
-func byKey(kind inventory.Kind, key inventory.Key) request {
+func byKey(kind inventory.Kind, key inventory.Key) sa.Request {
 	switch kind {
 	case inventory.Node:
-		return getAt(mad.AttrNode, mad.ByLID, key.LID())
+		return sa.GetAt(mad.AttrNode, mad.ByLID, key.LID())
 	case inventory.Path:
 		return pathRequest(mad.PathSLID|mad.PathDLID, mad.Path{SLID: key.LID(), DLID: key.Second()})
 	}
-	return getAt(kind.Attribute(), mad.ByLID|mad.PortByNumber, key.LID(), uint8(key.Second()))
+	return sa.GetAt(kind.Attribute(), mad.ByLID|mad.PortByNumber, key.LID(), uint8(key.Second()))
 }
 
-func pathRequest(mask mad.Mask, p mad.Path) request {
-	r := get(mad.AttrPath, mask, nil)
-	p.Put(r.record[:])
-	return r
+func pathRequest(mask mad.Mask, p mad.Path) sa.Request {
+	return sa.GetLike(mad.AttrPath, mask, &p)
 }
 
-func pathByGID(from, to mad.GID) request {
+func pathByGID(from, to mad.GID) sa.Request {
 	return pathRequest(mad.PathSGID|mad.PathDGID, mad.Path{SGID: from, DGID: to})
 }
 
 func (s *session) gidOf(guid uint64) mad.GID { return mad.MakeGID(s.GID.Prefix(), guid) }
 
 // tables gathers the records of n tables.
-func (s *session) tables(kind inventory.Kind, n int, build func(i int) request) (found []inventory.Record) {
-	s.each(n, build, func(_ int, r reply) {
+func (s *session) tables(kind inventory.Kind, n int, build func(i int) sa.Request) (found []inventory.Record) {
+	s.each(n, build, func(_ int, r sa.Reply) {
 		records, _ := s.recordsOf("the table of "+kind.String()+"s", r, kind.Size())
 		for _, wire := range records {
 			found = append(found, inventory.FromWire(kind, wire))
@@ -55,76 +55,52 @@ func (s *session) tables(kind inventory.Kind, n int, build func(i int) request) 
 }
 
 func (s *session) wholeTable(kind inventory.Kind) []inventory.Record {
-	return s.tables(kind, 1, func(int) request { return get(kind.Attribute(), 0, nil).table() })
+	return s.tables(kind, 1, func(int) sa.Request { return sa.Get(kind.Attribute(), 0, nil).Table() })
 }
 
 // scan gathers records one Get at a time, which needs no RMPP. Some may not exist.
-func (s *session) scan(kind inventory.Kind, n int, key func(i int) inventory.Key, build func(i int) request) (found []inventory.Record) {
-	s.each(n, build, func(i int, r reply) {
-		if r.is(mad.NoRecords) {
+func (s *session) scan(kind inventory.Kind, n int, key func(i int) inventory.Key, build func(i int) sa.Request) (found []inventory.Record) {
+	s.each(n, build, func(i int, r sa.Reply) {
+		if r.Is(mad.NoRecords) {
 			return
 		}
-		wire, err := r.record(kind.Size())
+		wire, err := r.Record(kind.Size())
 		if err != nil {
 			s.failf("%s: %v", kind.Name(key(i)), err)
 			return
 		}
-		record := inventory.FromWire(kind, wire)
-		// With an LMC, a port answers to further LIDs with the record of its first.
-		if kind != inventory.Node || record.Key() == key(i) {
-			found = append(found, record)
-		}
+		found = append(found, inventory.FromWire(kind, wire))
 	})
 	return sorted(found)
 }
 
 func (s *session) scanKeys(kind inventory.Kind, keys []inventory.Key) []inventory.Record {
-	return s.scan(kind, len(keys), func(i int) inventory.Key { return keys[i] }, func(i int) request { return byKey(kind, keys[i]) })
-}
-
-// anySwitch returns the SwitchInfoRecord that comes first in their table, and so arrives even without RMPP.
-func (s *session) anySwitch() ([]byte, bool) {
-	record, err := s.ask(get(mad.AttrSwitchInfo, 0, nil).table()).record(mad.SwitchInfoSize)
-	return record, err == nil
-}
-
-func (s *session) topLID() uint16 {
-	top := s.MaxLID
-	if top == 0 {
-		top = mad.MaxLID
-		if info, ok := s.anySwitch(); ok && mad.LinearTopOf(info) >= max(s.LID, s.SMLID) {
-			top = min(mad.LinearTopOf(info), mad.MaxLID)
-		}
-	}
-	if s.Inventory != nil {
-		nodes := s.Inventory.Records[inventory.Node]
-		top = max(top, nodes[len(nodes)-1].Key().LID())
-	}
-	return top
+	return s.scan(kind, len(keys), func(i int) inventory.Key { return keys[i] }, func(i int) sa.Request { return byKey(kind, keys[i]) })
 }
 
 // nodes returns the SA's nodes. It fails the check, and returns nothing, if they are not all to be had.
 func (s *session) nodes() []inventory.Record {
-	if s.fabric.nodes != nil {
+	if s.fabric.nodes != nil || s.stopped != nil {
 		return s.fabric.nodes
 	}
-	var nodes []inventory.Record
-	if s.RMPP {
-		nodes = s.wholeTable(inventory.Node)
-	} else {
-		keys := make([]inventory.Key, s.topLID())
-		for i := range keys {
-			keys[i] = inventory.MakeKey(uint16(i+1), 0)
-		}
-		nodes = s.scanKeys(inventory.Node, keys)
+	known := max(s.LID, s.SMLID)
+	if s.Inventory != nil {
+		nodes := s.Inventory.Records[inventory.Node]
+		known = max(known, nodes[len(nodes)-1].Key().LID())
 	}
-	if len(nodes) == 0 && !s.failed() {
+	switch records, err := s.Nodes(s.ctx, s.RMPP, known, s.MaxLID); {
+	case errors.Is(err, sa.ErrNodes):
+		s.failf("%v", err)
+	case err != nil:
+		s.stopped = err
+	case len(records) == 0:
 		s.failf("the SA lists no node, not even this one")
+	default:
+		for _, wire := range records {
+			s.fabric.nodes = append(s.fabric.nodes, inventory.FromWire(inventory.Node, wire))
+		}
 	}
-	if !s.failed() {
-		s.fabric.nodes = nodes
-	}
-	return s.fabric.nodes
+	return sorted(s.fabric.nodes)
 }
 
 // nodesOf returns the nodes of one type.
@@ -189,8 +165,8 @@ func (s *session) paths(sources []inventory.Record, limit int) (paths []inventor
 	case s.OneQuery:
 		return s.wholeTable(inventory.Path), false
 	default:
-		return s.tables(inventory.Path, len(sources), func(i int) request {
-			return pathRequest(mad.PathSGID|mad.PathNumbPath, mad.Path{SGID: gid(sources[i]), NumbPath: 1}).table()
+		return s.tables(inventory.Path, len(sources), func(i int) sa.Request {
+			return pathRequest(mad.PathSGID|mad.PathNumbPath, mad.Path{SGID: gid(sources[i]), NumbPath: 1}).Table()
 		}), false
 	}
 	pick := spread(pairs)
@@ -199,7 +175,7 @@ func (s *session) paths(sources []inventory.Record, limit int) (paths []inventor
 		from, to := ends(i)
 		return inventory.MakeKey(from.Key().LID(), to.Key().LID())
 	}
-	return s.scan(inventory.Path, min(pairs, limit), key, func(i int) request {
+	return s.scan(inventory.Path, min(pairs, limit), key, func(i int) sa.Request {
 		from, to := ends(i)
 		return pathByGID(gid(from), gid(to))
 	}), sampled

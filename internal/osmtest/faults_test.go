@@ -174,12 +174,11 @@ var breakages = []struct {
 	{check: "events/traps 66 and 67", fault: on(mad.Delete, mad.AttrMCMember, answer(mad.OK)), says: "no Report of trap 67"},
 	{check: "events/none after unsubscribing", fault: neverUnsubscribes, says: "after its subscription ended"},
 	{check: "traps/traps 65 and 64", fault: on(mad.Set, mad.AttrInformInfo, answer(mad.OK)), says: "no Report of trap 65"},
-	{check: "stress/queries", fault: flip(1, 1), says: "100 of the port-table queries failed"},
 }
 
 var flowOf = map[string]Flow{
 	"sa": All, "create": Create, "validate": Validate, "services": Services, "multicast": Multicast,
-	"qos": QoS, "events": Events, "traps": Traps, "stress": Stress,
+	"qos": QoS, "events": Events, "traps": Traps,
 }
 
 func TestChecksNoticeABrokenSA(t *testing.T) {

@@ -233,12 +233,7 @@ func TestOnlyIdempotentRequestsAreRepeated(t *testing.T) {
 }
 
 func TestASilentSAEndsTheRun(t *testing.T) {
-	r := newRig(All, small(true))
-	r.fault = silence
-	if report, err := Run(t.Context(), r.subnet, r.Config); !errors.Is(err, errNoSA) || len(report.Checks) != 1 || report.Failed != 1 {
-		t.Errorf("%v\n%s", err, text(report))
-	}
-	r = newRig(Create, small(true))
+	r := newRig(Create, small(true))
 	r.Begin = func(_, name string) {
 		if name == "links" {
 			r.fault = silence
@@ -314,9 +309,6 @@ func TestStressModes(t *testing.T) {
 	cas := []mad.GID{mad.MakeGID(mad.DefaultPrefix, 0x0002c90300000001), mad.MakeGID(mad.DefaultPrefix, 0x0002c90300000011), mad.MakeGID(mad.DefaultPrefix, 0x0002c90300000021)}
 	for mode, want := range map[int]struct{ queries, records int64 }{1: {100_000, 1}, 2: {4000, 7}, 3: {20_007, 1}, 4: {100_000, 1}} {
 		r := newRig(Stress, small(true))
-		r.StressMode = mode
-		assertOutcomes(t, r.run(t))
-
 		load := StressConfig{Mode: mode, LID: r.subnet.LID, SMLID: r.subnet.SMLID, RMPP: true, CAs: cas}.Load()
 		task, w := &engine.Task{ID: 3}, load.Workload
 		request := new(ring.MAD)

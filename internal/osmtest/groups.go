@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"ibstress/internal/mad"
+	"ibstress/internal/sa"
 )
 
 // The first halves of a run's MGIDs. The second is its tag and a number.
@@ -39,10 +40,8 @@ func (c *Config) mgid(prefix uint64, number int) mad.GID {
 	return mad.MakeGID(prefix, uint64(c.Tag)<<32|uint64(number))
 }
 
-func memberRequest(mask mad.Mask, m mad.Member) request {
-	r := get(mad.AttrMCMember, mask, nil)
-	m.Put(r.record[:])
-	return r
+func memberRequest(mask mad.Mask, m mad.Member) sa.Request {
+	return sa.GetLike(mad.AttrMCMember, mask, &m)
 }
 
 // member returns the record with which the local port creates a group of the run's.
@@ -53,19 +52,19 @@ func (s *session) member(mgid mad.GID) mad.Member {
 func (s *session) ownGroup(number int) mad.Member { return s.member(s.mgid(linkLocalGroups, number)) }
 
 // join returns the request that joins or creates a group of the run's.
-func (s *session) join(mask mad.Mask, m mad.Member) request {
+func (s *session) join(mask mad.Mask, m mad.Member) sa.Request {
 	s.made.groups = true
-	r := memberRequest(mask, m).as(mad.Set)
-	r.once = m.MGID == mad.GID{} // each makes another group
+	r := memberRequest(mask, m).As(mad.Set)
+	r.Once = m.MGID == mad.GID{} // each makes another group
 	return r
 }
 
-func (s *session) leave(mgid, port mad.GID, state uint8) request {
-	return memberRequest(mad.JoinMask, mad.Member{MGID: mgid, PortGID: port, JoinState: state}).as(mad.Delete)
+func (s *session) leave(mgid, port mad.GID, state uint8) sa.Request {
+	return memberRequest(mad.JoinMask, mad.Member{MGID: mgid, PortGID: port, JoinState: state}).As(mad.Delete)
 }
 
 // memberOf returns the record in a reply, or fails the check.
-func (s *session) memberOf(what string, r reply) (mad.Member, bool) {
+func (s *session) memberOf(what string, r sa.Reply) (mad.Member, bool) {
 	record, ok := s.recordOf(what, r, mad.MemberSize)
 	if !ok {
 		return mad.Member{}, false
@@ -97,21 +96,21 @@ func (s *session) otherCA() (other mad.Node, ok bool) {
 // listGroups returns one record of each group. Without RMPP it asks for each MLID.
 func (s *session) listGroups() (groups []mad.Member) {
 	if s.RMPP {
-		records, _ := s.recordsOf("the table of groups", s.ask(get(mad.AttrMCMember, 0, nil).table().withKey(0)), mad.MemberSize)
+		records, _ := s.recordsOf("the table of groups", s.ask(sa.Get(mad.AttrMCMember, 0, nil).Table().WithKey(0)), mad.MemberSize)
 		for _, record := range records {
 			groups = append(groups, mad.ParseMember(record))
 		}
 		return groups
 	}
 	n := mlids
-	if info, ok := s.anySwitch(); ok && mad.MulticastCapOf(info) > 0 {
+	if info, _ := s.AnySwitch(s.ctx); info != nil && mad.MulticastCapOf(info) > 0 {
 		n = min(n, int(mad.MulticastCapOf(info)))
 	}
-	byMLID := func(i int) request {
-		return memberRequest(mad.MemberMLID, mad.Member{MLID: uint16(mad.FirstMLID + i)}).withKey(0)
+	byMLID := func(i int) sa.Request {
+		return memberRequest(mad.MemberMLID, mad.Member{MLID: uint16(mad.FirstMLID + i)}).WithKey(0)
 	}
-	s.each(n, byMLID, func(i int, r reply) {
-		if r.is(mad.NoRecords) || r.is(mad.TooManyRecords) { // IPv6 groups may share an MLID
+	s.each(n, byMLID, func(i int, r sa.Reply) {
+		if r.Is(mad.NoRecords) || r.Is(mad.TooManyRecords) { // IPv6 groups may share an MLID
 			return
 		}
 		if g, ok := s.memberOf(fmt.Sprintf("the group at MLID 0x%X", mad.FirstMLID+i), r); ok {

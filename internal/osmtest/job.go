@@ -13,109 +13,131 @@ import (
 	"ibstress/results"
 )
 
-// Job is a flow as the runner sees it. The stress flow is a measured load. Any
-// other does all its work in set-up, and leaves a Report.
+// Job is a flow as the runner sees it: the checks are its set-up, and the stress load is what is measured.
 type Job struct {
-	*Options
-	// Measured says that it runs as a load.
-	Measured bool
+	Flags
 	// Text is told of the target before the first check.
 	Text io.Writer
-	// Report is nil until the flow has run.
+	// Measuring is a flag that was given and only means something for the stress load, if there is one.
+	Measuring string
+	// Report is nil until the flow has begun, and whole after Conclude.
 	Report *Report
 
-	list   []option.Option
-	stress StressConfig
+	options []option.Option
+	stress  *StressConfig
 }
 
-// NewJob returns a job with its defaults.
-func NewJob() *Job {
-	o, list := NewOptions()
-	return &Job{Options: o, list: list}
+// NewJob returns a job with its defaults and a new tag, and the kind of load whose one job it is.
+func NewJob() (*Job, *job.Kind) {
+	j := new(Job)
+	j.options = j.declare()
+	return j, &job.Kind{Name: "osmtest", SA: true, New: func() job.Job { return j }}
 }
 
-// runnable is a Job with the methods of job.Job, one of which has the name of a field.
-type runnable struct{ *Job }
+// Options implements job.Job.
+func (j *Job) Options() []option.Option { return j.options }
 
-// Kind returns the kind of load whose one job is j.
-func (j *Job) Kind() *job.Kind {
-	return &job.Kind{Name: "osmtest", SA: true, New: func() job.Job { return runnable{j} }}
-}
+// Check implements job.Job.
+func (*Job) Check(*settings.Run, *job.Load) error { return nil }
 
-func (j runnable) Options() []option.Option { return j.list }
-
-func (runnable) Check(*settings.Run, *job.Load) error { return nil }
-
-func (j runnable) Prepare(ctx context.Context, s *job.Session, l *job.Load) (err error) {
+// Prepare runs the checks, and makes the stress load ready.
+func (j *Job) Prepare(ctx context.Context, s *job.Session, l *job.Load) (err error) {
 	t := s.Target
 	if j.PortGUID != 0 && j.PortGUID != t.Local.GUID {
 		return exit.Usagef("-g %s: the local port of this target is %s", human.GUID(j.PortGUID), human.GUID(t.Local.GUID))
 	}
+	cut := j.runs(Stress) && j.StressMode == StressWholeTables && !t.RMPP
+	if cut && j.Measuring != "" {
+		return exit.Usagef("--%s has nothing to work on: -s2 %s", j.Measuring, NeedsRMPP)
+	}
 	for _, line := range j.burdens(t.Guarded) {
 		s.Report.Announce(line)
 	}
-	if j.Measured {
-		return j.prepareStress(ctx, s, l)
+	if j.Report = NewReport(j.Flow); j.Flow != Stress || cut {
+		err = j.runChecks(ctx, s, l)
 	}
-	c := j.Config
-	c.Key, c.PKey, c.Timeout, c.Retries, c.Window = s.Settings.Key, s.Settings.PKey(), l.Timeout, l.Retries, l.Window
-	removal := s.Settings.Command(j.cleanArgs()...)
-	if made := c.makes(); made != nil {
+	j.Report.Target, j.Report.Simulated, j.Report.TargetNote = t.Name, t.Simulated, t.Note
+	switch {
+	case err != nil || !j.runs(Stress):
+	case cut:
+		j.add(Check{Flow: "stress", Name: "queries", Outcome: Skip, Detail: NeedsRMPP})
+	default:
+		err = j.prepareStress(ctx, s, l)
+	}
+	return err
+}
+
+func (j *Job) runChecks(ctx context.Context, s *job.Session, l *job.Load) (err error) {
+	t, client := s.Target, *l.Client
+	client.Observe, j.PKey = nil, s.Settings.PKey() // the checks stay out of the result
+	args := []string{"osmtest", "--clean", fmt.Sprintf("0x%08x", j.Tag)}
+	if j.PortGUID != 0 { // only the same port can remove what this one makes
+		args = append(args, "-g", human.GUID(j.PortGUID))
+	}
+	removal := s.Settings.Command(args...)
+	if made := j.makes(); made != nil {
 		for _, line := range made {
 			s.Report.Announce("for a while there will be " + line)
 		}
 		s.Report.Announce("after a kill, remove them with: " + removal)
 	}
 	fmt.Fprintf(j.Text, "osmtest on %s: %s\n", t.Name, t.Note)
-	j.Report, err = Run(ctx, On(t, l.Client.Engine), c)
-	j.Report.Target, j.Report.Simulated, j.Report.TargetNote = t.Name, t.Simulated, t.Note
+	j.Report, err = Run(ctx, On(t, &client), j.Config)
 	if j.Report.LeftBehind && t.Lab == nil && t.Model == nil {
 		s.UI.Warn("the clean-up did not finish; to try again, run: " + removal)
 	}
 	return exit.Unavailable(err) // short of an interrupt, only the loss of the SA or the device ends a flow
 }
 
-// cleanArgs returns the arguments that remove what this run makes, which only the same local port can.
-func (j *Job) cleanArgs() []string {
-	args := []string{"osmtest", "--clean", fmt.Sprintf("0x%08x", j.Tag)}
-	if j.PortGUID != 0 {
-		args = append(args, "-g", human.GUID(j.PortGUID))
-	}
-	return args
-}
-
-func (j runnable) prepareStress(ctx context.Context, s *job.Session, l *job.Load) error {
+func (j *Job) prepareStress(ctx context.Context, s *job.Session, l *job.Load) error {
 	t := s.Target
-	j.stress = StressConfig{Mode: j.StressMode, Queries: j.Queries, Key: s.Settings.Key, LID: t.Local.LID, SMLID: t.Local.SMLID, RMPP: t.RMPP}
-	if j.StressMode != StressPairTables {
-		return nil
+	c := &StressConfig{Mode: j.StressMode, Queries: j.Queries, Key: s.Settings.Key, LID: t.Local.LID, SMLID: t.Local.SMLID, RMPP: t.RMPP}
+	if c.Mode == StressPairTables {
+		ports, err := s.Ports.For(ctx, l)
+		if err != nil {
+			return err
+		}
+		for _, guid := range ports.All {
+			c.CAs = append(c.CAs, t.Local.GID(guid))
+		}
 	}
-	ports, err := s.Ports.For(ctx, l)
-	for _, guid := range ports.All {
-		j.stress.CAs = append(j.stress.CAs, t.Local.GID(guid))
-	}
-	return err
+	j.stress = c
+	return nil
 }
 
-func (j runnable) Work() job.Work {
-	if !j.Measured {
+// Work returns the stress load, if the flow has one.
+func (j *Job) Work() job.Work {
+	if !j.Measured() {
 		return job.Work{}
 	}
 	return job.Work{SA: j.stress.Load()}
 }
 
-func (runnable) Finish(context.Context, *job.Session, *job.Load, bool) error { return nil }
+// Finish implements job.Job.
+func (*Job) Finish(context.Context, *job.Session, *job.Load, bool) error { return nil }
 
-// ReportOf returns a measured stress flow as a report of one check, which passed if ok.
-func ReportOf(result *results.Result, ok bool) *Report {
-	verdict := result.Verdict().Text
-	r := NewReport(Stress)
-	r.Start, r.Target, r.Simulated, r.TargetNote = result.Start, result.Target, result.Simulated, result.TargetNote
-	r.Finish(nil)
-	c := Check{Flow: "stress", Name: "queries", Outcome: Pass, Detail: verdict, DurationNS: r.DurationNS}
-	if !ok {
-		c.Outcome, c.Detail, c.Problems, c.ProblemCount = Fail, "", []string{verdict}, 1
+// Measured reports whether the runner was given a stress load.
+func (j *Job) Measured() bool { return j.stress != nil }
+
+// Conclude completes the report with what the runner has returned. The stress load becomes one check.
+func (j *Job) Conclude(result *results.Result, err error) {
+	if j.Measured() && result != nil {
+		c := Check{Flow: "stress", Name: "queries", DurationNS: result.Phases[len(result.Phases)-1].DurationNS}
+		switch totals, _ := result.Totals(); exit.ResultCode(result, err) {
+		case exit.CodeOK:
+			c.Outcome, c.Detail = Pass, fmt.Sprintf("-s%d: %s answered", j.StressMode, human.Count(totals.Succeeded+totals.Expected))
+		case exit.CodeInterrupted:
+			c.Outcome, c.Detail = Skip, "interrupted"
+		default:
+			c.Outcome, c.Problems, c.ProblemCount = Fail, []string{fmt.Sprintf("-s%d: %s", j.StressMode, result.Verdict().Text)}, 1
+		}
+		j.add(c)
 	}
-	r.Add(c)
-	return r
+	j.Report.Finish(err)
+}
+
+func (j *Job) add(c Check) {
+	if j.Report.Add(c); j.Flow != Stress || !j.Measured() { // else the load's summary says it
+		j.End(c)
+	}
 }

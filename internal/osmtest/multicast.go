@@ -6,6 +6,7 @@ import (
 
 	"ibstress/internal/human"
 	"ibstress/internal/mad"
+	"ibstress/internal/sa"
 )
 
 // Codes of MTUs and rates, and the bits of a byte that hold one.
@@ -84,8 +85,8 @@ func (s *session) broadcast() {
 	mgid := mad.Broadcast
 	be.PutUint16(mgid[4:], s.PKey|0x8000)
 	m := mad.Member{MGID: mgid, PortGID: s.GID, JoinState: mad.FullMember}
-	known := s.askAll(memberRequest(mad.MemberMGID, m).withKey(0), memberRequest(mad.MemberMGID|mad.MemberPortGID, m))
-	if known[0].is(mad.NoRecords) {
+	known := s.askAll(memberRequest(mad.MemberMGID, m).WithKey(0), memberRequest(mad.MemberMGID|mad.MemberPortGID, m))
+	if known[0].Is(mad.NoRecords) {
 		s.skip("the SM has no group " + mgid.String())
 		return
 	}
@@ -94,15 +95,15 @@ func (s *session) broadcast() {
 		return
 	}
 	// A host that is in the group already, as IPoIB puts it, stays in it.
-	if known[1].is(mad.NoRecords) {
+	if known[1].Is(mad.NoRecords) {
 		s.made.broadcast = &mgid
 	} else if _, ok := s.memberOf("this port's membership", known[1]); !ok {
 		return
 	}
 	m.MTU, m.Rate = mad.Exactly|group.MTU&codeBits, mad.Exactly|group.Rate&codeBits
 	for _, t := range []trial{
-		{"the join", memberRequest(mad.JoinMask, m).as(mad.Set)},
-		{"a join with its MTU and rate", memberRequest(mad.JoinMask|byMTU|byRate, m).as(mad.Set)},
+		{"the join", memberRequest(mad.JoinMask, m).As(mad.Set)},
+		{"a join with its MTU and rate", memberRequest(mad.JoinMask|byMTU|byRate, m).As(mad.Set)},
 	} {
 		if got, ok := s.memberOf(t.what, s.ask(t.request)); ok {
 			s.sameFields(t.what, groupFields(&group), groupFields(&got))
@@ -122,7 +123,7 @@ func (s *session) incompleteCreates() {
 }
 
 // selecting returns a join that selects an MTU or a rate, whichever is not zero.
-func (s *session) selecting(mask mad.Mask, m mad.Member, mtu, rate uint8) request {
+func (s *session) selecting(mask mad.Mask, m mad.Member, mtu, rate uint8) sa.Request {
 	if m.MTU, m.Rate = mtu, rate; mtu != 0 {
 		mask |= byMTU
 	}
@@ -161,7 +162,7 @@ func (s *session) chosenMGIDs() {
 		{"a create with an MTU below 1,024", mad.LessThan | mtu1024, 0, mtu256, mtu1024 - 1},
 		{"a create at 2.5 Gb/s", 0, mad.Exactly | rate2G5, mtu256, mtu4096},
 	}
-	var requests []request
+	var requests []sa.Request
 	for _, c := range cases {
 		requests = append(requests, s.selecting(mad.CreateMask, s.member(mad.GID{}), c.mtu, c.rate))
 	}
@@ -184,7 +185,7 @@ func (s *session) chosenMGIDs() {
 
 func (s *session) namedGroups() {
 	var wanted []mad.Member
-	var creates, gets []request
+	var creates, gets []sa.Request
 	for i, prefix := range []uint64{linkLocalGroups, wideGroups, wellKnownGroups} {
 		m := s.member(s.mgid(prefix, namedGroup))
 		m.TClass, m.FlowLabel = uint8(i), uint32(i)
@@ -280,8 +281,8 @@ func (s *session) allMLIDs() {
 	taken, full := map[uint16]mad.GID{}, false
 	for first := 0; !full && !s.failed(); first += atOnce {
 		filler := func(i int) mad.Member { return s.ownGroup(fillerGroups + first + i) }
-		s.each(atOnce, func(i int) request { return s.join(mad.CreateMask, filler(i)) }, func(i int, r reply) {
-			if r.is(mad.NoResources) {
+		s.each(atOnce, func(i int) sa.Request { return s.join(mad.CreateMask, filler(i)) }, func(i int, r sa.Reply) {
+			if r.Is(mad.NoResources) {
 				full = true
 			} else if g, ok := s.memberOf("creating "+filler(i).MGID.String(), r); ok {
 				held = append(held, filler(i).MGID)
@@ -289,7 +290,7 @@ func (s *session) allMLIDs() {
 			}
 		})
 	}
-	s.pipeline(len(held), 0, func(i int) request { return s.leave(held[i], s.GID, mad.FullMember) }, func(i int, r reply) {
+	s.pipeline(sa.Batch{N: len(held), Once: true}, func(i int) sa.Request { return s.leave(held[i], s.GID, mad.FullMember) }, func(i int, r sa.Reply) {
 		s.memberOf("leaving "+held[i].String(), r)
 	})
 	s.expect(mad.OK, trial{"a create after the groups were left", s.join(mad.CreateMask, s.ownGroup(lastGroup))})

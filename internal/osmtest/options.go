@@ -23,8 +23,8 @@ const (
 	minTag, maxTag = 1 << 16, 1<<31 - 1
 )
 
-// Options is what a user may set beside a target's and a load's options.
-type Options struct {
+// Flags is what a user may set beside a target's and a load's options.
+type Flags struct {
 	Config
 	InventoryFile, JUnitFile, LogFile, QoSFile string
 	// PortGUID chooses the local port, if it is not 0.
@@ -34,10 +34,10 @@ type Options struct {
 	noPaths bool
 }
 
-// NewOptions returns the defaults, with a new tag, and the flags that change them.
+// declare sets the defaults, with a new tag, and returns the flags that change them.
 // Where osmtest has the flag, its long name is osmtest's too.
-func NewOptions() (*Options, []option.Option) {
-	o := &Options{Config: Config{Lease: 4, Tag: minTag + rand.Uint32N(maxTag-minTag)}}
+func (o *Flags) declare() []option.Option {
+	o.Lease, o.Tag = 4, minTag+rand.Uint32N(maxTag-minTag)
 	flows := option.In("Flow", []option.Option{
 		{Name: "flow", Short: "f", Arg: "LETTER", Default: "a", Usage: "c, v, s, m, q, e, t, f or a: see above", Parse: option.OneOf((*string)(&o.Flow), "c", "v", "s", "m", "q", "e", "t", "f", "a")},
 		{Name: "stress", Short: "s", Arg: "1-4", Default: "1", Usage: "what -f f asks for: 1 one port's table, 2 whole tables, 3 the paths of each pair, 4 one path", Parse: option.Int(&o.StressMode, 1, 4)},
@@ -52,7 +52,7 @@ func NewOptions() (*Options, []option.Option) {
 		{Name: "debug", Short: "d", Arg: "1-4", Many: true, Unsaved: true, Usage: "1 leaves the paths out, and 4 asks for all in one query", Parse: o.parseDebug},
 		{Name: "max_lid", Short: "m", Arg: "LID", Unsaved: true, Usage: "without RMPP, look for nodes up to this LID; unset, up to the highest in use", Parse: option.Int(&o.MaxLID, 1, mad.MaxLID)},
 	}...)
-	return o, append(append(flows, inventories...), []option.Option{
+	return append(append(flows, inventories...), []option.Option{
 		{Name: "guid", Short: "g", Arg: "GUID", Group: "Target", Usage: "local port, by its GUID", Parse: o.parseGUID},
 		{Name: "list-ports", Short: "p", Group: "Target", Unsaved: true, Usage: "list the local ports, and end", Parse: option.Bool(&o.ListPorts)},
 		{Name: "junit", Arg: "FILE", Group: "Output", Unsaved: true, Usage: "write the checks as JUnit XML", Parse: option.Text(&o.JUnitFile)},
@@ -65,7 +65,7 @@ func NewOptions() (*Options, []option.Option) {
 }
 
 // Settle works out what depends on several flags. given says which the user gave.
-func (o *Options) Settle(given func(names ...string) bool) error {
+func (o *Flags) Settle(given func(names ...string) bool) error {
 	if given("clean") {
 		if given("flow") {
 			return fmt.Errorf("--clean runs no flow, so it does not go with -f %s", o.Flow)
@@ -84,7 +84,7 @@ func (o *Options) Settle(given func(names ...string) bool) error {
 	return nil
 }
 
-func (o *Options) parseWait(text string) error {
+func (o *Flags) parseWait(text string) error {
 	var seconds int64
 	err := option.Int(&seconds, 1, 24*60*60)(text)
 	o.Wait = time.Duration(seconds) * time.Second
@@ -92,7 +92,7 @@ func (o *Options) parseWait(text string) error {
 }
 
 // parseDebug also takes 2 and 3, which are about osmtest's own log and memory.
-func (o *Options) parseDebug(text string) error {
+func (o *Flags) parseDebug(text string) error {
 	var n int
 	err := option.Int(&n, 1, 4)(text)
 	o.noPaths, o.OneQuery = o.noPaths || n == 1, o.OneQuery || n == 4
@@ -100,14 +100,14 @@ func (o *Options) parseDebug(text string) error {
 }
 
 // parseGUID reads hexadecimal even without 0x, as osmtest does.
-func (o *Options) parseGUID(text string) (err error) {
+func (o *Flags) parseGUID(text string) (err error) {
 	if o.PortGUID, err = strconv.ParseUint(strings.TrimPrefix(strings.ToLower(text), "0x"), 16, 64); err != nil {
 		return fmt.Errorf("%q is not a GUID, such as 0x0002c90300000011", text)
 	}
 	return nil
 }
 
-func (o *Options) parseFlags(text string) error {
+func (o *Flags) parseFlags(text string) error {
 	var flags uint8
 	err := option.Int(&flags, 0, math.MaxUint8)(text)
 	o.Verbose = o.Verbose || flags > 3

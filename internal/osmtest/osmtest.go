@@ -6,7 +6,6 @@ package osmtest
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -15,6 +14,7 @@ import (
 	"ibstress/engine"
 	"ibstress/internal/inventory"
 	"ibstress/internal/mad"
+	"ibstress/internal/sa"
 )
 
 // Flow is osmtest's letter for a flow.
@@ -49,8 +49,8 @@ type Cables interface {
 
 // Subnet is the SA under test, as seen from the local port.
 type Subnet struct {
-	// Engine must have one worker.
-	Engine     *engine.Engine
+	// Client's engine must have one worker.
+	*sa.Client
 	GID        mad.GID
 	LID, SMLID uint16
 	RMPP       bool
@@ -66,13 +66,8 @@ type Config struct {
 	Flow Flow
 	// Tag marks all that the run makes, and is below 1<<31. It is the Q_Key of its groups.
 	Tag  uint32
-	Key  uint64
 	PKey uint16
 
-	Timeout time.Duration
-	Retries int
-	// Window limits the requests in flight; 0 adapts.
-	Window int
 	// Wait is how long a trap, or the end of a lease, may be overdue.
 	Wait time.Duration
 	// Lease is the short service lease, in seconds.
@@ -121,7 +116,6 @@ func (c *Config) steps() []step {
 	add(Multicast, multicastSteps(c.MulticastMode))
 	add(QoS, qosSteps)
 	add(Events, eventSteps)
-	add(Stress, stressSteps)
 	add(Traps, trapSteps)
 	add(Services, leaseSteps)
 	return steps
@@ -134,8 +128,6 @@ type session struct {
 	ctx context.Context
 	// stopped is why the run cannot go on.
 	stopped error
-	// greeted is false for the first request, whose timeout is not worth waiting out with probes.
-	greeted bool
 	report  *Report
 	check   *Check
 
@@ -147,10 +139,7 @@ type session struct {
 	groupsBefore []mad.Member
 }
 
-// errNoSA ends a run whose first request has no answer.
-var errNoSA = errors.New("the SA does not answer")
-
-// Run runs a flow, and then removes what it made, even if ctx has ended. An
+// Run runs a flow but for its stress load, which is the runner's, and then removes what it made, even if ctx has ended. An
 // error means that the flow was not finished; the report has the checks until then.
 func Run(ctx context.Context, subnet Subnet, c Config) (*Report, error) {
 	s := &session{Subnet: subnet, Config: c, ctx: ctx, report: NewReport(c.Flow)}
@@ -166,7 +155,7 @@ func Run(ctx context.Context, subnet Subnet, c Config) (*Report, error) {
 		}
 	}
 	err := s.stopped
-	if s.made.anything() && !errors.Is(err, errNoSA) {
+	if s.made.anything() {
 		s.ctx, s.stopped = cmp.Or(c.Cleanup, context.WithoutCancel(ctx)), nil
 		s.run(step{"sa", "clean-up", (*session).cleanUp})
 		s.report.LeftBehind = s.check.Outcome != Pass
@@ -237,8 +226,8 @@ func (s *session) lacksRMPP() bool {
 }
 
 // unsupported skips the check if a reply says that the SM lacks an optional record.
-func (s *session) unsupported(r reply) bool {
-	lacks := r.is(mad.Unsupported) || r.is(mad.BadMethod)
+func (s *session) unsupported(r sa.Reply) bool {
+	lacks := r.Is(mad.Unsupported) || r.Is(mad.BadMethod)
 	if lacks {
 		s.skip("the SM lacks this record: " + r.String())
 	}
@@ -256,12 +245,7 @@ func (s *session) sleep(d time.Duration) bool {
 }
 
 func (s *session) classPortInfo() {
-	r := s.ask(get(mad.AttrClassPortInfo, 0, nil))
-	s.greeted = true
-	if s.stopped == nil && (!r.answered || r.is(mad.Unsupported)) {
-		s.stopped = fmt.Errorf("%w at LID 0x%X: ClassPortInfo got %v", errNoSA, s.SMLID, r)
-	}
-	info, ok := s.recordOf("ClassPortInfo", r, mad.ClassPortInfoSize)
+	info, ok := s.recordOf("ClassPortInfo", s.ask(sa.Get(mad.AttrClassPortInfo, 0, nil)), mad.ClassPortInfoSize)
 	if !ok {
 		return
 	}

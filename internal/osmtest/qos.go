@@ -6,6 +6,7 @@ import (
 	"ibstress/internal/human"
 	"ibstress/internal/inventory"
 	"ibstress/internal/mad"
+	"ibstress/internal/sa"
 )
 
 const (
@@ -42,8 +43,8 @@ func (s *session) readTables(attribute mad.Attribute, mask mad.Mask, size int, k
 		texts = make([]string, len(keys))
 	}
 	s.note(human.Plural(len(keys), "table"))
-	build := func(i int) request { return get(attribute, mask, keys[i][:]) }
-	s.each(len(keys), build, func(i int, r reply) {
+	build := func(i int) sa.Request { return sa.Get(attribute, mask, keys[i][:]) }
+	s.each(len(keys), build, func(i int, r sa.Reply) {
 		q := build(i)
 		if table, ok := s.tableOf(name(keys[i]), &q, 4, r, size); ok && texts != nil {
 			texts[i] = format(table)

@@ -10,6 +10,7 @@ import (
 	"ibstress/internal/human"
 	"ibstress/internal/inventory"
 	"ibstress/internal/mad"
+	"ibstress/internal/sa"
 )
 
 var be = binary.BigEndian
@@ -33,7 +34,7 @@ var recordSteps = []step{
 	{"validate", "GUID info", (*session).guidInfo},
 	{"validate", "P_Key table", (*session).pkeyTable},
 	{"validate", "P_Key table without the key", func(s *session) {
-		s.expectRefusal(trial{"Get without the SA key", getAt(mad.AttrPKeyTable, mad.ByLID, s.LID).table().withKey(0)})
+		s.expectRefusal(trial{"Get without the SA key", sa.GetAt(mad.AttrPKeyTable, mad.ByLID, s.LID).Table().WithKey(0)})
 	}},
 	{"validate", "switch info", (*session).switchInfo},
 	{"validate", "unicast forwarding", (*session).unicastForwarding},
@@ -42,7 +43,7 @@ var recordSteps = []step{
 	{"validate", "further whole tables", (*session).furtherTables},
 	{"validate", "read-only records", (*session).readOnly},
 	{"validate", "wrong SM_Key", func(s *session) {
-		if r := s.ask(getAt(mad.AttrPortInfo, mad.ByLID, s.LID).withKey(s.Key ^ wrongKey).sentOnce()); r.answered {
+		if r := s.ask(sa.GetAt(mad.AttrPortInfo, mad.ByLID, s.LID).WithKey(s.Key ^ wrongKey).SentOnce()); r.Answered {
 			s.failf("a PortInfoRecord Get with a wrong key: %v, expected no answer", r)
 		}
 	}},
@@ -50,7 +51,7 @@ var recordSteps = []step{
 
 // nodeAt returns the node that has a LID, or fails the check.
 func (s *session) nodeAt(lid uint16) (mad.Node, bool) {
-	record, ok := s.recordOf(inventory.Node.Name(inventory.MakeKey(lid, 0)), s.ask(getAt(mad.AttrNode, mad.ByLID, lid)), mad.NodeSize)
+	record, ok := s.recordOf(inventory.Node.Name(inventory.MakeKey(lid, 0)), s.ask(sa.GetAt(mad.AttrNode, mad.ByLID, lid)), mad.NodeSize)
 	if !ok {
 		return mad.Node{}, false
 	}
@@ -59,9 +60,9 @@ func (s *session) nodeAt(lid uint16) (mad.Node, bool) {
 
 func (s *session) unknownLIDs() {
 	s.expectRefusal(
-		trial{"the node at LID 0xFFFF", getAt(mad.AttrNode, mad.ByLID, noLID)},
-		trial{"the port at LID 0xFFFF", getAt(mad.AttrPortInfo, mad.ByLID, noLID)},
-		trial{"the GUIDs at LID 0xFFFF", getAt(mad.AttrGUIDInfo, mad.ByLID, noLID)},
+		trial{"the node at LID 0xFFFF", sa.GetAt(mad.AttrNode, mad.ByLID, noLID)},
+		trial{"the port at LID 0xFFFF", sa.GetAt(mad.AttrPortInfo, mad.ByLID, noLID)},
+		trial{"the GUIDs at LID 0xFFFF", sa.GetAt(mad.AttrGUIDInfo, mad.ByLID, noLID)},
 		trial{"the path from here to LID 0xFFFF", byKey(inventory.Path, inventory.MakeKey(s.LID, noLID))},
 		trial{"the path from LID 0xFFFF to itself", byKey(inventory.Path, inventory.MakeKey(noLID, noLID))},
 	)
@@ -70,19 +71,19 @@ func (s *session) unknownLIDs() {
 // linksByDestination asks for the local port's first link from both of its ends.
 func (s *session) linksByDestination() {
 	const fromPort, toPort, toLID = 2, 3, 4
-	out, ok := s.recordOf("the links from here", s.ask(getAt(mad.AttrLink, mad.ByLID, s.LID).table()), mad.LinkSize)
+	out, ok := s.recordOf("the links from here", s.ask(sa.GetAt(mad.AttrLink, mad.ByLID, s.LID).Table()), mad.LinkSize)
 	if !ok {
 		return
 	}
 	back := []byte{out[toLID], out[toLID+1], out[toPort], out[fromPort], out[0], out[1]}
 	const byToPort = 1 << 2
-	got, ok := s.recordOf("the link to here", s.ask(get(mad.AttrLink, byToPort|mad.LinkByToLID, back)), mad.LinkSize)
+	got, ok := s.recordOf("the link to here", s.ask(sa.Get(mad.AttrLink, byToPort|mad.LinkByToLID, back)), mad.LinkSize)
 	if ok {
 		for _, d := range inventory.FromWire(inventory.Link, back).Compare(got) {
 			s.failf("the link to here: %s is %s, but %s by the link from here", d.Field, d.Got, d.Want)
 		}
 	}
-	loop := getAt(mad.AttrLink, mad.ByLID|mad.LinkByToLID, s.LID, 0, 0, out[0], out[1])
+	loop := sa.GetAt(mad.AttrLink, mad.ByLID|mad.LinkByToLID, s.LID, 0, 0, out[0], out[1])
 	s.expect(mad.NoRecords, trial{"a link from here to here", loop})
 }
 
@@ -95,7 +96,7 @@ func (s *session) unusualPaths() {
 		trials = append(trials, trial{"the path to " + to.String(), pathByGID(s.GID, to)})
 	}
 	for i, r := range s.try(trials) {
-		if !r.answered {
+		if !r.Answered {
 			s.failf("%s: %v", trials[i].what, r)
 		}
 	}
@@ -103,9 +104,9 @@ func (s *session) unusualPaths() {
 
 const multiPathCounts = mad.MultiPathSources | mad.MultiPathDestinations
 
-func multiPathRequest(mask mad.Mask, paths uint8, sources, destinations []mad.GID) request {
-	r := get(mad.AttrMultiPath, mask, nil).as(mad.GetMulti)
-	mad.PutMultiPath(r.record[:], paths, sources, destinations)
+func multiPathRequest(mask mad.Mask, paths uint8, sources, destinations []mad.GID) sa.Request {
+	r := sa.Get(mad.AttrMultiPath, mask, nil).As(mad.GetMulti)
+	mad.PutMultiPath(r.Record(), paths, sources, destinations)
 	return r
 }
 
@@ -152,7 +153,7 @@ func (s *session) badMultiPath() {
 }
 
 // tableOf returns the table in the reply to a request for one, which must echo the first keySize bytes of the request.
-func (s *session) tableOf(what string, q *request, keySize int, r reply, size int) ([]byte, bool) {
+func (s *session) tableOf(what string, q *sa.Request, keySize int, r sa.Reply, size int) ([]byte, bool) {
 	if s.unsupported(r) {
 		return nil, false
 	}
@@ -160,14 +161,14 @@ func (s *session) tableOf(what string, q *request, keySize int, r reply, size in
 	if !ok {
 		return nil, false
 	}
-	if !bytes.Equal(record[:keySize], q.record[:keySize]) {
-		return nil, s.failf("%s: the reply is about 0x%X, not 0x%X", what, record[:keySize], q.record[:keySize])
+	if !bytes.Equal(record[:keySize], q.Record()[:keySize]) {
+		return nil, s.failf("%s: the reply is about 0x%X, not 0x%X", what, record[:keySize], q.Record()[:keySize])
 	}
 	return record[mad.TableOffset:], true
 }
 
 func (s *session) guidInfo() {
-	q := getAt(mad.AttrGUIDInfo, mad.GUIDInfoByKey, s.LID, 0)
+	q := sa.GetAt(mad.AttrGUIDInfo, mad.GUIDInfoByKey, s.LID, 0)
 	if table, ok := s.tableOf("this port's GUIDs", &q, 3, s.ask(q), mad.GUIDInfoSize); ok && be.Uint64(table) != s.GID.GUID() {
 		s.failf("this port's first GUID is %s in the SA, and %s at the port", human.GUID(be.Uint64(table)), human.GUID(s.GID.GUID()))
 	}
@@ -175,10 +176,10 @@ func (s *session) guidInfo() {
 
 func (s *session) pkeyTable() {
 	const byBlock = 1 << 1
-	q := getAt(mad.AttrPKeyTable, mad.ByLID|byBlock, s.LID).table().withKey(cmp.Or(s.Key, defaultKey))
-	q.once = s.Key == 0 // the default key may be wrong, which the SA says by silence
+	q := sa.GetAt(mad.AttrPKeyTable, mad.ByLID|byBlock, s.LID).Table().WithKey(cmp.Or(s.Key, defaultKey))
+	q.Once = s.Key == 0 // the default key may be wrong, which the SA says by silence
 	r := s.ask(q)
-	if !r.answered && s.Key == 0 {
+	if !r.Answered && s.Key == 0 {
 		s.skip("the SA does not take OpenSM's default key: give --sm-key")
 		return
 	}
@@ -193,10 +194,8 @@ func (s *session) pkeyTable() {
 	}
 }
 
-func smInfoRequest(mask mad.Mask, info mad.SMInfo) request {
-	r := get(mad.AttrSMInfo, mask, nil)
-	info.Put(r.record[:])
-	return r
+func smInfoRequest(mask mad.Mask, info mad.SMInfo) sa.Request {
+	return sa.GetLike(mad.AttrSMInfo, mask, &info)
 }
 
 func (s *session) smInfo() {
@@ -243,8 +242,8 @@ func (s *session) furtherTables() {
 		{"MFTRecords", mad.AttrMFT, mad.MFTSize, nil},
 		{"SMInfoRecords", mad.AttrSMInfo, mad.SMInfoSize, []mad.Node{{LID: s.SMLID}}},
 	} {
-		r := s.ask(get(t.attribute, 0, nil).table())
-		if r.is(mad.Unsupported) || r.is(mad.BadMethod) {
+		r := s.ask(sa.Get(t.attribute, 0, nil).Table())
+		if r.Is(mad.Unsupported) || r.Is(mad.BadMethod) {
 			continue
 		}
 		records, ok := s.recordsOf("the table of "+t.name, r, t.size)
@@ -261,11 +260,11 @@ func (s *session) furtherTables() {
 // readOnly takes silence for a refusal, since that is OpenSM's.
 func (s *session) readOnly() {
 	trials := []trial{
-		{"a Set of an SMInfoRecord", get(mad.AttrSMInfo, 0, nil).as(mad.Set).sentOnce()},
-		{"a Set of an InformInfoRecord", get(mad.AttrInformInfoRecord, 0, nil).as(mad.Set).sentOnce()},
+		{"a Set of an SMInfoRecord", sa.Get(mad.AttrSMInfo, 0, nil).As(mad.Set).SentOnce()},
+		{"a Set of an InformInfoRecord", sa.Get(mad.AttrInformInfoRecord, 0, nil).As(mad.Set).SentOnce()},
 	}
 	for i, r := range s.try(trials) {
-		if r.is(mad.OK) {
+		if r.Is(mad.OK) {
 			s.failf("%s: %v, expected a refusal or no answer", trials[i].what, r)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"ibstress/internal/inventory"
 	"ibstress/internal/mad"
 	"ibstress/internal/model"
+	"ibstress/internal/sa"
 	"ibstress/ring"
 )
 
@@ -70,17 +71,20 @@ type rig struct {
 const testTag = 0x1234abcd
 
 func newRig(flow Flow, c model.Config) *rig {
-	sa := model.New(c)
-	guid, lid, smLID := sa.Local()
-	w, gid := &wire{sa: sa}, mad.MakeGID(mad.DefaultPrefix, guid)
+	m := model.New(c)
+	guid, lid, smLID := m.Local()
+	w, gid := &wire{sa: m}, mad.MakeGID(mad.DefaultPrefix, guid)
 	return &rig{
 		wire: w,
 		subnet: Subnet{
-			Engine: engine.New(engine.Config{Transports: []engine.Transport{w}, Responder: mad.SA{Local: gid}, Patience: time.Second}),
-			GID:    gid, LID: lid, SMLID: smLID, RMPP: c.RMPP, Cables: sa, Listen: func() (Listener, error) { return sa.Listen(), nil },
+			Client: &sa.Client{
+				Engine:  engine.New(engine.Config{Transports: []engine.Transport{w}, Responder: mad.SA{Local: gid}, Patience: time.Second}),
+				Timeout: 2 * time.Millisecond, Retries: 1,
+			},
+			GID: gid, LID: lid, SMLID: smLID, RMPP: c.RMPP, Cables: m, Listen: func() (Listener, error) { return m.Listen(), nil },
 		},
 		Config: Config{
-			Flow: flow, Tag: testTag, PKey: mad.DefaultPKey, Timeout: 2 * time.Millisecond, Retries: 1, Wait: 20 * time.Millisecond,
+			Flow: flow, Tag: testTag, PKey: mad.DefaultPKey, Wait: 20 * time.Millisecond,
 			Lease: 1, Paths: 100_000, MulticastMode: 3, StressMode: StressPortTable, Queries: 100,
 		},
 	}

@@ -6,6 +6,7 @@ import (
 
 	"ibstress/internal/human"
 	"ibstress/internal/mad"
+	"ibstress/internal/sa"
 )
 
 // The services of a run.
@@ -52,12 +53,12 @@ var serviceSteps = []step{
 	{"services", "replace", (*session).replaceService},
 	{"services", "delete", func(s *session) {
 		q := serviceRequest(mad.ServiceIdentity, s.service(deletedService))
-		if s.expect(mad.OK, trial{"the Delete", q.as(mad.Delete)}) {
+		if s.expect(mad.OK, trial{"the Delete", q.As(mad.Delete)}) {
 			s.expect(mad.NoRecords, trial{"a Get after the Delete", q})
 		}
 	}},
 	{"services", "delete an absent one", func(s *session) {
-		s.expectRefusal(trial{"the Delete", serviceRequest(mad.ServiceIdentity, s.service(absentService)).as(mad.Delete)})
+		s.expectRefusal(trial{"the Delete", serviceRequest(mad.ServiceIdentity, s.service(absentService)).As(mad.Delete)})
 	}},
 }
 
@@ -83,16 +84,14 @@ func (s *session) service(i int) mad.Service {
 	return r
 }
 
-func serviceRequest(mask mad.Mask, r mad.Service) request {
-	q := get(mad.AttrService, mask, nil)
-	r.Put(q.record[:])
-	return q
+func serviceRequest(mask mad.Mask, r mad.Service) sa.Request {
+	return sa.GetLike(mad.AttrService, mask, &r)
 }
 
 func serviceName(r *mad.Service) string { return "service " + human.GUID(r.ID) }
 
 // sameService fails the check unless a reply has the record. Its key may be hidden, and its lease partly used.
-func (s *session) sameService(how string, want mad.Service, r reply) {
+func (s *session) sameService(how string, want mad.Service, r sa.Reply) {
 	what := serviceName(&want) + " " + how
 	record, ok := s.recordOf(what, r, mad.ServiceSize)
 	if !ok {
@@ -128,10 +127,10 @@ func (s *session) findService(how string, mask mad.Mask, want mad.Service) {
 }
 
 // askServices sends a request about each service.
-func (s *session) askServices(method mad.Method, mask mad.Mask) []reply {
-	requests := make([]request, services)
+func (s *session) askServices(method mad.Method, mask mad.Mask) []sa.Reply {
+	requests := make([]sa.Request, services)
 	for i := range requests {
-		requests[i] = serviceRequest(mask, s.service(i)).as(method)
+		requests[i] = serviceRequest(mask, s.service(i)).As(method)
 	}
 	return s.askAll(requests...)
 }
@@ -153,7 +152,7 @@ func (s *session) mayHaveExpired() bool {
 
 func (s *session) servicesByID() {
 	for i, r := range s.askServices(mad.Get, mad.ServiceID) {
-		if i != shortService || !r.is(mad.NoRecords) || !s.mayHaveExpired() {
+		if i != shortService || !r.Is(mad.NoRecords) || !s.mayHaveExpired() {
 			s.sameService("by its ID", s.service(i), r)
 		}
 	}
@@ -164,7 +163,7 @@ func (s *session) listServices() {
 		return
 	}
 	first, second := s.service(dataService), s.service(twinService)
-	records, ok := s.recordsOf("the services of one name", s.ask(serviceRequest(mad.ServiceName, first).table()), mad.ServiceSize)
+	records, ok := s.recordsOf("the services of one name", s.ask(serviceRequest(mad.ServiceName, first).Table()), mad.ServiceSize)
 	found := map[uint64]bool{}
 	for _, record := range records {
 		found[mad.ParseService(record).ID] = true
@@ -177,7 +176,7 @@ func (s *session) listServices() {
 func (s *session) serviceByKey() {
 	want := s.service(keyedService)
 	s.findService("by its name and key", mad.ServiceName|mad.ServiceKey, want)
-	byID := serviceRequest(mad.ServiceID, mad.Service{ID: want.ID}).withKey(0)
+	byID := serviceRequest(mad.ServiceID, mad.Service{ID: want.ID}).WithKey(0)
 	if record, ok := s.recordOf(serviceName(&want), s.ask(byID), mad.ServiceSize); ok && mad.ParseService(record).Key != [16]byte{} {
 		s.failf("%s: the SA shows its key to a requester that it does not trust", serviceName(&want))
 	}
@@ -198,7 +197,7 @@ func (s *session) replaceService() {
 	old := s.service(replacedService)
 	renamed := old
 	copy(renamed.Name[:], "replaced")
-	if s.expect(mad.OK, trial{"a second Set of one ID", serviceRequest(wholeService, renamed).as(mad.Set)}) {
+	if s.expect(mad.OK, trial{"a second Set of one ID", serviceRequest(wholeService, renamed).As(mad.Set)}) {
 		s.findService("after it was replaced", mad.ServiceID, renamed)
 		s.expect(mad.NoRecords, trial{"its old name", serviceRequest(mad.ServiceName, old)})
 	}
@@ -209,7 +208,7 @@ func (s *session) lease() {
 	for {
 		overdue := time.Since(s.leaseBegan) > s.shortLease()+s.Wait
 		r := s.ask(serviceRequest(mad.ServiceID, short))
-		if r.is(mad.NoRecords) {
+		if r.Is(mad.NoRecords) {
 			break
 		}
 		if _, ok := s.recordOf(serviceName(&short), r, mad.ServiceSize); !ok {

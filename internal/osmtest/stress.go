@@ -2,11 +2,10 @@ package osmtest
 
 import (
 	"cmp"
-	"fmt"
 
 	"ibstress/engine"
-	"ibstress/internal/human"
 	"ibstress/internal/mad"
+	"ibstress/internal/sa"
 	"ibstress/ring"
 )
 
@@ -54,22 +53,22 @@ type stress struct {
 // Load returns the workload's side of the load, of which one round is the whole.
 func (c StressConfig) Load() *engine.Load {
 	w, l := &stress{StressConfig: c}, &engine.Load{Tasks: stressModes[c.Mode].queries}
-	add := func(op string, size int, r request) {
+	add := func(op string, size int, r sa.Request) {
 		var m ring.MAD
-		r.put(&m, c.Key)
+		r.Put(&m, c.Key)
 		l.Ops, w.sizes, w.templates = append(l.Ops, op), append(w.sizes, size), append(w.templates, m)
 	}
 	switch c.Mode {
 	case StressPortTable:
-		add("port-table", mad.PortInfoSize, getAt(mad.AttrPortInfo, mad.ByLID, c.LID).table())
+		add("port-table", mad.PortInfoSize, sa.GetAt(mad.AttrPortInfo, mad.ByLID, c.LID).Table())
 	case StressWholeTables:
-		add("node-table", mad.NodeSize, get(mad.AttrNode, 0, nil).table())
-		add("path-table", mad.PathSize, get(mad.AttrPath, 0, nil).table())
-		add("port-table", mad.PortInfoSize, get(mad.AttrPortInfo, 0, nil).table())
+		add("node-table", mad.NodeSize, sa.Get(mad.AttrNode, 0, nil).Table())
+		add("path-table", mad.PathSize, sa.Get(mad.AttrPath, 0, nil).Table())
+		add("port-table", mad.PortInfoSize, sa.Get(mad.AttrPortInfo, 0, nil).Table())
 		// The SM builds each table whole, and that of the paths grows with the square of the ports.
 		l.Window = len(l.Ops)
 	case StressPairTables:
-		add("path-table", mad.PathSize, pathRequest(mad.PathSGID|mad.PathDGID|mad.PathNumbPath, mad.Path{NumbPath: 127}).table())
+		add("path-table", mad.PathSize, pathRequest(mad.PathSGID|mad.PathDGID|mad.PathNumbPath, mad.Path{NumbPath: 127}).Table())
 		pairs := int64(len(c.CAs)) * int64(len(c.CAs))
 		l.Tasks = (l.Tasks + pairs - 1) / pairs * pairs
 	case StressPathGet:
@@ -136,43 +135,3 @@ func (w *stress) fits(t *engine.Task, record []byte) bool {
 }
 
 func (*stress) Next(*engine.Task, engine.End) bool { return false }
-
-var stressSteps = []step{{"stress", "queries", (*session).stress}}
-
-func (s *session) stress() {
-	c := StressConfig{Mode: s.StressMode, Queries: s.Queries, Key: s.Key, LID: s.LID, SMLID: s.SMLID, RMPP: s.RMPP}
-	if c.Mode == StressWholeTables && s.lacksRMPP() {
-		return
-	}
-	if c.Mode == StressPairTables {
-		for _, n := range s.nodesOf(mad.NodeCA) {
-			c.CAs = append(c.CAs, s.gidOf(n.PortGUID))
-		}
-		if c.CAs == nil {
-			s.skip("the fabric has no CA")
-			return
-		}
-	}
-	l := c.Load()
-	l.Name, l.Rounds, l.Timeout, l.Retries = "stress", 1, s.Timeout, s.Retries
-	l.Window, l.Adapt = cmp.Or(s.Window, l.Window), s.Window == 0
-	if s.stopped != nil {
-		return
-	}
-	phase, err := s.Engine.Run(s.ctx, engine.Phase{Loads: []*engine.Load{l}})
-	if s.stopped = err; err != nil {
-		return
-	}
-	totals, err := phase.Loads[0].Totals()
-	if err != nil {
-		s.failf("%v", err)
-		return
-	}
-	for _, op := range phase.Loads[0].Ops {
-		if op.Failed > 0 {
-			s.failf("-s%d: %s of the %s queries failed, and %s attempts timed out", c.Mode, human.Count(op.Failed), op.Name, human.Count(op.Requests.TimedOut))
-		}
-	}
-	s.note(fmt.Sprintf("-s%d: %s at %s a second, p50 %s, p99 %s", c.Mode, human.Count(totals.Succeeded), human.Rate(totals.Rate()),
-		human.Duration(totals.Latency.P50), human.Duration(totals.Latency.P99)))
-}

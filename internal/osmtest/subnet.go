@@ -3,16 +3,16 @@ package osmtest
 import (
 	"fmt"
 
-	"ibstress/engine"
 	"ibstress/internal/human"
 	"ibstress/internal/lab"
+	"ibstress/internal/sa"
 	"ibstress/internal/target"
 )
 
-// On returns the subnet of an open target, to which e is connected.
-func On(t *target.Target, e *engine.Engine) Subnet {
+// On returns the subnet of an open target, to which c is connected.
+func On(t *target.Target, c *sa.Client) Subnet {
 	s := Subnet{
-		Engine: e, GID: t.Local.GID(t.Local.GUID), LID: t.Local.LID, SMLID: t.Local.SMLID, RMPP: t.RMPP, Guarded: t.Guarded,
+		Client: c, GID: t.Local.GID(t.Local.GUID), LID: t.Local.LID, SMLID: t.Local.SMLID, RMPP: t.RMPP, Guarded: t.Guarded,
 		Listen: func() (Listener, error) { return t.Listen() },
 	}
 	if t.Model != nil {

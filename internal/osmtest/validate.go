@@ -8,6 +8,7 @@ import (
 	"ibstress/internal/human"
 	"ibstress/internal/inventory"
 	"ibstress/internal/mad"
+	"ibstress/internal/sa"
 )
 
 var validateSteps = []step{
@@ -72,14 +73,14 @@ func (s *session) compareAll(want, got []inventory.Record) {
 }
 
 func (s *session) compareEach(want []inventory.Record) {
-	s.compareReplies(want, func(i int) request { return byKey(want[i].Kind, want[i].Key()) })
+	s.compareReplies(want, func(i int) sa.Request { return byKey(want[i].Kind, want[i].Key()) })
 }
 
-func (s *session) compareReplies(want []inventory.Record, build func(i int) request) {
+func (s *session) compareReplies(want []inventory.Record, build func(i int) sa.Request) {
 	s.note(human.Plural(len(want), want[0].Kind.String()))
-	s.each(len(want), build, func(i int, r reply) {
-		switch wire, err := r.record(want[i].Kind.Size()); {
-		case r.is(mad.NoRecords):
+	s.each(len(want), build, func(i int, r sa.Reply) {
+		switch wire, err := r.Record(want[i].Kind.Size()); {
+		case r.Is(mad.NoRecords):
 			s.missing(want[i])
 		case err != nil:
 			s.failf("%v: %v", want[i], err)
@@ -141,7 +142,7 @@ func (s *session) pathsByGID(want []inventory.Record) {
 		s.skip("the inventory has no GIDs of paths between its nodes")
 		return
 	}
-	s.compareReplies(want, func(i int) request {
+	s.compareReplies(want, func(i int) sa.Request {
 		p := mad.ParsePath(want[i].Wire)
 		return pathByGID(p.SGID, p.DGID)
 	})

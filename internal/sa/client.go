@@ -31,18 +31,18 @@ type Client struct {
 func (c *Client) Pass(ctx context.Context, name string, work *engine.Load) (results.Load, error) {
 	work.Timeout, work.Retries = max(work.Timeout, c.Timeout), max(work.Retries, c.Retries)
 	work.Window, work.Adapt = c.Window, true
-	return c.run(ctx, name, work, false)
+	return c.run(ctx, engine.Phase{Name: name}, work)
 }
 
-func (c *Client) run(ctx context.Context, name string, work *engine.Load, hurry bool) (results.Load, error) {
-	work.Rounds, work.Progress = 1, new(engine.Progress)
+func (c *Client) run(ctx context.Context, p engine.Phase, work *engine.Load) (results.Load, error) {
+	work.Rounds, work.Progress, p.Loads = 1, new(engine.Progress), []*engine.Load{work}
 	done := func(results.Phase) {}
 	if c.Observe != nil {
-		done = c.Observe(name, work)
+		done = c.Observe(p.Name, work)
 	}
-	phase, err := c.Engine.Run(ctx, engine.Phase{Name: name, Loads: []*engine.Load{work}, Hurry: hurry})
+	phase, err := c.Engine.Run(ctx, p)
 	if done(phase); len(phase.Loads) == 0 {
-		return results.Load{}, exit.Unavailable(err)
+		return results.Load{}, exit.Unavailable(err) // nil if all went well, unrecorded
 	}
 	return phase.Loads[0], Lost(err)
 }
@@ -66,32 +66,82 @@ type Question struct {
 	Timeout time.Duration
 }
 
-// A single question decides a whole run, and so gets this much patience at least.
-const (
-	askTimeout = 500 * time.Millisecond
-	askRetries = 3
-)
-
 // Ask sends a request in an unmeasured phase of its own, again after a timeout
 // or for lack of resources. The reply may have any status, and is nil if none came.
-func (c *Client) Ask(ctx context.Context, q Question) (reply mad.Message, err error) {
-	work := &engine.Load{Ops: []string{q.Op}, Tasks: 1, Window: 1, Workload: &Steps{
-		OnFill: func(_ *engine.Task, request *ring.MAD) { *request = q.Request },
-		OnJudge: func(t *engine.Task, got []byte) engine.Verdict {
-			if t.Status == 0 && !mad.Holds(got, q.Size) {
+func (c *Client) Ask(ctx context.Context, q Question) (mad.Message, error) {
+	r, err := c.one(ctx, Batch{Phase: q.Phase, Op: q.Op, Size: q.Size, Timeout: q.Timeout}, Request{mad: q.Request, ownKey: true})
+	return r.Message, err
+}
+
+// one sends a single request, and does not wait for the SA to work off a timeout.
+func (c *Client) one(ctx context.Context, b Batch, q Request) (reply Reply, err error) {
+	b.N, b.Patient, b.hurry = 1, true, true
+	err = c.Each(ctx, b, func(int) Request { return q }, func(_ int, r Reply) {
+		if r.Message = slices.Clone(r.Message); r.Message != nil || reply.Message == nil {
+			reply = r
+		}
+	})
+	return reply, err
+}
+
+// Batch describes N requests whose replies the caller wants to see.
+type Batch struct {
+	// Phase, Op, Size and Timeout are as a Question's.
+	Phase, Op string
+	N, Size   int
+	Timeout   time.Duration
+	// Once allows no retry. Patient is for requests that decide a whole run: they
+	// get some patience whatever the client has, and also wait out a lack of resources.
+	Once, Patient bool
+
+	hurry bool
+}
+
+const (
+	patientTimeout = 500 * time.Millisecond
+	patientRetries = 3
+)
+
+// Each sends a batch, as many at a time as the SA bears. A reply is valid only
+// within take, which several workers may call side by side.
+func (c *Client) Each(ctx context.Context, b Batch, build func(i int) Request, take func(i int, r Reply)) error {
+	work := &engine.Load{Ops: []string{b.Op}, Tasks: int64(b.N), Timeout: max(b.Timeout, c.Timeout), Retries: c.Retries, Window: c.Window, Adapt: true}
+	if b.Patient {
+		work.Timeout, work.Retries = max(work.Timeout, patientTimeout), max(work.Retries, patientRetries)
+	} else if b.Once {
+		work.Retries = 0
+	}
+	if b.hurry {
+		work.Window, work.Adapt = 1, false
+	}
+	work.Workload = &Steps{
+		OnFill: func(t *engine.Task, m *ring.MAD) {
+			r := build(int(t.ID))
+			r.Put(m, c.Key)
+		},
+		OnJudge: func(t *engine.Task, reply []byte) engine.Verdict {
+			status := mad.Status(t.Status)
+			if status == mad.OK && !mad.Holds(reply, b.Size) {
 				return engine.VerdictMalformed
 			}
-			reply = slices.Clone(got)
-			switch reply.Status() {
-			case mad.OK:
+			switch take(int(t.ID), Reply{true, status, reply}); {
+			case status == mad.OK:
 				return engine.VerdictSucceeded
-			case mad.NoResources:
+			case status == mad.NoResources && b.Patient:
 				return engine.VerdictRefused
 			}
-			return engine.VerdictExpected
+			return engine.VerdictExpected // whether it is, the caller says
 		},
-	}}
-	work.Timeout, work.Retries = max(q.Timeout, c.Timeout, askTimeout), max(c.Retries, askRetries)
-	_, err = c.run(ctx, q.Phase, work, true)
-	return reply, err
+		OnNext: func(t *engine.Task, end engine.End) bool {
+			switch end {
+			case engine.TimedOut:
+				take(int(t.ID), Reply{})
+			case engine.Refused:
+				take(int(t.ID), Reply{Answered: true, Status: mad.Status(t.Status)})
+			}
+			return false
+		},
+	}
+	_, err := c.run(ctx, engine.Phase{Name: b.Phase, Hurry: b.hurry, Unrecorded: c.Observe == nil}, work)
+	return err
 }

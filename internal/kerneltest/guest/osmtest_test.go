@@ -10,6 +10,7 @@ import (
 	"ibstress/internal/inventory"
 	"ibstress/internal/mad"
 	"ibstress/internal/osmtest"
+	"ibstress/internal/sa"
 	"ibstress/ring"
 	"ibstress/umadio"
 )
@@ -39,7 +40,7 @@ func (r *reporter) Wait(d time.Duration) error {
 
 // The flows run in this process, as the model's client: the Soft-RoCE port has no LID that an SA could know.
 func TestOsmtestFlows(t *testing.T) {
-	sa, p := serve(t, 8, habits{}), port(t)
+	server, p := serve(t, 8, habits{}), port(t)
 	transport, err := umadio.NewTransport(p, loopback(p))
 	check(t, err)
 	defer transport.Close()
@@ -47,18 +48,21 @@ func TestOsmtestFlows(t *testing.T) {
 	agent, err := file.Register(umadio.Agent{Class: mad.ClassSA, ClassVersion: mad.ClassVersion})
 	check(t, err)
 
-	guid, lid, smLID := sa.Local()
+	guid, lid, smLID := server.Local()
 	gid := mad.MakeGID(mad.DefaultPrefix, guid)
 	report, err := osmtest.Run(t.Context(), osmtest.Subnet{
-		Engine: engine.New(engine.Config{Transports: []engine.Transport{transport}, Responder: mad.SA{Local: gid}}),
-		GID:    gid, LID: lid, SMLID: smLID, RMPP: true, Cables: sa,
+		Client: &sa.Client{
+			Engine:  engine.New(engine.Config{Transports: []engine.Transport{transport}, Responder: mad.SA{Local: gid}}),
+			Timeout: 4 * time.Second, Retries: 5,
+		},
+		GID: gid, LID: lid, SMLID: smLID, RMPP: true, Cables: server,
 		Listen: func() (osmtest.Listener, error) {
 			l, err := umadio.NewListener(p, loopback(p))
-			return &reporter{Listener: l, t: t, model: sa.Listen(), file: file, agent: agent, route: loopback(p), sent: &reports}, err
+			return &reporter{Listener: l, t: t, model: server.Listen(), file: file, agent: agent, route: loopback(p), sent: &reports}, err
 		},
 	}, osmtest.Config{
-		Flow: osmtest.All, Tag: 0x1234abcd, PKey: mad.DefaultPKey, Timeout: 4 * time.Second, Retries: 5, Wait: time.Minute,
-		Lease: 1, Paths: 100, MulticastMode: 1, StressMode: osmtest.StressWholeTables, Queries: 9,
+		Flow: osmtest.All, Tag: 0x1234abcd, PKey: mad.DefaultPKey, Wait: time.Minute,
+		Lease: 1, Paths: 100, MulticastMode: 1,
 	})
 	check(t, err)
 	for _, c := range report.Checks {
@@ -71,8 +75,8 @@ func TestOsmtestFlows(t *testing.T) {
 			t.Errorf("a Report was not acknowledged: %+v", m)
 		}
 	}
-	if sa.stop(); sa.tables < 20 || reports != 5 {
-		t.Errorf("%d tables came in segments, and %d Reports were sent", sa.tables, reports)
+	if server.stop(); server.tables < 20 || reports != 5 {
+		t.Errorf("%d tables came in segments, and %d Reports were sent", server.tables, reports)
 	}
 }
 
