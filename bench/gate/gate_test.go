@@ -32,8 +32,22 @@ func (p project) write(name, text string) {
 	}
 }
 
-func (p project) benchmark(body string) {
-	p.write("bench/x_test.go", fmt.Sprintf("package bench\nimport \"testing\"\nvar Sink []byte\nfunc BenchmarkX(b *testing.B) { for b.Loop() { %s } }\n", body))
+func (p project) benchmark(body string) { p.timed(body, "100") }
+
+// timed writes a benchmark that claims a time, so that no verdict hangs on the machine. The
+// expression may use run, which counts the runs of the binary from 0.
+func (p project) timed(body, ns string) {
+	p.write("bench/x_test.go", fmt.Sprintf(`package bench
+import ("os"; "testing")
+var Sink []byte
+func BenchmarkX(b *testing.B) {
+	runs, _ := os.ReadFile(os.Args[0] + ".runs")
+	run := len(runs)
+	os.WriteFile(os.Args[0] + ".runs", make([]byte, run+1), 0o600)
+	for b.Loop() { %s }
+	b.ReportMetric(float64(%s), "ns/op")
+}
+`, body, ns))
 }
 
 func (p project) commit() {
@@ -69,6 +83,12 @@ func TestGate(t *testing.T) {
 
 	p.benchmark("for range 1000 { Sink = nil }")
 	p.expect("", false, "No new allocation")
+	p.timed("", "200")
+	p.expect("", true, "a clear slowdown: X")
+	p.timed("", "140")
+	p.expect("", false, "took 1.40 and then 1.40 times as long")
+	p.timed("", "300 - 200*min(run/2, 1)") // the machine is slow during the first measurement only
+	p.expect("", false, "took 3.00 and then 1.00 times as long")
 	p.benchmark("Sink = make([]byte, 64)")
 	p.expect("", true, "went from 0 to 1 allocs/op")
 	p.commit()

@@ -1,5 +1,5 @@
 // Command gate compares the Go benchmarks in bench/ of the working tree with
-// those of a base commit. A new allocation fails it; timings only inform.
+// those of a base commit. A new allocation fails it, and so does a clear slowdown.
 //
 //	go run ./bench/gate [-bench REGEXP] [-count N] [-benchtime D] [BASE]
 //
@@ -34,7 +34,7 @@ type gate struct {
 func main() {
 	g := gate{dir: ".", out: os.Stdout}
 	flag.StringVar(&g.bench, "bench", ".", "run the benchmarks that match `REGEXP`")
-	flag.StringVar(&g.benchtime, "benchtime", "200ms", "run each for `D`, a time or a count such as 100x")
+	flag.StringVar(&g.benchtime, "benchtime", "100ms", "run each for `D`, a time or a count such as 100x")
 	flag.IntVar(&g.count, "count", 6, "run each `N` times on each side")
 	flag.Parse()
 	if g.base = flag.Arg(0); flag.NArg() > 1 || g.count < 2 {
@@ -70,6 +70,9 @@ func (g gate) run(ctx context.Context) error {
 	}
 	if err == nil {
 		err = g.judge(base, work)
+	}
+	if err == nil {
+		err = g.judgeSpeed(ctx, base, work)
 	}
 	if why, ok := errors.AsType[noBase](err); ok && g.base == "" && ctx.Err() == nil { // a base that was asked for must work
 		return g.alone(ctx, work, why)
@@ -139,7 +142,7 @@ func (g gate) judge(base, work *tree) error {
 	if len(grown) > 0 {
 		return fmt.Errorf("%w: %s", errAllocation, strings.Join(grown, "; "))
 	}
-	_, err := fmt.Fprintln(g.out, "No new allocation. Timings only inform.")
+	_, err := fmt.Fprintln(g.out, "No new allocation.")
 	return err
 }
 
