@@ -19,10 +19,11 @@ const (
 	stepCheck
 	stepPath
 	stepQuery
+	stepRequest
 )
 
 func (s step) String() string {
-	return [...]string{"", "join", "leave", "create", "check", "path query", "query"}[s]
+	return [...]string{"", "join", "leave", "create", "check", "path query", "query", "request"}[s]
 }
 
 // failure is how a step failed for good. The zero value is no failure.

@@ -4,22 +4,46 @@
 package workload
 
 import (
+	"fmt"
 	"slices"
+	"sync"
 
 	"ibstress/internal/job"
+	"ibstress/profiles"
 )
 
-var kinds []*job.Kind
+var (
+	kindsMu sync.Mutex
+	kinds   []*job.Kind
+)
 
+// Register adds a kind of load, unless its name is taken.
+func Register(kind *job.Kind) error {
+	kindsMu.Lock()
+	defer kindsMu.Unlock()
+	if _, profile := profiles.Source(kind.Name); profile || kind.Name == "run" || slices.ContainsFunc(kinds, func(k *job.Kind) bool { return k.Name == kind.Name }) {
+		return fmt.Errorf("the name %s is taken", kind.Name)
+	}
+	kinds = append(kinds, kind)
+	return nil
+}
+
+// register is Register for the kinds of this package.
 func register(kind *job.Kind) { kinds = append(kinds, kind) }
 
 // Kinds returns all kinds of load.
-func Kinds() []*job.Kind { return slices.Clone(kinds) }
+func Kinds() []*job.Kind {
+	kindsMu.Lock()
+	defer kindsMu.Unlock()
+	return slices.Clone(kinds)
+}
 
 // Find returns the kind of that name, or nil.
 func Find(name string) *job.Kind {
-	if i := slices.IndexFunc(kinds, func(k *job.Kind) bool { return k.Name == name }); i >= 0 {
-		return kinds[i]
+	for _, kind := range Kinds() {
+		if kind.Name == name {
+			return kind
+		}
 	}
 	return nil
 }

@@ -1,0 +1,96 @@
+// Package ibstresstest runs ibstress in Go tests and benchmarks.
+package ibstresstest
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+	"testing"
+
+	"golang.org/x/perf/benchfmt"
+
+	"ibstress/results"
+
+	"ibstress"
+)
+
+// Open is [ibstress.Open] for a target that lasts until the test or benchmark
+// ends. To share one among several, call ibstress.Open in TestMain.
+func Open(tb testing.TB, flags ...string) *ibstress.Target {
+	tb.Helper()
+	target, err := ibstress.Open(tb.Context(), flags...)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	tb.Cleanup(func() {
+		if err := target.Close(); err != nil {
+			tb.Error(err)
+		}
+	})
+	return target
+}
+
+// Run runs a load or a profile on the target. Unless all is done and every limit
+// is met, it fails the test with the run's summary.
+func Run(tb testing.TB, target *ibstress.Target, name string, flags ...string) *results.Result {
+	tb.Helper()
+	result, err := target.Run(tb.Context(), name, flags...)
+	if result == nil {
+		tb.Fatal(err)
+	}
+	if err != nil || !result.Verdict().Good {
+		var summary strings.Builder
+		err = errors.Join(err, result.WriteText(&summary))
+		tb.Fatalf("%s ended with exit code %d (error: %v)\n%s", name, ibstress.ExitCode(result, err), err, &summary)
+	}
+	return result
+}
+
+// Benchmark calls [Run] in the benchmark's loop, and reports the median of each
+// figure on the headline that --bench writes, in its units. It reports no ns/op,
+// which would count set-up and clean-up. It logs where a figure is not the SM's.
+func Benchmark(b *testing.B, target *ibstress.Target, name string, flags ...string) {
+	b.Helper()
+	figures := map[string][]float64{}
+	var last *results.Result
+	for b.Loop() {
+		last = Run(b, target, name, flags...)
+		var text bytes.Buffer
+		if err := last.WriteBench(&text); err != nil {
+			b.Fatal(err)
+		}
+		for _, v := range headline(&text) {
+			if v.OrigUnit != "" {
+				v.Value, v.Unit = v.OrigValue, v.OrigUnit
+			}
+			figures[v.Unit] = append(figures[v.Unit], v.Value)
+		}
+	}
+	b.ReportMetric(0, "ns/op")
+	for unit, values := range figures {
+		slices.Sort(values)
+		b.ReportMetric((values[(len(values)-1)/2]+values[len(values)/2])/2, unit)
+	}
+	notes := last.Cautions()
+	if limit, ok := last.Finding(results.FindingWindowLimit); ok {
+		notes = append(notes, limit.Text)
+	}
+	if last.Simulated {
+		notes = append(notes, last.TargetNote)
+	}
+	for _, note := range notes {
+		b.Log(note)
+	}
+}
+
+// headline returns the figures of the first line of benchmark text.
+func headline(text io.Reader) []benchfmt.Value {
+	for reader := benchfmt.NewReader(text, ""); reader.Scan(); {
+		if line, ok := reader.Result().(*benchfmt.Result); ok {
+			return line.Values
+		}
+	}
+	return nil
+}
