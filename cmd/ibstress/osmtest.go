@@ -28,7 +28,7 @@ import (
 const osmtestTimeout = "1000"
 
 // measuringFlags only make sense for the flow that is a measured load.
-var measuringFlags = []string{"rounds", "duration", "warmup", "qps", "arrivals", "seed", "require", "hlog", "bench", "workers", "cpus", "shard", "start-at"}
+var measuringFlags = []string{"rounds", "duration", "warmup", "qps", "arrivals", "seed", "require", "hlog", "bench", "workers", "cpus", "shard", "start-at", "interval"}
 
 func init() {
 	register(&command{
@@ -41,7 +41,7 @@ func init() {
 -f e  Reports of a group that is created and deleted
 -f t  Reports of a port that goes and comes
 -f f  a measured load of queries, in the modes -s1 to -s4; the flags of pace and workers are for it alone
--f a  all of them; it writes no inventory, and needs none`,
+-f a  all of them; it writes no inventory, and needs none. On a real port without --force: v and s, one request at a time`,
 		options: func() []option.Option {
 			_, kind := osmtest.NewJob()
 			options := slices.DeleteFunc(option.Union(job.NewLoad(kind).Options, settings.New(true).Options),
@@ -61,6 +61,20 @@ type osmtestRun struct {
 	load     *job.Load
 	// log and qos hold the files of those names until the end.
 	log, qos bytes.Buffer
+	// screen takes the text for people: standard output, unless a file goes there.
+	screen watchedWriter
+}
+
+// watchedWriter keeps its first error.
+type watchedWriter struct {
+	io.Writer
+	err error
+}
+
+func (w *watchedWriter) Write(b []byte) (int, error) {
+	n, err := w.Writer.Write(b)
+	w.err = cmp.Or(w.err, err)
+	return n, err
 }
 
 func runOsmtest(in *invocation) error {
@@ -74,6 +88,9 @@ func runOsmtest(in *invocation) error {
 	if err := cmp.Or(r.Settle(r.load.Options.Given), plan.Check()); err != nil {
 		return exit.Usage(err)
 	}
+	if r.screen.Writer = r.ui.Stdout; slices.ContainsFunc(r.outputs(), outfile.IsStdout) {
+		r.screen.Writer = r.ui.Stderr
+	}
 	if r.ListPorts {
 		return r.listPorts()
 	}
@@ -83,14 +100,11 @@ func runOsmtest(in *invocation) error {
 		}
 	}
 	defer in.catchSignals()()
-	r.Text, r.Cleanup = io.MultiWriter(&r.log, r.text()), r.cleanup
+	r.Say, r.Cleanup = r.say, r.cleanup
 	if r.QoSFile != "" {
 		r.QoSTables = &r.qos
 	}
-	r.End = func(c osmtest.Check) {
-		fmt.Fprint(r.text(), c.Text(r.Verbose))
-		r.log.WriteString(c.Text(true))
-	}
+	r.End = func(c osmtest.Check) { r.print(c.Text(r.Verbose), c.Text(true)) }
 	return r.conclude(runner.Run(r.ctx, plan, r.env()))
 }
 
@@ -164,31 +178,32 @@ func (r *osmtestRun) choosePort() error {
 }
 
 func (r *osmtestRun) listPorts() error {
-	const line = "%s  LID 0x%X  %s\n"
+	list := func(guid uint64, lid uint16, rest string) {
+		r.say(fmt.Sprintf("%s  LID 0x%X  %s\n", human.GUID(guid), lid, rest))
+	}
 	if r.settings.Target.Name == target.Umad {
 		ports := umadio.Host{}.Ports()
 		for _, p := range ports {
-			fmt.Fprintf(r.ui.Stdout, line, human.GUID(p.GUID()), p.LID, fmt.Sprintf("%v, %v, %s", p, p.State, p.LinkLayer))
+			list(p.GUID(), p.LID, fmt.Sprintf("%v, %v, %s", p, p.State, p.LinkLayer))
 		}
 		if len(ports) > 0 {
-			return nil
+			return r.screen.err
 		}
 	}
 	t, err := r.settings.OpenTarget(r.ctx, r.ui) // on a host without ports, it says what to do
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(r.ui.Stdout, line, human.GUID(t.Local.GUID), t.Local.LID, t.Local.Name+", simulated")
-	return t.Close()
+	list(t.Local.GUID, t.Local.LID, t.Local.Name+", simulated")
+	return errors.Join(r.screen.err, t.Close())
 }
 
-// text returns where the text for people goes: standard output, unless a file does.
-func (r *osmtestRun) text() io.Writer {
-	if slices.ContainsFunc(r.outputs(), outfile.IsStdout) {
-		return r.ui.Stderr
-	}
-	return r.ui.Stdout
+func (r *osmtestRun) print(shown, logged string) {
+	fmt.Fprint(&r.screen, shown)
+	r.log.WriteString(logged)
 }
+
+func (r *osmtestRun) say(text string) { r.print(text, text) }
 
 func (r *osmtestRun) write(name string, content func(io.Writer) error) error {
 	if name == "" {
@@ -210,10 +225,11 @@ func (r *osmtestRun) saveMeasured(result *results.Result, err error) error {
 	if code == exit.CodeUnavailable {
 		r.ui.Note(err.Error())
 	}
-	if outfile.IsStdout(r.JUnitFile) || outfile.IsStdout(r.LogFile) {
-		screen = &ui.UI{Stdout: r.ui.Stderr, Stderr: r.ui.Stderr}
+	if r.settings.Outputs.Summary(r.ui) == r.ui.Stdout { // else one of its files goes there
+		screen = &ui.UI{Stdout: &r.screen, Stderr: r.ui.Stderr}
 	}
-	if err := errors.Join(r.settings.Outputs.Write(result, screen), r.write(r.JUnitFile, r.Report.WriteJUnit), r.write(r.LogFile, result.WriteText)); err != nil {
+	written := r.settings.Outputs.Write(result, screen)
+	if err := errors.Join(written, r.screen.err, r.write(r.JUnitFile, r.Report.WriteJUnit), r.write(r.LogFile, result.WriteText)); err != nil {
 		return &exit.Error{Code: max(code, exit.CodeFailed), Err: err}
 	}
 	return exit.With(code)
@@ -237,16 +253,16 @@ func (r *osmtestRun) conclude(result *results.Result, err error) error {
 	var failures []error
 	if report.Inventory != nil {
 		if failures = append(failures, r.write(r.InventoryFile, report.Inventory.Write)); failures[0] == nil {
-			fmt.Fprintln(r.Text, "wrote", r.InventoryFile)
+			r.say("wrote " + r.InventoryFile + "\n")
 		}
 	} else if r.Flow == osmtest.Create {
-		fmt.Fprintln(r.Text, r.InventoryFile, "was not written")
+		r.say(r.InventoryFile + " was not written\n")
 	}
 	if r.qos.Len() > 0 && !report.Partial {
 		failures = append(failures, r.write(r.QoSFile, contentOf(&r.qos)))
 	}
-	fmt.Fprint(r.Text, report.Summary())
-	failures = append(failures, r.write(r.settings.Outputs.JSON, report.WriteJSON), r.write(r.JUnitFile, report.WriteJUnit), r.write(r.LogFile, contentOf(&r.log)))
+	r.say(report.Summary())
+	failures = append(failures, r.screen.err, r.write(r.settings.Outputs.JSON, report.WriteJSON), r.write(r.JUnitFile, report.WriteJUnit), r.write(r.LogFile, contentOf(&r.log)))
 	if err = errors.Join(err, errors.Join(failures...)); err == nil && !report.OK() {
 		return exit.With(exit.CodeFailed)
 	}

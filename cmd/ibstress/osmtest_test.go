@@ -41,11 +41,11 @@ func TestOsmtestOnOpenSM(t *testing.T) {
 		r := ibstress(t, l, 0, "osmtest", "-i", file, "-M3", "--queries", "1000", "--json", "-").checks()
 		flows := map[string]bool{}
 		for _, c := range r.Checks {
-			if flows[c.Flow] = true; c.Outcome != osmtest.Pass && c.Detail != osmtest.NeedsRMPP {
+			if flows[c.Flow] = true; c.Outcome != osmtest.Pass && c.Detail != osmtest.NeedsRMPP && c.Detail != osmtest.IbsimFault {
 				t.Error(c.Text(true))
 			}
 		}
-		if len(flows) != 8 || r.Skipped != 2 || r.Target != "ibsim" || r.Simulated {
+		if len(flows) != 8 || r.Skipped != 4 || r.Target != "ibsim" || r.Simulated {
 			t.Errorf("%d skipped, of the flows %v, on %s", r.Skipped, flows, r.Target)
 		}
 		if out, err := labtest.Command(t, l, "saquery", "-g").Output(); err != nil || strings.Count(string(out), "MGID") != 1 {
@@ -225,4 +225,18 @@ func TestOsmtestMakesOneCheckOfTheStressLoad(t *testing.T) {
 		})
 	}
 	onModel(t, 1, "-ff", "--queries", "300", "--model-refuse", "30%", "--retries", "0", "--junit", "-").says(`<failure message="-s1: `)
+}
+
+func TestToolsFailIfTheyCannotPrint(t *testing.T) {
+	t.Parallel()
+	full, err := os.OpenFile("/dev/full", os.O_WRONLY, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer full.Close()
+	for _, line := range []string{"osmtest -fe", "osmtest -p", "osmtest -fe --junit -", "osmtest -ff --queries 9", "doctor", "doctor --json -", "guids"} {
+		p := prepare(t, nil, append(strings.Fields(line), "--target", "model", "--ports", "4")...)
+		p.Stdout = full
+		p.exits(1).says("no space left on device")
+	}
 }

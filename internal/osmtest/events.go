@@ -16,7 +16,7 @@ import (
 var subscriptionSteps = []step{
 	{"validate", "subscribe and unsubscribe", func(s *session) {
 		// Subscribing twice makes one subscription.
-		if s.subscribe(mad.TrapPortUp, mad.TrapPortUp) && s.unsubscribe(mad.TrapPortUp) {
+		if !s.cannotUnsubscribe() && s.subscribe(mad.TrapPortUp, mad.TrapPortUp) && s.unsubscribe(mad.TrapPortUp) {
 			s.expectRefusal(trial{"unsubscribing again", s.subscription(mad.TrapPortUp, false)})
 		}
 	}},
@@ -52,7 +52,24 @@ func (s *session) subscribe(traps ...uint16) bool {
 	return s.expect(mad.OK, trials...)
 }
 
+// IbsimFault is why the end of a subscription cannot be checked through ibsim. Its library never
+// sets the P_Key index of a request, and OpenSM knows a subscriber by all the bytes of its address.
+const IbsimFault = "ibsim gives the SM an uninitialised P_Key index, so unsubscribing works only by chance"
+
+// cannotUnsubscribe skips the check if its outcome would be up to IbsimFault.
+func (s *session) cannotUnsubscribe() bool {
+	if s.ViaIbsim {
+		s.skip(IbsimFault)
+	}
+	return s.ViaIbsim
+}
+
+// unsubscribe reports whether the subscription is known to have ended.
 func (s *session) unsubscribe(trap uint16) bool {
+	if s.ViaIbsim { // the clean-up tries again
+		s.ask(s.subscription(trap, false))
+		return false
+	}
 	ok := s.expect(mad.OK, trial{fmt.Sprintf("unsubscribing from trap %d", trap), s.subscription(trap, false)})
 	if ok {
 		delete(s.made.subscriptions, trap)
@@ -80,6 +97,9 @@ func (s *session) listSubscriptions() {
 	}
 	if listed, known := s.listed(trap); known && !listed {
 		s.failf("the SA does not list the subscription to trap %d", trap)
+	}
+	if s.ViaIbsim {
+		s.note("its end is not checked: " + IbsimFault)
 	}
 	if s.unsubscribe(trap) {
 		if listed, _ := s.listed(trap); listed {
@@ -194,7 +214,7 @@ func (s *session) groupTraps(b *inbox) {
 // afterUnsubscribing needs no wait for what must not come: trap 66 would be ahead of trap 67.
 func (s *session) afterUnsubscribing(b *inbox) {
 	m := s.ownGroup(unreportedGroup)
-	if !s.subscribe(mad.TrapGroupCreated, mad.TrapGroupDeleted) || !s.unsubscribe(mad.TrapGroupCreated) {
+	if s.cannotUnsubscribe() || !s.subscribe(mad.TrapGroupCreated, mad.TrapGroupDeleted) || !s.unsubscribe(mad.TrapGroupCreated) {
 		return
 	}
 	if _, ok := s.create(m); ok && s.destroy(&m) && b.expectReport(mad.TrapGroupDeleted, m.MGID) && b.has(mad.TrapGroupCreated, m.MGID) {

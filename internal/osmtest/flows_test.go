@@ -331,3 +331,24 @@ func TestStressModes(t *testing.T) {
 		}
 	}
 }
+
+func TestTheVerdictDoesNotDependOnIbsimsFault(t *testing.T) {
+	unknownSubscriber := on(mad.Set, mad.AttrInformInfo, func(q mad.Message, serve server) mad.Message {
+		if mad.ParseInform(q.Data()).Subscribe {
+			return serve(q)
+		}
+		return answer(mad.Invalid)(q, serve)
+	})
+	for _, f := range []fault{nil, unknownSubscriber, on(mad.Set, mad.AttrInformInfo, neverUnsubscribes)} {
+		r := newRig(All, small(true))
+		r.Lease, r.subnet.ViaIbsim, r.fault = 0, true, f
+		report := r.run(t)
+		assertOutcomes(t, report, "validate/subscribe and unsubscribe", "events/none after unsubscribing")
+		if got := find(t, report, "events/none after unsubscribing").Detail; got != IbsimFault {
+			t.Error(got)
+		}
+	}
+	r := newRig(Events, small(true))
+	r.fault = unknownSubscriber
+	assertProblem(t, r.run(t), "events/traps 66 and 67", "unsubscribing from trap 66: status 0x0200")
+}

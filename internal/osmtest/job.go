@@ -3,7 +3,6 @@ package osmtest
 import (
 	"context"
 	"fmt"
-	"io"
 
 	"ibstress/internal/exit"
 	"ibstress/internal/human"
@@ -16,8 +15,8 @@ import (
 // Job is a flow as the runner sees it: the checks are its set-up, and the stress load is what is measured.
 type Job struct {
 	Flags
-	// Text is told of the target before the first check.
-	Text io.Writer
+	// Say is told of the target before the first check.
+	Say func(text string)
 	// Measuring is a flag that was given and only means something for the stress load, if there is one.
 	Measuring string
 	// Report is nil until the flow has begun, and whole after Conclude.
@@ -46,6 +45,9 @@ func (j *Job) Prepare(ctx context.Context, s *job.Session, l *job.Load) (err err
 	if j.PortGUID != 0 && j.PortGUID != t.Local.GUID {
 		return exit.Usagef("-g %s: the local port of this target is %s", human.GUID(j.PortGUID), human.GUID(t.Local.GUID))
 	}
+	if t.Guarded && j.Flow == All {
+		j.lighten(l.Options.Given)
+	}
 	cut := j.runs(Stress) && j.StressMode == StressWholeTables && !t.RMPP
 	if cut && j.Measuring != "" {
 		return exit.Usagef("--%s has nothing to work on: -s2 %s", j.Measuring, NeedsRMPP)
@@ -70,6 +72,9 @@ func (j *Job) Prepare(ctx context.Context, s *job.Session, l *job.Load) (err err
 func (j *Job) runChecks(ctx context.Context, s *job.Session, l *job.Load) (err error) {
 	t, client := s.Target, *l.Client
 	client.Observe, j.PKey = nil, s.Settings.PKey() // the checks stay out of the result
+	if j.light {
+		client.Window = max(client.Window, 1)
+	}
 	args := []string{"osmtest", "--clean", fmt.Sprintf("0x%08x", j.Tag)}
 	if j.PortGUID != 0 { // only the same port can remove what this one makes
 		args = append(args, "-g", human.GUID(j.PortGUID))
@@ -81,7 +86,7 @@ func (j *Job) runChecks(ctx context.Context, s *job.Session, l *job.Load) (err e
 		}
 		s.Report.Announce("after a kill, remove them with: " + removal)
 	}
-	fmt.Fprintf(j.Text, "osmtest on %s: %s\n", t.Name, t.Note)
+	j.Say(fmt.Sprintf("osmtest on %s: %s\n", t.Name, t.Note))
 	j.Report, err = Run(ctx, On(t, &client), j.Config)
 	if j.Report.LeftBehind && t.Lab == nil && t.Model == nil {
 		s.UI.Warn("the clean-up did not finish; to try again, run: " + removal)

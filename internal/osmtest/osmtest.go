@@ -54,6 +54,8 @@ type Subnet struct {
 	GID        mad.GID
 	LID, SMLID uint16
 	RMPP       bool
+	// ViaIbsim says that the SM gets its requests from ibsim's library.
+	ViaIbsim bool
 	// Guarded skips what could harm a production fabric.
 	Guarded bool
 	Listen  func() (Listener, error)
@@ -93,6 +95,10 @@ type Config struct {
 	// Begin and End, if not nil, hear of each check.
 	Begin func(flow, name string)
 	End   func(Check)
+
+	// light keeps one request in flight unless told otherwise, and leftOut is the flows that All then lacks.
+	light   bool
+	leftOut []Flow
 }
 
 // step is a check that has yet to run.
@@ -118,7 +124,7 @@ func (c *Config) steps() []step {
 	add(Events, eventSteps)
 	add(Traps, trapSteps)
 	add(Services, leaseSteps)
-	return steps
+	return append(steps, c.leftOutSteps()...)
 }
 
 // session is the state of a run.

@@ -9,7 +9,50 @@ import (
 )
 
 // runs reports whether the run includes one of some flows.
-func (c *Config) runs(flows ...Flow) bool { return c.Flow == All || slices.Contains(flows, c.Flow) }
+func (c *Config) runs(flows ...Flow) bool {
+	return slices.ContainsFunc(flows, func(f Flow) bool { return f == c.Flow || c.Flow == All && !slices.Contains(c.leftOut, f) })
+}
+
+// optionalFlows is what All has beyond the default flow of OpenSM's osmtest, and the flags that ask for it.
+var optionalFlows = []struct {
+	flow  Flow
+	name  string
+	flags []string
+}{
+	{Multicast, "multicast", []string{"Multicast_Mode"}},
+	{QoS, "qos", []string{"qos-file"}},
+	{Events, "events", nil},
+	{Traps, "traps", nil},
+	{Stress, "stress", []string{"stress", "queries"}},
+}
+
+// lightPaths is all the paths of 100 nodes.
+const lightPaths = 10_000
+
+// lighten makes All no heavier than in OpenSM's osmtest, but for what a given flag asks.
+func (c *Config) lighten(given func(flags ...string) bool) {
+	c.light = true
+	if !given("paths") {
+		c.Paths = min(c.Paths, lightPaths)
+	}
+	for _, o := range optionalFlows {
+		if !given(o.flags...) {
+			c.leftOut = append(c.leftOut, o.flow)
+		}
+	}
+}
+
+// leftOutSteps has a skipped check for each flow that lighten has left out.
+func (c *Config) leftOutSteps() (steps []step) {
+	for _, o := range optionalFlows {
+		if slices.Contains(c.leftOut, o.flow) {
+			steps = append(steps, step{o.name, "all checks", func(s *session) {
+				s.skip("not unasked on a real port: give -f " + string(o.flow) + ", or --force for all flows")
+			}})
+		}
+	}
+	return steps
+}
 
 // makes says what a run will make in the SA for a while; nothing if it only reads.
 func (c *Config) makes() (lines []string) {

@@ -12,7 +12,7 @@ import (
 // On returns the subnet of an open target, to which c is connected.
 func On(t *target.Target, c *sa.Client) Subnet {
 	s := Subnet{
-		Client: c, GID: t.Local.GID(t.Local.GUID), LID: t.Local.LID, SMLID: t.Local.SMLID, RMPP: t.RMPP, Guarded: t.Guarded,
+		Client: c, GID: t.Local.GID(t.Local.GUID), LID: t.Local.LID, SMLID: t.Local.SMLID, RMPP: t.RMPP, ViaIbsim: !t.RMPP && !t.Simulated, Guarded: t.Guarded,
 		Listen: func() (Listener, error) { return t.Listen() },
 	}
 	if t.Model != nil {
