@@ -14,7 +14,7 @@ import (
 func init() {
 	register(&command{
 		name: "guids", category: toolCommands, usage: "print port GUIDs: those of a file, or the fabric's CA ports",
-		help: "With -F it reads a list, a spreadsheet or the output of ibnetdiscover, saquery, ibstat or ibdiagnet,\n" +
+		help: "With -F it reads a list, a spreadsheet or the output of a tool such as ibnetdiscover or iblinkinfo,\n" +
 			"and sends nothing. Without -F it asks the SA.",
 		options: func() []option.Option {
 			runSettings, load := settings.New(true), job.NewLoad(listing(nil))

@@ -2,6 +2,7 @@ package guidlist
 
 import (
 	"errors"
+	"fmt"
 	"regexp"
 	"strings"
 )
@@ -14,22 +15,37 @@ const maxHead = 100
 
 const howToGetPortGUIDs = "get port GUIDs with `ibstress guids`, `ibnetdiscover -p` or `ibstat -p`"
 
-// signatures are lines that only one tool prints.
-var signatures = []struct {
+// A signature is a line that only one tool prints.
+type signature struct {
 	line *regexp.Regexp
 	form form
-}{
-	{regexp.MustCompile(`^(?:(?:vendid|devid|sysimgguid|switchguid|h?caguids?|rtguid)\s*=\s*0[xX]|Chassis \d+(?:$| \(guid)|(?:Ca|Hca|Switch|Rt)\s+\d+\s+"|\[\d+\]\s*")`), readNetFile},
-	{portsLine, readPorts},
-	{regexp.MustCompile(`^NodeRecord dump:`), readNodeRecords},
-	{regexp.MustCompile(`^(?:CA\s+'.*'|CA: '.*'|Port GUID:\s*0x\S+)$`), readIbstat},
-	{guid2lidLine, readGUID2LID},
-	{regexp.MustCompile(`^"?START_[A-Z0-9_]+"?[,;\t]*$`), readDBCSV},
-	{regexp.MustCompile(`^(?:Ca|Switch|Rt|Router)\s*:\s*0x[[:xdigit:]]+\s+ports\s`),
-		refuse("this is the output of ibhosts or ibnodes, which holds node GUIDs; " + howToGetPortGUIDs)},
-	{regexp.MustCompile(`^PK\x03\x04|^\x1f\x{FFFD}`),
-		refuse("this is a workbook or a compressed file; save it as CSV, or unpack it")},
 }
+
+var signatures = func() []signature {
+	list := []signature{
+		{netFileStart, readNetFile},
+		{portsLine, withCabling(readPorts)},
+		{localStart, readLocal},
+		{linkInfoNode, withCabling(readLinkInfo)},
+		{linkInfoLine, withCabling(readLinkInfo)},
+		{lstLine, withCabling(readLst)},
+		{neighborsLine, withCabling(readNeighbors)},
+		{netDumpSwitch, withCabling(readNetDump)},
+		{recordStart, withCabling(readRecords)},
+		{regexp.MustCompile(`^"?START_[A-Z0-9_]+"?[,;\t]*$`), withCabling(readDBCSV)},
+		{portTable, withCabling(readPortTable)},
+		{regexp.MustCompile(`^(?:Ca|Switch|Rt|Router)\s*:\s*0x[[:xdigit:]]+\s+ports\s`),
+			refuse("this is the output of ibhosts or ibnodes, which holds node GUIDs; " + howToGetPortGUIDs)},
+		{regexp.MustCompile(`^(?:\w+_routes: Switch|Switch: guid|Switch) 0x[[:xdigit:]]+$|^Multicast mlids \[`),
+			refuse("this is a dump of switches' tables, which names no CA; " + howToGetPortGUIDs)},
+		{regexp.MustCompile(`^PK\x03\x04|^\x1f\x{FFFD}`),
+			refuse("this is a workbook or a compressed file; save it as CSV, or unpack it")},
+	}
+	for _, f := range portForms {
+		list = append(list, f.signature())
+	}
+	return list
+}()
 
 func refuse(cause string) form {
 	return func(in *reader) error {
@@ -44,7 +60,10 @@ func (in *reader) detect() form {
 	var head []line
 	var table *header
 	found, from, separators := form(readPlain), 0, defaultSeparators
-	for len(head) < maxHead && in.next() {
+	for len(head) < maxHead && in.nextLine() {
+		if table == nil && in.passOver() { // in a table, it may be part of a quoted cell
+			continue
+		}
 		text := in.at.text
 		if sep, ok := strings.CutPrefix(strings.Trim(in.at.raw, `"`), "sep="); ok && len(sep) == 1 && len(head) == 0 {
 			separators = sep
@@ -57,6 +76,9 @@ func (in *reader) detect() form {
 		head = append(head, in.at)
 		for _, s := range signatures {
 			if table == nil && s.line.MatchString(text) {
+				for _, in.at = range head[:len(head)-1] {
+					in.note(&in.passed, in.at.text)
+				}
 				in.again = head[len(head)-1:]
 				return s.form
 			}
@@ -74,11 +96,34 @@ func (in *reader) detect() form {
 	return found
 }
 
-var spreadsheetError = regexp.MustCompile(`^#(?:N/A|REF!|VALUE!|NAME\?|NUM!)`)
+// scan calls each for all lines but comments. A line that it does not know
+// makes it return errUnknown.
+func (in *reader) scan(tool string, each func(text string) error) error {
+	for in.next() {
+		if isComment(in.at.text) {
+			continue
+		}
+		if err := each(in.at.text); errors.Is(err, errUnknown) {
+			return in.foreign(tool)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
-// isComment also accepts the warnings that tools print among their output, and
-// the fence around text copied from Markdown.
-func isComment(text string) bool {
-	return strings.HasPrefix(text, "#") && !spreadsheetError.MatchString(text) ||
-		strings.HasPrefix(text, "ibwarn: ") || text == "```"
+var errUnknown = errors.New("unknown line")
+
+// scanFor is scan for a form whose lines all match one pattern.
+func (in *reader) scanFor(tool string, line *regexp.Regexp, each func(match []string) error) error {
+	return in.scan(tool, func(text string) error {
+		if m := line.FindStringSubmatch(text); m != nil {
+			return each(m)
+		}
+		return errUnknown
+	})
+}
+
+func (in *reader) foreign(tool string) error {
+	return fmt.Errorf("%.60q does not belong in the output of %s, which this file began as", in.at.text, tool)
 }

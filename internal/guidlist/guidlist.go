@@ -1,6 +1,6 @@
-// Package guidlist reads port GUIDs from the files in which users hold them:
-// typed lists, spreadsheets, and the output of InfiniBand's tools. It refuses
-// what it does not understand, and never skips a GUID without a word.
+// Package guidlist reads port GUIDs and fabrics from the files in which users
+// hold them: typed lists, spreadsheets, and the output of InfiniBand's tools. It
+// refuses what it does not understand, and never skips a GUID without a word.
 package guidlist
 
 import (
@@ -52,6 +52,9 @@ func Read(name string, r io.Reader) (List, error) {
 // file: whether they make a whole fabric is for the caller to check.
 func ReadFabric(name string, r io.Reader) (nodes []*topology.Node, warnings []string, err error) {
 	in, err := read(name, r, true)
+	if err == nil && len(in.nodes) == 0 {
+		err = fmt.Errorf("%s: the file names no cables; save the output of ibnetdiscover or iblinkinfo", name)
+	}
 	return in.nodes, in.warnings, err
 }
 
@@ -63,6 +66,9 @@ func read(name string, r io.Reader, wantCables bool) (*reader, error) {
 	if err := in.detect()(in); err != nil && in.err == nil {
 		return in, fmt.Errorf("%s:%d: %w", name, in.at.number, err)
 	}
+	in.report(in.passed, count(in.passed.count, "line")+" of prompts, banners or progress passed over")
+	in.report(in.toolWarnings, count(in.toolWarnings.count, "warning")+" of the tool passed over; it may have missed some nodes")
+	in.report(in.sharp, count(in.sharp.count, "SHARP aggregation node")+" among the CA ports: these are not hosts, but loads count them as hosts")
 	return in, in.err
 }
 
@@ -108,18 +114,28 @@ type reader struct {
 	wantCables bool
 	nodes      []*topology.Node // only if wantCables
 
-	guids    []uint64
-	index    []uint32 // a hash table of places in guids, from 1; a third the size of a map
-	warnings []string
-	repeats  tally
+	guids                                []uint64
+	index                                []uint32 // a hash table of positions in guids, from 1; a third the size of a map
+	warnings                             []string
+	repeats, passed, toolWarnings, sharp tally
 	// A spreadsheet keeps 15 digits of a number, and pads it with zeros. One
 	// long decimal may end so by chance; all of them do not.
 	rounded tally
 	exact   bool
 }
 
-// next moves to the next line that is not blank.
+// next moves to the next line that is neither blank nor passed over.
 func (in *reader) next() bool {
+	for in.nextLine() {
+		if !in.passOver() {
+			return true
+		}
+	}
+	return false
+}
+
+// nextLine moves to the next line that is not blank.
+func (in *reader) nextLine() bool {
 	if len(in.again) > 0 {
 		in.at, in.again = in.again[0], in.again[1:]
 		return true
@@ -133,6 +149,9 @@ func (in *reader) next() bool {
 			break
 		}
 		raw = strings.ReplaceAll(raw, "\u00a0", " ") // as pasted from a web page
+		if strings.Contains(raw, "\x1b") {
+			raw = escapes.ReplaceAllString(raw, "")
+		}
 		if text := strings.TrimSpace(raw); text != "" {
 			in.at = line{in.read, raw, text}
 			return true
@@ -171,8 +190,10 @@ func (in *reader) slot(guid uint64) *uint32 {
 	}
 }
 
-// insert adds guid unless it is there already.
-func (in *reader) insert(guid uint64) (added bool, err error) {
+var errTooMany = fmt.Errorf("more than %d GUIDs, which is the limit", MaxGUIDs)
+
+// insert adds guid unless it is there already. desc holds its node's description.
+func (in *reader) insert(guid uint64, desc string) (added bool, err error) {
 	if len(in.index) <= 2*len(in.guids) && len(in.guids) < MaxGUIDs {
 		in.index = make([]uint32, max(64, 2*len(in.index)))
 		in.guids = append(make([]uint64, 0, len(in.index)/2), in.guids...)
@@ -185,7 +206,10 @@ func (in *reader) insert(guid uint64) (added bool, err error) {
 		return false, nil
 	}
 	if len(in.guids) == MaxGUIDs {
-		return false, fmt.Errorf("more than %d GUIDs, which is the limit", MaxGUIDs)
+		return false, errTooMany
+	}
+	if topology.IsAggregationNode(desc) {
+		in.note(&in.sharp, fmt.Sprintf("0x%016x", guid))
 	}
 	in.guids = append(in.guids, guid)
 	*s = uint32(len(in.guids))
@@ -205,19 +229,16 @@ func (in *reader) add(text string) error {
 			in.exact = true
 		}
 	}
-	added, err := in.insert(guid)
+	added, err := in.insert(guid, in.at.text)
 	if err == nil && !added {
 		in.note(&in.repeats, text)
 	}
 	return err
 }
 
-// mention adds the GUID in text, for forms that name a port many times.
-func (in *reader) mention(text string) error {
-	guid, err := ParseGUID(text)
-	if err == nil {
-		_, err = in.insert(guid)
-	}
+// mention is insert for forms that name a port many times.
+func (in *reader) mention(guid uint64, desc string) error {
+	_, err := in.insert(guid, desc)
 	return err
 }
 
@@ -228,7 +249,7 @@ type tally struct {
 }
 
 func (in *reader) note(t *tally, what string) {
-	if t.count++; t.count == 1 {
+	if t.count++; t.count == 1 || in.at.number < t.line {
 		t.line, t.first = in.at.number, what
 	}
 }
@@ -244,6 +265,13 @@ func (in *reader) report(t tally, message string) {
 	in.warnings = append(in.warnings, fmt.Sprintf("%s:%d: %s: %.60q%s", in.name, t.line, message, t.first, more))
 }
 
-func (in *reader) warnOfSwitches(why string) {
-	in.warnings = append(in.warnings, in.name+": "+why+" does not tell switches from CAs, so the list may hold both")
+func (in *reader) warn(format string, args ...any) {
+	in.warnings = append(in.warnings, in.name+": "+fmt.Sprintf(format, args...))
+}
+
+func count(n int, thing string) string {
+	if n == 1 {
+		return "1 " + thing
+	}
+	return fmt.Sprintf("%d %ss", n, thing)
 }

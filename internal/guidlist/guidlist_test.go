@@ -97,7 +97,7 @@ func TestForms(t *testing.T) {
 		"Host  Node GUID  Port GUID\n----  ----  ----\nnode 1  @N  @1\nb  @N  @2\n":           "",
 		"node_guid port_guid\n@N @1\n@N @2\n":                                                 "",
 		"```\n| Host | Port GUID |\n|---|---|\n| a | @1 |\n| b | @2 |\n```":                   "",
-		"$ ibstat | grep 'Port GUID'\n\t\tPort GUID: @1\n\t\tPort GUID: @2\n":                 "",
+		"$ ibstat | grep 'Port GUID'\n\t\tPort GUID: @1\n\t\tPort GUID: @2\n":                 "f:1: 1 line of prompts",
 		"CA 'a'\nNode GUID: @N\nPort 1:\nPort GUID: @1\nPort 2:\nState: Down\nPort GUID: @2":  "f:7: ports that were not active",
 		"Port GUID: @1\nCA 'b'\nPort GUID: 0x0\nLink layer: Ethernet\nCA 'c'\nPort GUID: @2":  "f:3: Ethernet ports",
 		"START_PORTS\nNodeGuid,PortGuid\n@N,@1\n@N,@2\nEND_PORTS\n":                           "switches from CAs",
@@ -219,8 +219,9 @@ func TestWrite(t *testing.T) {
 // FuzzRead checks that whatever is accepted is a list that survives Write and Read.
 func FuzzRead(f *testing.F) {
 	files, _ := filepath.Glob("testdata/[a-z]*.*")
-	for _, file := range files {
-		f.Add(sample(f, filepath.Base(file)))
+	more, _ := filepath.Glob("testdata/fabric/*")
+	for _, file := range append(files, more...) {
+		f.Add(sample(f, strings.TrimPrefix(file, "testdata/")))
 	}
 	f.Add(sample(f, "guid2lid"))
 	f.Add(fill("sep=;\n\"a\";Port GUID\n\"b\nc\";@1 @2\n"))

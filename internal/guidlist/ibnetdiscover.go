@@ -12,12 +12,15 @@ import (
 )
 
 var (
-	nodeLine = regexp.MustCompile(`^(Ca|Hca|Switch|Rt)\s+(\d+)\s+"([^"]+)"\s*(?:#\s*(?:"([^"]*)")?.*)?$`)
-	portLine = regexp.MustCompile(`^\[(\d+)\](?:\[ext \d+\])?\s*(?:\((?:0x)?(\w+)\))?\s*"([^"]+)"\s*\[(\d+)\](?:\[ext \d+\])?(?:\((?:0x)?(\w+)\))?(.*)$`)
-	guidLine = regexp.MustCompile(`^(?:h?(ca)guids?|(switch|rt)guid)\s*=\s*(0[xX][[:xdigit:]]+)\s*(?:[(#].*)?$`)
+	netFileStart = regexp.MustCompile(`^(?:(?:vendid|devid|sysimgguid|switchguid|h?caguids?|rtguid)\s*=\s*0[xX]|Chassis \d+(?:$| \(guid)|Non-Chassis Nodes$|(?:Ca|Hca|Switch|Rt)\s*\d+\s*"|\[\d+\]\s*")`)
+	// A log may have lost the tabs between a line's parts.
+	nodeLine = regexp.MustCompile(`^(Ca|Hca|Switch|Rt)\s*(\d+)\s*"([^"]+)"\s*(?:#\s*(?:"([^"]*)")?.*)?$`)
+	portLine = regexp.MustCompile(`^\[(\d+)\](?:\[ext \d+\])?\s*(?:\((?:0x)?([\w/]+)\))?\s*"([^"]+)"\s*\[(\d+)\](?:\[ext \d+\])?\s*(?:\((?:0x)?([\w/]+)\))?(.*)$`)
+	// In brackets is the GUID of a switch's port 0. Before them, ibdiagnet puts that of its chassis.
+	guidLine = regexp.MustCompile(`^(?:h?(ca)guids?|(switch|rt)guid)\s*=\s*0[xX]([[:xdigit:]]+)\s*(?:\((?:0x)?0*([[:xdigit:]]*)\))?\s*(?:[(#].*)?$`)
 	// otherLine matches settings that we have no use for, and the headings of "ibnetdiscover -g".
 	otherLine = regexp.MustCompile(`^(?:(?:vendid|devid|sysimgguid)\s*=|Chassis \d|Non-Chassis Nodes|Hostname:)`)
-	linkText  = regexp.MustCompile(`lid \d+ ((?:1|2|4|8|12)x[A-Z]DR(?:10)?)\b[^"]*$`)
+	linkText  = regexp.MustCompile(`lid \d+ ((?:1|2|4|8|12)x(?:[A-Z]DR(?:10)?|\?\?\?))(?:\s[^"]*)?$`)
 )
 
 // netFile reads ibnetdiscover's output, or ibsim's short form of it, which has no GUIDs.
@@ -37,7 +40,7 @@ func readNetFile(in *reader) error {
 			return f.addNode(topology.Kind(strings.Replace(m[1], "Hca", "Ca", 1)), m[2], m[3], m[4])
 		}
 		if m := guidLine.FindStringSubmatch(text); m != nil {
-			f.nextGUID[m[1]+m[2]+"guid"], err = ParseGUID(m[3])
+			f.nextGUID[m[1]+m[2]+"guid"], err = ParseGUID("0x" + cmp.Or(m[4], m[3]))
 		} else if !otherLine.MatchString(text) {
 			err = errUnknown
 		}
@@ -76,8 +79,8 @@ func (f *netFile) addPort(num, guid, peer, peerPort, peerGUID, rest string) erro
 	switch {
 	case n.Kind == topology.Switch:
 	case guid != "":
-		if p.GUID, errs[2] = ParseGUID("0x" + guid); n.Kind == topology.CA {
-			errs[3] = f.mention("0x" + guid)
+		if p.GUID, errs[2] = ParseGUID("0x" + guid); errs[2] == nil && n.Kind == topology.CA {
+			errs[3] = f.mention(p.GUID, n.Desc)
 		}
 	case n.Kind == topology.CA && !f.wantCables:
 		return errors.New("the CA's port has no GUID in brackets; " + howToGetPortGUIDs)
@@ -85,16 +88,23 @@ func (f *netFile) addPort(num, guid, peer, peerPort, peerGUID, rest string) erro
 		p.GUID = n.GUID + uint64(p.Num)
 	}
 	if peerGUID != "" && strings.HasPrefix(peer, "H-") {
-		errs[4] = f.mention("0x" + peerGUID)
+		var far uint64
+		if far, errs[4] = ParseGUID("0x" + peerGUID); errs[4] == nil {
+			errs[4] = f.mention(far, rest)
+		}
 	}
 	if m := linkText.FindStringSubmatch(rest); m != nil {
 		p.Link = m[1]
 	}
+	return cmp.Or(cmp.Or(errs[:]...), addPort(n, p))
+}
+
+func addPort(n *topology.Node, p topology.Port) error {
 	for _, first := range n.Ports {
 		if first.Num == p.Num {
 			return fmt.Errorf("port %d of %.60q is already on line %d", p.Num, n.Name, first.Line)
 		}
 	}
 	n.Ports = append(n.Ports, p)
-	return cmp.Or(errs[:]...)
+	return nil
 }

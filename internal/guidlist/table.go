@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"ibstress/internal/topology"
 )
 
 // In columns that are aligned with spaces, one space or only a wider gap may part them.
@@ -21,7 +23,8 @@ const (
 var (
 	portColumn = regexp.MustCompile(`^(?:ib|infiniband|ca|hca|local)?(?:port\d*guids?\d*|guidport\d*)(?:hex|dec)?$`)
 	bareColumn = regexp.MustCompile(`^(?:ib)?guids?(?:hex|dec)?$`)
-	nodeColumn = regexp.MustCompile(`^(?:node|ca|hca|sys(?:tem)?(?:image|img)?)guids?(?:hex|dec)?$`)
+	nodeColumn = regexp.MustCompile(`^(?:node|ca|hca|sys(?:tem)?(?:image|img)?)guids?\d?(?:hex|dec)?$`)
+	typeColumn = regexp.MustCompile(`^(?:node|device)?type$`)
 	gap        = regexp.MustCompile(`\s{2,}`)
 )
 
@@ -122,7 +125,7 @@ func (h *header) row(in *reader) ([]string, error) {
 	cells, err := h.split(in.at.raw)
 	if err != nil {
 		start, row := in.at, []byte(in.at.raw)
-		for quotes := strings.Count(start.raw, `"`); quotes%2 == 1 && len(row) <= maxLine && in.next(); {
+		for quotes := strings.Count(start.raw, `"`); quotes%2 == 1 && len(row) <= maxLine && in.nextLine(); {
 			row = append(append(row, '\n'), in.at.raw...)
 			quotes += strings.Count(in.at.raw, `"`)
 		}
@@ -132,7 +135,7 @@ func (h *header) row(in *reader) ([]string, error) {
 		}
 	}
 	if len(cells) > len(h.names) && !h.spare(cells) || h.aligned() && len(cells) != len(h.names) {
-		return nil, fmt.Errorf("the row has %d cells and the header %d, so its columns are in doubt", len(cells), len(h.names))
+		return nil, fmt.Errorf("the row has %d cells and the header %d, so its columns cannot be told apart", len(cells), len(h.names))
 	}
 	return cells, nil
 }
@@ -152,7 +155,8 @@ func (h *header) readRows(in *reader) error {
 	case len(h.names) == 1:
 		return readPlain(in)
 	}
-	var commented tally
+	var commented, notCA tally
+	types := h.columns(typeColumn)
 	for headerText := in.at.text; in.next(); {
 		if isComment(in.at.text) && holdsGUID(in.at.text) {
 			in.note(&commented, in.at.text)
@@ -165,12 +169,22 @@ func (h *header) readRows(in *reader) error {
 		if err != nil {
 			return err
 		}
-		if err := h.addRow(in, cells); err != nil {
+		if slices.ContainsFunc(types, func(i int) bool { return i < len(cells) && h.isNoCA(i, cells[i]) }) {
+			in.note(&notCA, in.at.text)
+		} else if err := h.addRow(in, cells); err != nil {
 			return err
 		}
 	}
 	in.report(commented, "rows that begin with # are left out")
+	in.report(notCA, "switches and routers are left out")
 	return nil
+}
+
+// isNoCA reports whether a cell in a column of types names a switch or a router.
+// Only under "Node Type" can a number be taken for NodeInfo's code.
+func (h *header) isNoCA(column int, cell string) bool {
+	kind := kindOf(cell)
+	return kind != "" && kind != topology.CA && (h.names[column] == "nodetype" || !unicode.IsDigit(rune(cell[0])))
 }
 
 func (h *header) addRow(in *reader, cells []string) error {

@@ -14,16 +14,18 @@ const maxLIDs = mad.MaxLID
 type fabric struct {
 	file  string
 	nodes []*topology.Node
-	// renumbered counts the CA ports that could not keep the GUID of the file.
-	renumbered int
+	// warnings say what was passed over in the file, and how the lab differs from it.
+	warnings []string
 }
 
 func fatTree(hosts int) *fabric { return &fabric{nodes: topology.NewTree(hosts).Nodes()} }
 
-// canHost reports whether a program can run on n. ibsim attaches it to port 1.
-func canHost(n *topology.Node) bool {
-	return n.Kind == topology.CA && len(n.Ports) > 0 && n.Ports[0].Num == 1
+func isHost(n *topology.Node) bool {
+	return n.Kind == topology.CA && len(n.Ports) > 0 && !topology.IsAggregationNode(n.Desc)
 }
+
+// canHost reports whether a program can run on n. ibsim attaches it to port 1.
+func canHost(n *topology.Node) bool { return isHost(n) && n.Ports[0].Num == 1 }
 
 // hosts returns the nodes of OpenSM and of the clients, or nil if none will do.
 func (f *fabric) hosts() (sm, client *topology.Node) {

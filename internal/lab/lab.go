@@ -65,8 +65,8 @@ func Start(ctx context.Context, c Config) (*Lab, error) {
 	if l.box, err = newSandbox(); err != nil {
 		return nil, err
 	}
-	if f.renumbered > 0 {
-		c.progress("ibsim numbers a CA's ports in a row, which changes %d of the file's port GUIDs", f.renumbered)
+	for _, warning := range f.warnings {
+		c.progress("%s", warning)
 	}
 	c.progress("starting ibsim (CA ports: %d, switches: %d)", size.caPorts, size.switches)
 	err = l.writeFiles(f)

@@ -27,8 +27,8 @@ func TestFatTreeIsSound(t *testing.T) {
 	for hosts, switches := range map[int]int{1: 1, 200: 1, 201: 4, 4096: 23, MaxPorts: 202} {
 		f := fatTree(hosts)
 		// This checks the cables, the GUIDs, the number of LIDs and the reach of OpenSM.
-		if err := f.settle(); err != nil || f.renumbered != 0 {
-			t.Errorf("%d hosts: %v, %d ports renumbered", hosts, err, f.renumbered)
+		if err := f.settle(); err != nil || f.warnings != nil {
+			t.Errorf("%d hosts: %v, %q", hosts, err, f.warnings)
 		}
 		if s := f.size(); s.caPorts != hosts || s.switches != switches || s.lids != hosts+switches {
 			t.Errorf("%d hosts: %+v", hosts, s)
@@ -42,7 +42,7 @@ func TestFatTreeIsSound(t *testing.T) {
 func TestTopologySavedOnWindows(t *testing.T) {
 	text := sample(t, "mixed.txt")
 	want, err := parseTopology("net", strings.NewReader(text))
-	if err != nil || want.renumbered != 1 {
+	if err != nil || !slices.EqualFunc(want.warnings, []string{"1 from 2xHDR to 4xSDR, 1 from 4xNDR to 4xSDR;", "changes 1 of the file's port GUIDs"}, strings.Contains) {
 		t.Fatalf("%+v, %v", want, err)
 	}
 	crlf := strings.ReplaceAll(text, "\n", "\r\n")
@@ -74,8 +74,9 @@ func TestBadConfig(t *testing.T) {
 	const pair = "Ca 2 \"a\"\n[1] \"b\"[1]\nCa 2 \"b\"\n[1] \"a\"[1]\n"
 	dump := sample(t, "ibnetdiscover.txt")
 	for _, c := range [][2]string{
-		{"", "net: no cabled CA port"},
-		{"0x0002c90300000001\n", "net: no cabled CA port"},
+		{"", "net: the file names no cables"},
+		{"Ca 1 \"a\"\n", "net: no cabled CA port"},
+		{"0x0002c90300000001\n", "net: the file names no cables"},
 		{pair + "include \"other\"\n", "net:5:"},
 		{dump[:strings.LastIndex(dump, "vendid")], `net:26: the cable leads to "H-0002c90300000010", which is not in the file`},
 		{"[1] \"a\"[1]\n", "net:1: a port comes before"},
@@ -88,7 +89,7 @@ func TestBadConfig(t *testing.T) {
 		{pair + "Ca 1 \"a\"\n", `net:5: node "a" is already on line 1`},
 		{pair + "caguid=0x100000\nCa 1 \"c\"\n", "net:6: GUID 0x0000000000100000 is already used on line 1"},
 		{pair + strings.NewReplacer(`"a"`, `"c"`, `"b"`, `"d"`).Replace(pair), `net:6: port 1 of "c" has no path to "a"`},
-		{strings.ReplaceAll(pair, "[1]", "[2]"), "net: no CA has a cable in port 1"},
+		{strings.ReplaceAll(pair, "\"\n[", "\" # \"Aggregation Node\"\n["), "net: all its CAs are SHARP aggregation nodes"},
 		{pair + strings.Repeat("#", 70000), "net:5: the line is longer"},
 		{string(fatTree(MaxPorts + 1).netFile()), "net: 40001 CA ports"},
 	} {
@@ -103,6 +104,10 @@ func TestBadConfig(t *testing.T) {
 func FuzzTopology(f *testing.F) {
 	for _, name := range []string{"ibnetdiscover.txt", "mixed.txt", "pair.txt"} {
 		f.Add(sample(f, name))
+	}
+	forms, _ := filepath.Glob("../guidlist/testdata/fabric/*")
+	for _, name := range forms {
+		f.Add(sample(f, "../"+name))
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		first, err := parseTopology("net", strings.NewReader(text))

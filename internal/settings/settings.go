@@ -113,7 +113,7 @@ func (s *Run) saOptions() []option.Option {
 // LabOptions returns the options of a lab, apart from its number of ports.
 func LabOptions(c *lab.Config) []option.Option {
 	return option.In(GroupLab, []option.Option{
-		{Name: "topology", Arg: "FILE", Usage: "simulate the fabric of an ibnetdiscover file", Parse: option.Text(&c.Topology)},
+		{Name: "topology", Arg: "FILE", Usage: "simulate the fabric of a file from ibnetdiscover, iblinkinfo, OpenSM or ibdiagnet", Parse: option.Text(&c.Topology)},
 		{Name: "opensm", Arg: "PATH", Usage: "your own build of OpenSM", Parse: option.Text(&c.OpenSM)},
 		// OpenSM's arguments can hold its keys.
 		{Name: "opensm-arg", Arg: "ARG", Many: true, Unsaved: true, Usage: "one more argument for OpenSM", Parse: func(arg string) error {

@@ -2,6 +2,8 @@
 // names, and the fat tree that the lab and the model share.
 package topology
 
+import "strings"
+
 const (
 	// MaxNodePorts is the most outer ports that a node can have.
 	MaxNodePorts = 254
@@ -41,3 +43,7 @@ type Port struct {
 	Link     string // width and speed
 	Line     int
 }
+
+// IsAggregationNode reports whether a description is that of a SHARP
+// aggregation node: a CA inside a switch, on which no program can run.
+func IsAggregationNode(desc string) bool { return strings.Contains(desc, "Aggregation Node") }
