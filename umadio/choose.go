@@ -24,12 +24,22 @@ const capSMDisabled = 0x400
 // Find returns the first active port that fits. Unlike libibumad it takes the
 // devices in a fixed order, and never settles for a port that cannot work.
 func (h Host) Find(w Want) (Port, error) {
+	ports, err := h.FindAll(w)
+	if err != nil {
+		return Port{}, err
+	}
+	return ports[0], nil
+}
+
+// FindAll returns all the active ports that fit, or an error if there is none.
+// The devices of a multi-plane adapter count as one.
+func (h Host) FindAll(w Want) ([]Port, error) {
 	all := h.Ports()
 	if len(all) == 0 {
-		return Port{}, fmt.Errorf("%w: %s lists none", ErrNoDevice, h.path("sys/class/infiniband"))
+		return nil, fmt.Errorf("%w: %s lists none", ErrNoDevice, h.path("sys/class/infiniband"))
 	}
 	if err := h.CheckDriver(); err != nil {
-		return Port{}, err
+		return nil, err
 	}
 	var usable []Port
 	var names, faults []string
@@ -38,22 +48,22 @@ func (h Host) Find(w Want) (Port, error) {
 		if !w.Names(p) {
 			continue
 		}
-		if fault := w.fault(p); fault != "" {
+		switch fault, plane := w.fault(p), slices.IndexFunc(usable, func(u Port) bool { return u.GUID() == p.GUID() }); {
+		case fault != "":
 			faults = append(faults, p.String()+" "+fault)
-		} else {
+		case plane < 0:
 			usable = append(usable, p)
+		case p.capabilities&^usable[plane].capabilities&capSMDisabled != 0:
+			usable[plane] = p
 		}
 	}
 	switch {
 	case len(usable) > 0:
-		plane := slices.IndexFunc(usable, func(p Port) bool {
-			return p.GUID() == usable[0].GUID() && p.capabilities&capSMDisabled != 0
-		})
-		return usable[max(plane, 0)], nil
+		return usable, nil
 	case len(faults) > 0:
-		return Port{}, fmt.Errorf("%w: %s", ErrNoSubnet, strings.Join(faults, "; "))
+		return nil, fmt.Errorf("%w: %s", ErrNoSubnet, strings.Join(faults, "; "))
 	}
-	return Port{}, fmt.Errorf("%w matches %s: this host has %s", ErrNoDevice, w.describe(), strings.Join(names, ", "))
+	return nil, fmt.Errorf("%w matches %s: this host has %s", ErrNoDevice, w.describe(), strings.Join(names, ", "))
 }
 
 // Names reports whether a port has the device and number asked for, whatever its state.

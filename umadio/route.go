@@ -53,6 +53,12 @@ func (p Port) RouteToSA(pkey uint16) (Route, error) {
 	return Route{LID: p.SMLID, SL: p.SMSL, PKeyIndex: uint16(max(index, 0))}, nil
 }
 
+// LimitedIn reports whether the port is in a partition, but only as a limited member.
+func (p Port) LimitedIn(pkey uint16) bool {
+	keys := p.pkeys()
+	return slices.Contains(keys, pkey&^fullMember) && !slices.Contains(keys, pkey|fullMember)
+}
+
 // WithGRH returns r with a GRH for the destination gid. Only a destination on
 // another subnet than that of the port gets a hop limit, and so passes routers.
 func (r Route) WithGRH(from Port, gid [16]byte) Route {

@@ -161,3 +161,40 @@ func TestOnlyAnotherSubnetGetsAHopLimit(t *testing.T) {
 		t.Errorf("hop limits %d and %d", near.HopLimit, far.HopLimit)
 	}
 }
+
+func TestFindAllCountsPlanesOnce(t *testing.T) {
+	ports, err := fakeHost(t,
+		fakePort{"a", 1, map[string]string{"gids/0": "fe80::77"}}, fakePort{"b", 1, map[string]string{"gids/0": "fe80::77", "cap_mask": "0x400"}},
+		fakePort{"c", 1, map[string]string{"state": "1: DOWN"}}, fakePort{"d", 2, nil},
+	).FindAll(Want{})
+	if got := fmt.Sprint(ports, err); got != "[b port 1 d port 2] <nil>" {
+		t.Error(got)
+	}
+}
+
+func TestLimitedMembership(t *testing.T) {
+	p := fakeHost(t, fakePort{files: map[string]string{"pkeys/0": "0x7fff", "pkeys/1": "0x0012", "pkeys/2": "0x8012", "pkeys/3": "0x8034"}}).Ports()[0]
+	for pkey, want := range map[uint16]bool{0xffff: true, 0x7fff: true, 0x12: false, 0x34: false, 0x56: false} {
+		if p.LimitedIn(pkey) != want {
+			t.Errorf("P_Key %#x: want %v", pkey, want)
+		}
+	}
+}
+
+func TestTransportsKeepToTheCap(t *testing.T) {
+	h := fakeHost(t, fakePort{number: 2})
+	p, dir := h.Ports()[0], h.path("sys/class/infiniband/mlx5_0/mad_sa_cc/2")
+	if c := p.SACap(); c.Requests != 0 {
+		t.Errorf("%+v without MLNX_OFED", c)
+	}
+	put(t, "7", dir, "drops")
+	for _, c := range []struct{ limit, workers, window int }{{0, 4, 2048}, {16, 1, 15}, {16, 3, 4}, {16, 16, 1}, {1 << 20, 2, 2048}} {
+		put(t, fmt.Sprint(c.limit), dir, "max_outstanding")
+		got := p.SACap()
+		transport := &Transport{saCap: got.Requests}
+		transport.ShareCap(c.workers)
+		if l := transport.Limits(); got != (SACap{c.limit, 7, dir + "/max_outstanding"}) || l.MaxWindow != c.window || l.OpenWindow > c.window {
+			t.Errorf("%+v: %+v, %+v", c, got, l)
+		}
+	}
+}

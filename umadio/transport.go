@@ -18,6 +18,8 @@ const (
 	lanesPerAgent = 16
 	// lanesPerFile keeps short the list of pending requests that every write searches.
 	lanesPerFile = 128
+	// The open window is the size of a port's receive queue.
+	maxWindow, openWindow = 2048, 512
 )
 
 // Transport carries one worker's SA requests through a real port.
@@ -26,6 +28,10 @@ type Transport struct {
 	route Route
 	head  header // of route
 	files []*laneFile
+	// window is the most lanes, within the port's saCap.
+	saCap, window int
+	// routed says that the kernel has taken a MAD, and so that the route will do.
+	routed bool
 
 	sends, receives vector
 	// ready holds the descriptors that Receive is to read. It is fresh if Wait has just made it.
@@ -47,8 +53,9 @@ type laneFile struct {
 
 // NewTransport opens the port and registers a first agent.
 func NewTransport(p Port, r Route) (*Transport, error) {
-	t := &Transport{port: p, sends: make(vector, 0, maxVector), receives: make(vector, 0, maxVector)}
+	t := &Transport{port: p, saCap: p.SACap().Requests, sends: make(vector, 0, maxVector), receives: make(vector, 0, maxVector)}
 	t.setRoute(r)
+	t.ShareCap(1)
 	if err := t.Reserve(1); err != nil {
 		return nil, errors.Join(err, t.Close())
 	}
@@ -57,12 +64,15 @@ func NewTransport(p Port, r Route) (*Transport, error) {
 
 func (t *Transport) setRoute(r Route) { t.route, t.head = r, r.header() }
 
+// Route returns the route in use. It has gained a GRH if the port sends nothing without one.
+func (t *Transport) Route() Route { return t.route }
+
 // Refresh follows the SM to the LID that the port now knows, unless the route is Fixed.
 func (t *Transport) Refresh() { t.setRoute(t.route.followSM(t.port)) }
 
-// Limits implements engine.Transport. The open window is the size of a port's receive queue.
+// Limits implements engine.Transport.
 func (t *Transport) Limits() engine.Limits {
-	return engine.Limits{MaxWindow: 2048, OpenWindow: 512, Expires: true, LaneGroup: lanesPerFile}
+	return engine.Limits{MaxWindow: t.window, OpenWindow: min(t.window, openWindow), Expires: true, LaneGroup: lanesPerFile}
 }
 
 // Reserve opens the descriptors and registers the agents of the lanes below n.
@@ -121,9 +131,15 @@ func (t *Transport) Send(out *ring.Outbox) (int, error) {
 		f := t.files[index]
 		// After a short write, the next call starts with the MAD that failed and gives its error.
 		n, errno := t.sends[sent:end].transfer(unix.SYS_WRITEV, f.fd)
+		if errno == unix.EINVAL && !t.routed && !t.route.GRH {
+			// Nothing else shows that a port, such as a virtual function, needs a GRH. The kernel's own client sends this one.
+			t.setRoute(t.route.WithGRH(t.port, mad.MakeGID(t.port.Prefix(), mad.WellKnownSAGUID)))
+			return t.Send(out)
+		}
 		if errno != 0 {
 			return sent, f.fail(t.sendName(), errno)
 		}
+		t.routed = true
 		for range n / ring.FrameSize {
 			if envelopes[sent].Timeout > 0 {
 				f.pending++

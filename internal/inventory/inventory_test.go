@@ -2,6 +2,7 @@ package inventory
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -203,8 +204,12 @@ func TestInputPastTheLimitIsRefusedInLittleMemory(t *testing.T) {
 	if err := os.WriteFile(file, []byte(strings.Repeat(many, MaxRecords/1000)+" define_node"), 0o600); err != nil {
 		t.Fatal(err)
 	}
+	huge := filepath.Join(t.TempDir(), "huge.dat")
+	if err := errors.Join(os.WriteFile(huge, nil, 0o600), os.Truncate(huge, maxBytes+1)); err != nil {
+		t.Fatal(err)
+	}
 	for path, want := range map[string]string{
-		file: "5,000,000 records at most", pipe(t, many, math.MaxInt): "5,000,000 records at most",
+		huge: "4 GiB at most", file: "5,000,000 records at most", pipe(t, many, math.MaxInt): "5,000,000 records at most",
 		"/dev/zero": "line 1: the line is too long", pipe(t, strings.Repeat("y\n", 1000), math.MaxInt): "line 1: expected DEFINE_NODE",
 	} {
 		var before, after runtime.MemStats
@@ -214,9 +219,6 @@ func TestInputPastTheLimitIsRefusedInLittleMemory(t *testing.T) {
 		if used := after.TotalAlloc - before.TotalAlloc; err == nil || !strings.Contains(err.Error(), want) || used > 4<<20 {
 			t.Errorf("%s: %v after %d bytes of memory, want %q", path, err, used, want)
 		}
-	}
-	if _, err := io.ReadAll(&limited{strings.NewReader("12345"), 4}); err == nil {
-		t.Error("more bytes than the limit were read")
 	}
 }
 

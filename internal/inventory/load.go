@@ -8,10 +8,8 @@ import (
 	"io"
 	"os"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"ibstress/internal/human"
+	"ibstress/internal/infile"
 )
 
 // The limits of a file.
@@ -20,7 +18,10 @@ const (
 	maxBytes   = 4 << 30
 )
 
-var errTooMany = fmt.Errorf("an inventory may have %s records at most", human.Count(MaxRecords))
+var (
+	errTooMany  = fmt.Errorf("an inventory may have %s records at most", human.Count(MaxRecords))
+	errTooLarge = fmt.Errorf("an inventory may have %d GiB at most", maxBytes>>30)
+)
 
 // Load reads the file at path. It counts the records before it keeps any, so
 // that too many cost no memory. What a pipe gives waits in a temporary file meanwhile.
@@ -63,20 +64,5 @@ func count(r io.Reader) error {
 }
 
 func newLines(r io.Reader) *bufio.Scanner {
-	text := transform.NewReader(bufio.NewReaderSize(&limited{r, maxBytes}, 1<<16), unicode.BOMOverride(transform.Nop))
-	return bufio.NewScanner(text)
-}
-
-// limited fails when more than so many bytes have been read.
-type limited struct {
-	r    io.Reader
-	left int64
-}
-
-func (l *limited) Read(b []byte) (int, error) {
-	n, err := l.r.Read(b)
-	if l.left -= int64(n); l.left < 0 {
-		return 0, fmt.Errorf("an inventory may have %d GiB at most", maxBytes>>30)
-	}
-	return n, err
+	return bufio.NewScanner(infile.TextUpTo(r, maxBytes, errTooLarge))
 }
