@@ -125,7 +125,7 @@ func (r *Result) addTop(part *Result) {
 	maps.DeleteFunc(r.Settings, func(key, value string) bool { return part.Settings[key] != value })
 	r.AddEvents(part.Events...)
 	if part.SM != nil { // all ranks watched the same process
-		r.SM = cmp.Or(r.SM, &SMUsage{Version: part.SM.Version, SMProfile: part.SM.SMProfile})
+		r.SM = cmp.Or(r.SM, &SMUsage{Version: part.SM.Version, SMLog: part.SM.SMLog, SMProfile: part.SM.SMProfile})
 		r.SM.CPUNS, r.SM.PeakRSS = max(r.SM.CPUNS, part.SM.CPUNS), max(r.SM.PeakRSS, part.SM.PeakRSS)
 	}
 }

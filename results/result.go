@@ -155,6 +155,8 @@ type SMUsage struct {
 	// CPUNS covers the measured phases.
 	CPUNS   int64 `json:"cpu_ns"`
 	PeakRSS int64 `json:"peak_rss_bytes"`
+	// SMLog is nil if there is nothing in it. Its fields are saved as SMUsage's own.
+	*SMLog
 	// SMProfile is nil unless the SM was profiled. Its fields are saved as SMUsage's own.
 	*SMProfile
 }
@@ -165,6 +167,9 @@ type SMProfile struct {
 	Hot []HotFunction `json:"hot"`
 	// BusiestThread is that thread's CPU time over the wall time, from 0 to 1.
 	BusiestThread float64 `json:"busiest_thread_share"`
+	// Samples is how many perf took, and Unnamed the share of them in the SM's own code without symbols.
+	Samples int64   `json:"samples,omitempty"`
+	Unnamed float64 `json:"unnamed_share,omitempty"`
 }
 
 // HotFunction is a function, and its share of the samples, from 0 to 1.

@@ -1,7 +1,6 @@
 package results
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -161,10 +160,7 @@ func (p *page) aside(r *Result) {
 	p.row("unmeasured", r.unmeasured())
 	p.row("strays", counts(count{strays.Late, "late"}, count{strays.Repeated, "repeated"},
 		count{strays.Foreign, "foreign"}, count{strays.Malformed, "malformed"}))
-	if sm := r.SM; sm != nil {
-		p.row("SM", fmt.Sprintf("%s used %s of CPU time while measured, and at most %s of memory",
-			cmp.Or(sm.Version, "it"), human.Duration(sm.CPUNS), human.Bytes(float64(sm.PeakRSS))))
-	}
+	p.sm(r.SM)
 }
 
 // unmeasured lists the other phases, with the rounds of each added up. Of many, it names those with failures.

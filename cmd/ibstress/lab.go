@@ -60,6 +60,9 @@ func runLab(in *invocation) error {
 	} else if err != nil {
 		return exit.Unavailable(err)
 	}
+	for _, warning := range l.Status().Warnings {
+		in.ui.Warn(warning)
+	}
 	return supervise(l, in, signals)
 }
 

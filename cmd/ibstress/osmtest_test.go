@@ -102,7 +102,7 @@ func TestOsmtestOnOpenSM(t *testing.T) {
 	})
 
 	t.Run("an unlinked node is named", func(t *testing.T) {
-		if err := l.Console().Unlink("H9"); err != nil {
+		if err := l.Unlink("H9"); err != nil {
 			t.Fatal(err)
 		}
 		for end := time.Now().Add(time.Minute); strings.Contains(ibstress(t, l, 0, "guids").stdout.String(), "0x0002c90300000091"); {

@@ -17,6 +17,8 @@ type Plan struct {
 type Phase struct {
 	Name  string
 	Loads []*Load
+	// Events are in the order of their times.
+	Events []Event
 	// Unmeasured keeps the phase out of the headline.
 	Unmeasured bool
 }
@@ -64,5 +66,5 @@ func (p *Plan) Check() error {
 			return exit.Usage(err)
 		}
 	}
-	return nil
+	return exit.Usage(p.checkEvents())
 }

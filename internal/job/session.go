@@ -16,6 +16,8 @@ type Session struct {
 	Report *Report
 	Ports  *PortList
 	Groups *TemporaryGroups
+	// SMChanges returns how often the SM has changed since the run began. A new one has lost all memberships, unless it loads them.
+	SMChanges func() int
 }
 
 // NewSession returns the session of a run that will fill result. Its target is yet to be set.

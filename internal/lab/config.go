@@ -3,7 +3,6 @@ package lab
 import (
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -25,17 +24,35 @@ type Config struct {
 	Topology string
 	// OpenSM is the program to run; empty means the installed one.
 	OpenSM string
-	// OpenSMArgs follow the lab's own arguments, and so override them.
+	// SMOptions are lines of opensm.conf for all the lab's SMs, of which the last for a key wins.
+	SMOptions []SMOption
+	// OpenSMArgs are their arguments, which override that file.
 	OpenSMArgs []string
+	// MLIDs is the number of multicast LIDs; 0 means ibsim's 1,024.
+	MLIDs int
+	// Keep, if set, is a folder that gets the lab's logs, dumps, opensm.conf and perf.data when it closes.
+	Keep string
 	// Progress, if not nil, is told each stage of Start as it begins.
 	Progress func(stage string)
 }
 
 // Check reports bad input, as an error that wraps ErrBadConfig. It reads the
-// topology file, and starts nothing.
+// topology file and has OpenSM judge its options, and starts no lab.
 func (c Config) Check() error {
-	_, err := c.fabric()
+	_, _, err := c.read()
 	return err
+}
+
+func (c Config) read() (*fabric, *smConf, error) {
+	f, err := c.fabric()
+	if err != nil {
+		return nil, nil, err
+	}
+	conf, err := c.smConf()
+	if err != nil {
+		return nil, nil, fmt.Errorf("%w: %w", ErrBadConfig, err)
+	}
+	return f, conf, nil
 }
 
 // fabric checks c and returns the fabric that it asks for.
@@ -43,11 +60,6 @@ func (c Config) fabric() (*fabric, error) {
 	if c.OpenSM != "" {
 		if _, err := findProgram(c.OpenSM); err != nil {
 			return nil, fmt.Errorf("%w: cannot run OpenSM: %w", ErrBadConfig, err)
-		}
-	}
-	for _, arg := range c.OpenSMArgs {
-		if arg == "-B" || arg == "--daemon" {
-			return nil, fmt.Errorf("%w: with %s, OpenSM would outlive the lab", ErrBadConfig, arg)
 		}
 	}
 	switch {
@@ -107,24 +119,4 @@ func findPrograms(opensm string) (programs, error) {
 			"sudo apt install opensm ibsim-utils libumad2sim0 infiniband-diags", strings.Join(missing, ", "))
 	}
 	return p, nil
-}
-
-// anchorPaths makes absolute the arguments that name a file of the user's,
-// since OpenSM runs in the lab's folder and skips most files that it cannot find.
-func anchorPaths(args []string) []string {
-	out := make([]string, len(args))
-	for i, arg := range args {
-		out[i] = arg
-		flag, value := "", arg
-		if name, rest, ok := strings.Cut(arg, "="); ok && strings.HasPrefix(arg, "-") {
-			flag, value = name+"=", rest
-		}
-		if info, err := os.Stat(value); err != nil || !info.Mode().IsRegular() {
-			continue
-		}
-		if abs, err := filepath.Abs(value); err == nil {
-			out[i] = flag + abs
-		}
-	}
-	return out
 }

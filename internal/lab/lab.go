@@ -4,13 +4,13 @@
 package lab
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"sync"
 	"syscall"
@@ -19,63 +19,85 @@ import (
 
 // Lab is a running OpenSM and ibsim. Its methods are safe for concurrent use.
 type Lab struct {
+	*layout
 	box      *sandbox
 	programs programs
-	smArgs   []string
-	console  *Console
+	conf     *smConf
 	host     string
-	canHost  map[string]bool
-	guids    []uint64
+	keep     string        // the folder that gets its files, if any
 	patience time.Duration // how long a program may take to come up
 	done     chan struct{}
+	// life ends when the lab is closed.
+	life context.Context
+	end  context.CancelFunc
 
 	closeOnce sync.Once
 	closeErr  error
+	// acting lets one action at a time work on the SMs, and console one command on ibsim.
+	acting, console sync.Mutex
 
-	mu      sync.Mutex // guards the rest
-	sim, sm *process   // nil once we have ended it ourselves
-	smHost  string
-	version string
-	err     error
+	mu     sync.Mutex // guards the rest
+	closed bool
+	sim    *process
+	// sms has all SMs that were started, and master the latest to be or become the master.
+	sms      []*opensm
+	master   *opensm
+	profiler *Profiler
+	unlinked map[string]bool
+	// The rest is for Status.
+	version           string
+	events            []Event
+	replacing, frozen bool
+	waiting           string
+	complaints        map[string]*Complaint
+	warnings          []string
+	err               error
 }
 
 // Start brings up a lab, and returns when its SA answers. The context covers
 // only that: the lab stays until Close.
 func Start(ctx context.Context, c Config) (*Lab, error) {
-	f, err := c.fabric()
+	f, conf, err := c.read()
 	if err != nil {
 		return nil, err
 	}
 	smHost, client := f.hosts()
 	size := f.size()
 	l := &Lab{
-		smArgs:   anchorPaths(c.OpenSMArgs),
-		host:     client.Name,
-		canHost:  map[string]bool{},
-		guids:    f.guids(),
-		patience: time.Minute + time.Duration(size.lids)*30*time.Millisecond,
-		done:     make(chan struct{}),
-	}
-	for _, n := range f.nodes {
-		l.canHost[n.Name] = canHost(n)
+		layout:     newLayout(f),
+		conf:       conf,
+		host:       client.Name,
+		patience:   time.Minute + time.Duration(size.lids)*30*time.Millisecond,
+		done:       make(chan struct{}),
+		unlinked:   map[string]bool{},
+		complaints: map[string]*Complaint{},
+		warnings:   append(f.warnings, conf.warnings...),
 	}
 	if l.programs, err = findPrograms(c.OpenSM); err != nil {
 		return nil, err
 	}
+	if c.Keep != "" {
+		if l.keep, err = claimFolder(c.Keep); err != nil {
+			return nil, fmt.Errorf("%w: --keep-lab: %w", ErrBadConfig, err)
+		}
+		c.progress("its files will be kept in %s", l.keep)
+	}
 	if l.box, err = newSandbox(); err != nil {
 		return nil, err
 	}
-	for _, warning := range f.warnings {
-		c.progress("%s", warning)
-	}
+	l.life, l.end = context.WithCancel(context.WithoutCancel(ctx))
 	c.progress("starting ibsim (CA ports: %d, switches: %d)", size.caPorts, size.switches)
 	err = l.writeFiles(f)
 	if err == nil {
-		err = l.startSim(ctx, size)
+		err = l.startSim(ctx, size, c.MLIDs)
 	}
 	if err == nil {
 		c.progress("OpenSM is discovering the fabric")
-		err = l.startSM(ctx, smHost.Name, func() { c.progress("OpenSM is assigning LIDs and routes") })
+		err = l.startMaster(ctx, smHost.Name, asConfigured, func() { c.progress("OpenSM is assigning LIDs and routes") })
+	}
+	if err == nil {
+		l.locked(func() { l.events = nil }) // the first master is no change
+		err = l.serveControl()
 	}
 	if err != nil {
 		return nil, errors.Join(err, l.Close())
@@ -83,19 +105,23 @@ func Start(ctx context.Context, c Config) (*Lab, error) {
 	return l, nil
 }
 
-const netFile = "fabric.net"
+const (
+	netFile      = "fabric.net"
+	defaultMLIDs = 1024
+)
 
-func (l *Lab) writeFiles(f *fabric) (err error) {
-	for name, data := range map[string][]byte{netFile: f.netFile(), nodeTable: f.nodeTable(), smConfigFile: []byte(smConfig)} {
+func (l *Lab) writeFiles(f *fabric) error {
+	files := map[string][]byte{netFile: f.netFile()}
+	if l.conf.dumpsSA {
+		files[saDump] = l.conf.seed
+	}
+	for name, data := range files {
 		if err := os.WriteFile(l.box.path(name), data, 0o600); err != nil {
 			return err
 		}
 	}
 	if err := syscall.Mkfifo(l.box.path(consoleIn), 0o600); err != nil {
 		return fmt.Errorf("cannot make ibsim's console in %s: %w", l.box.dir, err)
-	}
-	if l.console, err = openConsole(l.box.dir); err != nil {
-		return err
 	}
 	return l.writeWrappers()
 }
@@ -107,7 +133,7 @@ func (s size) simArgs() []string {
 	}
 }
 
-func (l *Lab) startSim(ctx context.Context, s size) error {
+func (l *Lab) startSim(ctx context.Context, s size, mlids int) error {
 	// Being a writer too, ibsim never reads an end of file, on which it would
 	// spin. os.OpenFile would make the descriptor non-blocking.
 	fd, err := syscall.Open(l.box.path(consoleIn), syscall.O_RDWR|syscall.O_CLOEXEC, 0)
@@ -116,14 +142,14 @@ func (l *Lab) startSim(ctx context.Context, s size) error {
 	}
 	console := os.NewFile(uintptr(fd), consoleIn)
 	defer console.Close()
-	cmd := exec.Command(l.programs.ibsim, append(s.simArgs(), "-s", "-f", consoleOut, netFile)...)
+	cmd := exec.Command(l.programs.ibsim, append(s.simArgs(), "-M", strconv.Itoa(cmp.Or(mlids, defaultMLIDs)), "-s", "-f", consoleOut, netFile)...)
 	cmd.Stdin, cmd.Env = console, environ("IBSIM_SOCKNAME="+l.SockName())
-	sim, err := l.box.start("ibsim", cmd)
+	sim, err := l.box.start("ibsim", cmd, nil)
 	if err != nil {
 		return err
 	}
-	l.sim = sim
-	go l.watch(sim)
+	l.locked(func() { l.sim = sim })
+	go l.watch(sim, func() bool { return false })
 	return l.await(ctx, sim, func() (bool, error) { return simListens(l.SockName()), nil })
 }
 
@@ -141,6 +167,8 @@ func (l *Lab) await(ctx context.Context, p *process, ready func() (bool, error))
 			return fmt.Errorf("stopped waiting for %s: %w", p.name, ctx.Err())
 		case <-p.ended:
 			return p.obituary()
+		case <-l.done:
+			return l.Err()
 		case <-overdue:
 			return fmt.Errorf("%s was not ready after %v; %s", p.name, l.patience.Round(time.Second), p.lastWords())
 		case <-time.After(10 * time.Millisecond):
@@ -158,12 +186,12 @@ func (l *Lab) explain(err error) error {
 	}
 }
 
-// watch fires Done if p ends by itself.
-func (l *Lab) watch(p *process) {
+// watch fires Done if p ends by itself. It calls killed under the lock.
+func (l *Lab) watch(p *process, killed func() bool) {
 	<-p.ended
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if (p == l.sim || p == l.sm) && l.err == nil {
+	if !l.closed && !killed() && l.err == nil {
 		l.err = p.obituary()
 		close(l.done)
 	}
@@ -172,14 +200,14 @@ func (l *Lab) watch(p *process) {
 // Close ends OpenSM and ibsim and removes the lab's folder. Further calls do nothing.
 func (l *Lab) Close() error {
 	l.closeOnce.Do(func() {
-		l.mu.Lock()
-		running := []*process{l.sm, l.sim}
-		l.sim, l.sm = nil, nil
-		l.mu.Unlock()
+		l.end()
+		var running []*process
+		l.locked(func() { l.closed, running = true, l.processes() })
 		for _, p := range running {
-			if p != nil {
-				l.closeErr = errors.Join(l.closeErr, p.kill())
-			}
+			l.closeErr = errors.Join(l.closeErr, p.kill())
+		}
+		if l.keep != "" {
+			l.closeErr = errors.Join(l.closeErr, l.keepFiles())
 		}
 		l.closeErr = errors.Join(l.closeErr, l.box.close())
 	})
@@ -202,18 +230,3 @@ func (l *Lab) SockName() string { return filepath.Base(l.box.dir) }
 // Host is the node that clients attach to, their SIM_HOST: the second CA, or
 // the first if there is only one.
 func (l *Lab) Host() string { return l.host }
-
-// GUIDs returns the CA port GUIDs, in the topology's order.
-func (l *Lab) GUIDs() []uint64 { return slices.Clone(l.guids) }
-
-// Console returns the console that Attach gives to processes in the lab.
-func (l *Lab) Console() *Console { return l.console }
-
-// NodeOf is Console.NodeOf.
-func (l *Lab) NodeOf(portGUID uint64) (string, bool) { return l.console.NodeOf(portGUID) }
-
-// Unlink is Console.Unlink.
-func (l *Lab) Unlink(node string) error { return l.console.Unlink(node) }
-
-// Relink is Console.Relink.
-func (l *Lab) Relink(node string) error { return l.console.Relink(node) }

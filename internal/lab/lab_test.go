@@ -143,7 +143,9 @@ func TestCables(t *testing.T) {
 	if _, ok := l.NodeOf(guid - 1); ok || node != "H5" {
 		t.Errorf("NodeOf gives %q for the port, and %v for a node GUID", node, ok)
 	}
-	must(t, console.Unlink(node))
+	unlink := lab.Action{Kind: lab.Unlink, Node: node}
+	_, err := console.Do(t.Context(), unlink, nil)
+	must(t, err)
 	if saKnows(t, l, guid) {
 		t.Error("the port answers without a cable")
 	}
@@ -153,7 +155,7 @@ func TestCables(t *testing.T) {
 		t.Error("unlinked a node that does not exist")
 	}
 	must(t, l.Close())
-	if err := console.Unlink(node); err == nil {
+	if _, err := console.Do(t.Context(), unlink, nil); err == nil {
 		t.Error("unlinked in a closed lab")
 	}
 }

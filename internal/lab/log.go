@@ -7,6 +7,7 @@ import (
 	"os"
 	"regexp"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -18,24 +19,73 @@ const (
 	shownLines = 12
 )
 
-// keepShort cuts an append-only log down to its end whenever it has grown past
-// maxLog, until ended is closed. It closes log.
-func keepShort(log *os.File, ended <-chan struct{}) {
-	defer log.Close()
-	tick := time.NewTicker(500 * time.Millisecond)
+// logFile is the output of a program, which appends to it.
+type logFile struct {
+	file *os.File
+	read func(lines []byte)
+
+	mu     sync.Mutex // guards the rest
+	offset int64      // of the first byte that read has not had
+	buffer []byte
+}
+
+// follow reads the log now and then, and cuts it down to its end whenever
+// it has grown past maxLog, until ended is closed. It closes the file.
+func (f *logFile) follow(ended <-chan struct{}) {
+	defer f.file.Close()
+	tick := time.NewTicker(100 * time.Millisecond)
 	defer tick.Stop()
 	for {
 		select {
 		case <-ended:
+			f.readLog()
 			return
 		case <-tick.C:
 		}
-		if info, err := log.Stat(); err == nil && info.Size() > maxLog {
-			end := readEnd(log)
-			if log.Truncate(0) == nil {
-				_, _ = log.Write(end)
-			}
+		f.readLog()
+		f.keepShort()
+	}
+}
+
+// readLog hands the new lines to read.
+func (f *logFile) readLog() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.readNew()
+}
+
+func (f *logFile) readNew() {
+	if f.read != nil && f.buffer == nil {
+		f.buffer = make([]byte, keptLog)
+	}
+	for n := keptLog; f.read != nil && n == keptLog; {
+		n, _ = f.file.ReadAt(f.buffer, f.offset)
+		whole := bytes.LastIndexByte(f.buffer[:n], '\n') + 1
+		if whole == 0 && n == keptLog {
+			whole = n
 		}
+		f.offset += int64(whole)
+		f.read(f.buffer[:whole])
+	}
+}
+
+func (f *logFile) keepShort() {
+	if info, err := f.file.Stat(); err != nil || info.Size() <= maxLog {
+		return
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	end := readEnd(f.file)
+	f.readNew()
+	if f.file.Truncate(0) == nil {
+		// The program may have written again already, so what is kept must be passed over by its place.
+		_, _ = f.file.Write(end)
+		after, _ := f.file.Seek(0, io.SeekCurrent)
+		if before := after - int64(len(end)); before > 0 && f.read != nil {
+			lines, _ := io.ReadAll(io.NewSectionReader(f.file, 0, before))
+			f.read(lines)
+		}
+		f.offset = after
 	}
 }
 
@@ -55,7 +105,7 @@ func readEnd(log *os.File) []byte {
 
 // logEnd returns the end of p's log, or nothing if it cannot be read.
 func (p *process) logEnd() string {
-	log, err := os.Open(p.log)
+	log, err := os.Open(p.file.Name())
 	if err != nil {
 		return ""
 	}
@@ -65,11 +115,16 @@ func (p *process) logEnd() string {
 
 // lastWords is the end of p's log, to follow an error message.
 func (p *process) lastWords() string {
-	lines := strings.FieldsFunc(p.logEnd(), func(r rune) bool { return r == '\n' })
-	if len(lines) == 0 {
-		return "its log is empty"
+	if end := lastLines(p.logEnd()); end != "" {
+		return "its log ends:" + end
 	}
-	return "its log ends:\n  " + strings.Join(lines[max(0, len(lines)-shownLines):], "\n  ")
+	return "its log is empty"
+}
+
+// lastLines returns the last lines of what a program has said, each on a new line and without keys.
+func lastLines(said string) string {
+	lines := strings.FieldsFunc(redact(said), func(r rune) bool { return r == '\n' })
+	return strings.Join(append([]string{""}, lines[max(0, len(lines)-shownLines):]...), "\n  ")
 }
 
 // badOption is getopt's complaint, which OpenSM buries under pages of help.
@@ -78,7 +133,7 @@ var badOption = regexp.MustCompile(`(?m)opensm: (.*(?:unrecognized option|invali
 // obituary says how p, which has ended, did so.
 func (p *process) obituary() error {
 	if m := badOption.FindStringSubmatch(p.logEnd()); m != nil {
-		return fmt.Errorf("%w: %s: %s", ErrBadConfig, p.name, m[1])
+		return fmt.Errorf("%w: %s: %s", ErrBadConfig, p.name, redact(m[1]))
 	}
-	return fmt.Errorf("%s ended (%v); %s", p.name, p.state, p.lastWords())
+	return fmt.Errorf("%s ended (%v); %s", p.name, p.exit, p.lastWords())
 }

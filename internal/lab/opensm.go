@@ -1,221 +1,260 @@
 package lab
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
-	"regexp"
+	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
-// smConfig moves every file that OpenSM would look for in /etc/opensm to the
-// lab's folder. All else is OpenSM's default.
+// opensm is one OpenSM process. A lab has one master, and after Prepare a standby.
+// All work in the lab's folder, and so share the cache of LIDs and the SA's dump,
+// as the SMs of a site do that keeps those files in step.
+type opensm struct {
+	*process
+	host, conf string
+
+	// The lab's lock guards the rest.
+	priority int
+	killed   bool   // by the lab
+	state    string // as its log says: DISCOVERING, STANDBY or MASTER
+	// master is when it last became the master, and up when its SA then opened.
+	master, up time.Time
+	// yielded is when it last became a standby, and loaded says that it has read its new priority.
+	yielded   time.Time
+	loaded    bool
+	lastError string // the latest line of its log at the level of errors
+}
+
 const (
-	smConfigFile = "opensm.conf"
-	smConfig     = `partition_config_file partitions.conf
-qos_policy_file qos-policy.conf
-prefix_routes_file prefix-routes.conf
-per_module_logging_file per-module-logging.conf
-torus_config torus-2QoS.conf
-node_name_map_name /dev/null
-`
+	stateMaster  = "MASTER"
+	stateStandby = "STANDBY"
+	// asConfigured leaves an SM the priority that its options give it.
+	asConfigured = -1
 )
 
-var (
-	errNoSM     = errors.New("the lab's OpenSM is not running")
-	versionLine = regexp.MustCompile(`(?m)^OpenSM \S+`)
-)
+var errNoSM = errors.New("the lab's OpenSM is not running")
+
+func (sm *opensm) running() bool { return !sm.killed && !sm.hasEnded() }
 
 // StartSM starts OpenSM again after KillSM, and returns when its SA answers.
 // On another host it has another LID; an empty host means the same as before.
 func (l *Lab) StartSM(ctx context.Context, host string) error {
-	l.mu.Lock()
-	host = cmp.Or(host, l.smHost)
-	l.mu.Unlock()
-	if !l.canHost[host] {
+	if _, err := l.runningMaster(); err == nil {
+		return errors.New("the lab already has an OpenSM")
+	}
+	l.locked(func() { host = cmp.Or(host, l.master.host) })
+	if !slices.Contains(l.hosts, host) {
 		return fmt.Errorf("the lab has no CA named %q that can run OpenSM", host)
 	}
-	return l.startSM(ctx, host, func() {})
+	return l.startMaster(ctx, host, asConfigured, func() {})
 }
 
-// startSM calls routing once, when discovery is over.
-func (l *Lab) startSM(ctx context.Context, host string, routing func()) error {
-	p, err := dialProbe(l.SockName(), host)
+// startMaster calls routing once, when discovery is over.
+func (l *Lab) startMaster(ctx context.Context, host string, priority int, routing func()) error {
+	sm, err := l.launchSM(host, priority)
+	if err != nil {
+		return err
+	}
+	l.locked(func() { l.master = sm })
+	if err := l.awaitSA(ctx, sm, routing); err != nil {
+		return errors.Join(err, l.killSM(sm))
+	}
+	go l.watch(sm.process, func() bool { return sm.killed })
+	return nil
+}
+
+// awaitSA waits until sm is the master and its SA is open. The log says so,
+// unless the user has silenced it; a probe alone could wait behind a storm.
+func (l *Lab) awaitSA(ctx context.Context, sm *opensm, routing func()) error {
+	p, err := dialProbe(l.SockName(), sm.host)
 	if err != nil {
 		return l.explain(err)
 	}
 	defer p.close()
-	sm, err := l.launchSM(host)
-	if err != nil {
-		return err
-	}
 	routing = sync.OnceFunc(routing)
-	err = l.await(ctx, sm, func() (bool, error) {
-		l.noteVersion(sm)
+	return l.await(ctx, sm.process, func() (up bool, err error) {
+		master := l.isIn(sm, stateMaster)
+		if !master {
+			return false, nil
+		}
+		routing()
 		lid, active, err := p.port()
-		if lid != 0 {
-			routing()
-		}
-		return active && p.ask(l.SockName(), lid, 100*time.Millisecond), err
+		answers := active && p.ask(l.SockName(), lid, 50*time.Millisecond)
+		sm.readLog()
+		l.locked(func() {
+			if answers {
+				l.noteUp(sm, time.Now())
+			}
+			up = !sm.up.IsZero()
+		})
+		return up, err
 	})
-	if err != nil {
-		_, _ = l.endSM()
-		return err
-	}
-	l.noteVersion(sm)
-	go l.watch(sm)
-	return nil
 }
 
-func (l *Lab) launchSM(host string) (*process, error) {
+// isIn reports whether sm has entered a state, and is still in it.
+func (l *Lab) isIn(sm *opensm, state string) (in bool) {
+	sm.readLog()
+	l.locked(func() { in = sm.state == state })
+	return in
+}
+
+// launchSM starts every OpenSM of the lab. The first has opensm.conf and
+// opensm.log, the second opensm-2.conf and opensm-2.log, and so on.
+func (l *Lab) launchSM(host string, priority int) (*opensm, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	switch {
-	case l.sim == nil:
+	if l.closed {
 		return nil, errors.New("the lab is closed")
-	case l.sm != nil:
-		return nil, errors.New("the lab already has an OpenSM")
 	}
-	// No timed sweeps, which would disturb a measurement; traps still cause
-	// them. -d2 flushes the log, so that a crash leaves its last lines.
-	args := []string{l.programs.opensm, "-F", smConfigFile, "-f", "stdout", "-s", "0", "-d2"}
-	cmd := exec.Command(l.programs.ibsimRun, append(args, l.smArgs...)...)
+	suffix := ""
+	if len(l.sms) > 0 {
+		suffix = fmt.Sprint("-", len(l.sms)+1)
+	}
+	sm := &opensm{host: host, conf: "opensm" + suffix + ".conf", priority: priority}
+	if err := l.writeConf(sm); err != nil {
+		return nil, err
+	}
+	args := slices.Concat(l.conf.args, []string{"-F", sm.conf})
+	if priority != asConfigured {
+		args = append(args, "-p", strconv.Itoa(priority))
+	}
+	cmd := exec.Command(l.programs.ibsimRun, append([]string{l.programs.opensm}, args...)...)
 	cmd.Env = environ("IBSIM_SOCKNAME="+l.SockName(), "SIM_HOST="+host, "OSM_CACHE_DIR=.", "OSM_TMP_DIR=.")
-	sm, err := l.box.start("OpenSM", cmd)
-	if err == nil {
-		l.sm, l.smHost = sm, host
+	var err error
+	if sm.process, err = l.box.start("OpenSM"+suffix, cmd, func(lines []byte) { l.readSMLog(sm, lines) }); err != nil {
+		return nil, err
 	}
-	return sm, err
-}
-
-func (l *Lab) noteVersion(sm *process) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.version == "" {
-		l.version = strings.Clone(versionLine.FindString(sm.logEnd()))
-	}
-}
-
-// Version is how OpenSM names itself, such as "OpenSM 3.3.23".
-func (l *Lab) Version() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.version
-}
-
-func (l *Lab) runningSM() (*process, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.sm == nil {
-		return nil, errNoSM
-	}
-	select {
-	case <-l.sm.ended:
-		return nil, errNoSM
-	default:
-		return l.sm, nil
-	}
-}
-
-// endSM kills OpenSM without firing Done, and returns where it ran.
-func (l *Lab) endSM() (host string, err error) {
-	l.mu.Lock()
-	sm, host := l.sm, l.smHost
-	l.sm = nil
-	l.mu.Unlock()
-	if sm == nil {
-		return "", errNoSM
-	}
-	return host, sm.kill()
-}
-
-// KillSM ends OpenSM as a crash would. The fabric stays up.
-func (l *Lab) KillSM() error {
-	host, err := l.endSM()
-	if err != nil {
-		return err
-	}
-	// ibsim frees a dead client's slot only when it fails to hand it a MAD.
-	// If this one cannot be sent, the next request to the SA does the same.
-	if p, err := dialProbe(l.SockName(), host); err == nil {
-		defer p.close()
-		if lid, _, err := p.port(); err == nil {
-			p.ask(l.SockName(), lid, time.Second)
+	l.sms = append(l.sms, sm)
+	if l.profiler != nil {
+		if err := l.profiler.attach(sm.process); err != nil {
+			l.warn(err.Error())
 		}
 	}
+	return sm, nil
+}
+
+// writeConf replaces an SM's opensm.conf, which it reads again at each heavy sweep.
+func (l *Lab) writeConf(sm *opensm) error {
+	lines := l.conf.lines
+	if sm.priority != asConfigured {
+		lines = lines.with(confLines{{"sm_priority", strconv.Itoa(sm.priority)}})
+	}
+	path := l.box.path(sm.conf)
+	if err := os.WriteFile(path+".new", lines.text(), 0o600); err != nil {
+		return err
+	}
+	return os.Rename(path+".new", path)
+}
+
+func (l *Lab) runningMaster() (*opensm, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.master.running() {
+		return nil, errNoSM
+	}
+	return l.master, nil
+}
+
+// killSM ends an SM as a crash would, without firing Done.
+func (l *Lab) killSM(sm *opensm) error {
+	l.locked(func() {
+		sm.sample()
+		if l.profiler != nil {
+			l.profiler.sampleThreads()
+		}
+		sm.killed = true
+	})
+	if err := sm.kill(); err != nil {
+		return err
+	}
+	sm.readLog()
+	// ibsim would keep the dead client's slot, and hand it the MADs for its port.
+	// If ibsim has gone too, Done says so.
+	_ = l.detach(sm.Pid)
 	return nil
 }
 
-// FreezeSM stops OpenSM, and returns when all of its threads stand still.
+// KillSM ends the master as a crash would, and starts no other. The fabric stays up.
+func (l *Lab) KillSM() error {
+	sm, err := l.runningMaster()
+	if err != nil {
+		return err
+	}
+	return l.killSM(sm)
+}
+
+// FreezeSM stops the master, and returns when all of its threads stand still.
 // Requests queue up until ThawSM.
 func (l *Lab) FreezeSM() error {
-	sm, err := l.runningSM()
+	sm, err := l.runningMaster()
 	if err != nil {
 		return err
 	}
-	if err := sm.Signal(syscall.SIGSTOP); err != nil {
-		return err
-	}
-	for deadline := time.Now().Add(10 * time.Second); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
-		if stopped(sm.Pid) {
-			return nil
-		}
-	}
-	return errors.New("OpenSM did not stop")
+	return sm.stop()
 }
 
-func stopped(pid int) bool {
-	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", pid))
-	for _, path := range threads {
-		if status, err := os.ReadFile(path); err == nil && !bytes.Contains(status, []byte("\nState:\tT")) {
-			return false
-		}
-	}
-	return true
-}
-
-// ThawSM lets a frozen OpenSM go on.
+// ThawSM lets a frozen master go on.
 func (l *Lab) ThawSM() error {
-	sm, err := l.runningSM()
+	sm, err := l.runningMaster()
 	if err != nil {
 		return err
 	}
 	return sm.Signal(syscall.SIGCONT)
 }
 
-var memoryLines = regexp.MustCompile(`VmHWM:\s*(\d+) kB\nVmRSS:\s*(\d+) kB`)
+// Settle waits until the lab's programs are idle, and reports whether they became so within limit.
+// A starved thread uses no CPU time either, so none may be waiting to run.
+func (l *Lab) Settle(ctx context.Context, limit time.Duration) bool {
+	const step, steps = 20 * time.Millisecond, 5
+	var before time.Duration
+	for quiet, deadline := 0, time.Now().Add(limit); quiet < steps; quiet++ {
+		if time.Now().After(deadline) || sleep(ctx, step) != nil {
+			return false
+		}
+		var used time.Duration
+		l.locked(func() {
+			for _, p := range l.processes() {
+				p.sample()
+				if used += p.cpu; p.anyThread(func(state byte) bool { return state == 'R' || state == 'D' }) {
+					quiet = -1
+				}
+			}
+		})
+		if used-before > step/20 {
+			quiet = -1
+		}
+		before = used
+	}
+	return true
+}
 
-// Usage returns the CPU time and resident memory of the running OpenSM.
-func (l *Lab) Usage() (cpu time.Duration, rssBytes, peakRSSBytes int64, err error) {
-	sm, err := l.runningSM()
-	if err != nil {
-		return 0, 0, 0, err
+// processes returns ibsim and the running SMs. The caller holds the lock.
+func (l *Lab) processes() []*process {
+	var all []*process
+	for _, sm := range l.sms {
+		if sm.running() {
+			all = append(all, sm.process)
+		}
 	}
-	// The clock of clock_getcpuclockid(3): /proc counts only in steps of 10 ms.
-	var ts unix.Timespec
-	if err := unix.ClockGettime(int32(^sm.Pid<<3|2), &ts); err != nil {
-		return 0, 0, 0, fmt.Errorf("cannot read OpenSM's CPU clock: %w", err)
+	if l.sim != nil {
+		all = append(all, l.sim)
 	}
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", sm.Pid))
-	if err != nil {
-		return 0, 0, 0, err
+	return all
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
 	}
-	m := memoryLines.FindSubmatch(status)
-	if m == nil {
-		return 0, 0, 0, errors.New("/proc does not show OpenSM's memory")
-	}
-	peak, _ := strconv.ParseInt(string(m[1]), 10, 64)
-	rss, _ := strconv.ParseInt(string(m[2]), 10, 64)
-	return time.Duration(ts.Nano()), rss << 10, peak << 10, nil
 }

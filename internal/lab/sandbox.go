@@ -2,7 +2,6 @@ package lab
 
 import (
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -93,48 +92,6 @@ func (s *sandbox) close() error {
 	s.killer.release()
 	s.sweeper.release()
 	return os.RemoveAll(s.dir)
-}
-
-// process is a program that runs in a sandbox.
-type process struct {
-	*os.Process
-	name  string
-	log   string
-	ended chan struct{}
-	state *os.ProcessState // set before ended is closed
-}
-
-// start runs cmd in the sandbox, with its output in the file <name>.log.
-func (s *sandbox) start(name string, cmd *exec.Cmd) (*process, error) {
-	p := &process{name: name, log: s.path(strings.ToLower(name) + ".log"), ended: make(chan struct{})}
-	log, err := os.OpenFile(p.log, os.O_RDWR|os.O_CREATE|os.O_APPEND|os.O_TRUNC, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	cmd.Dir, cmd.Stdout, cmd.Stderr = s.dir, log, log
-	cmd.ExtraFiles = []*os.File{s.sweeper.pipe}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: s.killer.cmd.Process.Pid}
-	if err := cmd.Start(); err != nil {
-		log.Close()
-		return nil, fmt.Errorf("cannot start %s: %w", name, err)
-	}
-	p.Process = cmd.Process
-	go func() {
-		_ = cmd.Wait()
-		p.state = cmd.ProcessState
-		close(p.ended)
-	}()
-	go keepShort(log, p.ended)
-	return p, nil
-}
-
-// kill ends p and waits for it.
-func (p *process) kill() error {
-	if err := p.Kill(); err != nil && !errors.Is(err, os.ErrProcessDone) {
-		return err
-	}
-	<-p.ended
-	return nil
 }
 
 // environ returns our environment and more, without the settings that would

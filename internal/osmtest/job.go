@@ -88,7 +88,7 @@ func (j *Job) runChecks(ctx context.Context, s *job.Session, l *job.Load) (err e
 	}
 	j.Say(fmt.Sprintf("osmtest on %s: %s\n", t.Name, t.Note))
 	j.Report, err = Run(ctx, On(t, &client), j.Config)
-	if j.Report.LeftBehind && t.Lab == nil && t.Model == nil {
+	if j.Report.LeftBehind && !t.Disposable {
 		s.UI.Warn("the clean-up did not finish; to try again, run: " + removal)
 	}
 	return exit.Unavailable(err) // short of an interrupt, only the loss of the SA or the device ends a flow

@@ -1,6 +1,7 @@
 package osmtest
 
 import (
+	"context"
 	"fmt"
 
 	"ibstress/internal/human"
@@ -15,23 +16,22 @@ func On(t *target.Target, c *sa.Client) Subnet {
 		Client: c, GID: t.Local.GID(t.Local.GUID), LID: t.Local.LID, SMLID: t.Local.SMLID, RMPP: t.RMPP, ViaIbsim: !t.RMPP && !t.Simulated, Guarded: t.Guarded,
 		Listen: func() (Listener, error) { return t.Listen() },
 	}
-	if t.Model != nil {
-		s.Cables = t.Model
-	} else if t.Console != nil {
-		s.Cables = labCables{t.Console}
+	if _, ok := t.Fabric.NodeOf(t.Local.GUID); ok {
+		s.Cables = cables{t.Fabric}
 	}
 	return s
 }
 
-type labCables struct{ console *lab.Console }
+type cables struct{ fabric target.Fabric }
 
-func (c labCables) Unlink(guid uint64) error { return c.change(c.console.Unlink, guid) }
-func (c labCables) Relink(guid uint64) error { return c.change(c.console.Relink, guid) }
+func (c cables) Unlink(guid uint64) error { return c.move(lab.Unlink, guid) }
+func (c cables) Relink(guid uint64) error { return c.move(lab.Relink, guid) }
 
-func (c labCables) change(command func(node string) error, guid uint64) error {
-	node, ok := c.console.NodeOf(guid)
+func (c cables) move(kind string, guid uint64) error {
+	node, ok := c.fabric.NodeOf(guid)
 	if !ok {
 		return fmt.Errorf("the lab has no port %s", human.GUID(guid))
 	}
-	return command(node)
+	_, err := c.fabric.Do(context.Background(), lab.Action{Kind: kind, Node: node}, nil)
+	return err
 }

@@ -27,6 +27,7 @@ func (r *runner) connect() (err error) {
 		Responder: mad.SA{Local: r.Target.Local.GID(r.Target.Local.GUID), Key: r.Settings.Key},
 		CPUs:      r.Settings.CPUs, Persist: r.Settings.Target.Force,
 	}
+	c.Excused = r.fabric.excused.Load
 	for _, conn := range r.conns {
 		c.Transports = append(c.Transports, conn)
 	}

@@ -34,6 +34,10 @@ func (r *runner) runPhase(ctx context.Context, p job.Phase) error {
 	if err := r.warmUp(ctx, p); err != nil {
 		return err
 	}
+	return r.withEvents(ctx, p, func(ctx context.Context) error { return r.runRounds(ctx, p) })
+}
+
+func (r *runner) runRounds(ctx context.Context, p job.Phase) error {
 	first := len(r.records)
 	for _, l := range p.Loads {
 		r.records = append(r.records, record{phase: p.Name, load: l})
@@ -174,9 +178,13 @@ func (r *runner) runSideBySide(ctx context.Context, name string, entries []entry
 	var cpuBefore time.Duration
 	gate := engine.Gate(parties+min(len(onEngine), 1), func() engine.Clock {
 		r.awaitStart(ctx, entries, measured)
+		r.profile(measured)
 		cpuBefore = r.smTime()
 		clock := engine.Clock{Start: time.Now()}
 		follower.begin(clock.Start)
+		if r.onStart != nil {
+			r.onStart(clock.Start)
+		}
 		return clock
 	})
 	phase := results.Phase{Name: name, Measured: measured, Loads: make([]results.Load, len(entries))}
@@ -211,6 +219,7 @@ func (r *runner) runSideBySide(ctx context.Context, name string, entries []entry
 	wg.Wait()
 	if measured {
 		r.smCPU += max(r.smTime()-cpuBefore, 0)
+		r.profile(false)
 	}
 	phase.Probes, phase.Strays = ran.Probes, ran.Strays
 	for i, e := range entries {
@@ -227,14 +236,6 @@ func (r *runner) runSideBySide(ctx context.Context, name string, entries []entry
 	follower.end(time.Duration(phase.DurationNS))
 	r.Report.AddPhase(phase)
 	return phase, context.Cause(ctx)
-}
-
-// smTime returns the CPU time that a lab's OpenSM has used.
-func (r *runner) smTime() (cpu time.Duration) {
-	if r.Target != nil && r.Target.Lab != nil {
-		cpu, _, _, _ = r.Target.Lab.Usage() // 0 if it has gone
-	}
-	return cpu
 }
 
 // announce prints the phases before anything is sent to a real fabric.

@@ -12,6 +12,7 @@ import (
 	"ibstress/engine"
 	"ibstress/internal/exit"
 	"ibstress/internal/job"
+	"ibstress/internal/lab"
 	"ibstress/internal/live"
 	"ibstress/internal/target"
 	"ibstress/internal/ui"
@@ -57,7 +58,7 @@ func Run(ctx context.Context, p *job.Plan, env Env) (*results.Result, error) {
 			return nil, err
 		}
 		defer t.Close()
-		r.Target = t
+		r.Target, r.ownTarget = t, t.Disposable
 	}
 	throttled := throttledPeriods()
 	err := r.withVerbs(ctx, set.Verbs, func() error { return r.run(ctx, p) })
@@ -85,7 +86,14 @@ type runner struct {
 	whole []*job.Load
 	// records has, for each load, what each of its measured phases recorded.
 	records []record
-	smCPU   time.Duration
+	// fabric is nil until the target is in use. ownTarget says that its fabric ends with the run.
+	fabric    *fabricWatch
+	ownTarget bool
+	smCPU     time.Duration
+	profiler  *lab.Profiler
+	// onStart, if set, is told when the next phase begins; unlinked has the nodes that events have left out.
+	onStart  func(time.Time)
+	unlinked []string
 	// placed counts the workers that have been given CPUs.
 	placed int
 }
@@ -102,8 +110,16 @@ func (r *runner) run(ctx context.Context, p *job.Plan) (err error) {
 		r.Result.Target, r.Result.Simulated, r.Result.TargetNote = t.Name, t.Simulated, t.Note
 		r.Result.Settings["target"], r.Result.Environment.Port = t.Name, t.Local.Name
 		var stop func()
-		ctx, stop = whileAlive(ctx, t)
-		defer stop()
+		ctx, stop = r.watchFabric(ctx)
+		defer func() {
+			stop()
+			if r.reportFabric(); !r.ownTarget {
+				r.relink()
+			}
+		}()
+		if err := r.startProfile(); err != nil {
+			return err
+		}
 		defer func() { _ = r.disconnect() }() // nothing is in flight by then
 		r.announce(p)
 		if err := r.greet(ctx, saLoads[0]); err != nil {
@@ -137,31 +153,11 @@ func (r *runner) prepared(ctx context.Context, loads []*job.Load, body func() er
 	return cmp.Or(err, l.Job.Finish(r.cleanup, r.Session, l, err == nil && slices.Contains(r.whole, l)))
 }
 
-// whileAlive returns a context that also ends if the target's lab does.
-func whileAlive(ctx context.Context, t *target.Target) (context.Context, func()) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	if t.Lab != nil {
-		go func() {
-			select {
-			case <-t.Lab.Done():
-				cancel(t.Lab.Err())
-			case <-ctx.Done():
-			}
-		}()
-	}
-	return ctx, func() { cancel(nil) }
-}
-
 // conclude completes the result of a run that ended with err.
 func (r *runner) conclude(err error) error {
 	result := r.Result
 	if result.Partial = err != nil; err != nil && !errors.Is(err, exit.ErrInterrupted) {
 		result.Errors = slices.Insert(result.Errors, 0, err.Error())
-	}
-	if r.Target != nil && r.Target.Lab != nil {
-		if _, _, peak, err := r.Target.Lab.Usage(); err == nil {
-			result.SM = &results.SMUsage{Version: r.Target.Lab.Version(), CPUNS: int64(r.smCPU), PeakRSS: peak}
-		}
 	}
 	return cmp.Or(err, result.Summarize(), r.checkLimits())
 }

@@ -30,6 +30,8 @@ type Run struct {
 	// Target's Name is empty until Plan.Check has chosen the default of an SA run.
 	Target target.Config
 	Ports  int
+	// SMPerf profiles a lab's OpenSM in the measured phases.
+	SMPerf bool
 	GRH    bool
 	Key    uint64
 	// GUIDFile is the -F file, and GUIDs what it holds once the plan is checked.

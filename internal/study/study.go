@@ -13,12 +13,10 @@ import (
 	"ibstress/internal/exit"
 	"ibstress/internal/guidlist"
 	"ibstress/internal/job"
-	"ibstress/internal/lab"
 	"ibstress/internal/output"
 	"ibstress/internal/planner"
 	"ibstress/internal/runner"
 	"ibstress/internal/settings"
-	"ibstress/internal/target"
 	"ibstress/results"
 )
 
@@ -161,11 +159,9 @@ func (s *Study) readyTarget(ctx context.Context, set *settings.Run) (err error) 
 			return err
 		}
 	}
-	switch t := s.env.Target; {
-	case t.Lab != nil:
-		s.awaitIdle(ctx, t.Lab)
-	case t.Name != target.Model && len(s.Saved.Trials) > 0:
-		sleep(ctx, pause)
+	// A run ends only once the SA has worked off its requests, but the SM may still be routing the groups that they changed.
+	if len(s.Saved.Trials) > 0 && !s.env.Target.Fabric.Settle(ctx, idlePatience) && ctx.Err() == nil {
+		s.env.UI.Warn(fmt.Sprintf("OpenSM was still busy after %v, and that may slow the next trial", idlePatience))
 	}
 	return nil
 }
@@ -178,30 +174,4 @@ func (s *Study) closeTarget() error {
 	return t.Close()
 }
 
-// A run ends only once the SA has worked off its requests, but the SM may still
-// be routing the groups that they changed. A lab's is idle when it uses less
-// than idleCPU in idleStep. Of any other nothing is known, and it gets a pause.
-const (
-	idleStep     = 200 * time.Millisecond
-	idleCPU      = idleStep / 50
-	idlePatience = 2 * time.Minute
-	pause        = time.Second
-)
-
-func (s *Study) awaitIdle(ctx context.Context, l *lab.Lab) {
-	for range idlePatience / idleStep {
-		before, _, _, _ := l.Usage() // if OpenSM has gone, the trial says so
-		sleep(ctx, idleStep)
-		if after, _, _, _ := l.Usage(); after-before < idleCPU || ctx.Err() != nil {
-			return
-		}
-	}
-	s.env.UI.Warn(fmt.Sprintf("OpenSM was still busy after %v, and that may slow the next trial", idlePatience))
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-}
+const idlePatience = 2 * time.Minute

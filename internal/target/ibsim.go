@@ -20,7 +20,9 @@ func openIbsim(c Config) (*Target, error) {
 		return nil, err
 	}
 	t.Name, t.Note = Ibsim, "a real SM, on a fabric simulated by ibsim"
-	t.Console, _ = lab.Attach()
+	if l := attachedLab(); l != nil {
+		t.Fabric = l
+	}
 	want := umadio.SimBacklog / max(c.Ranks, 1)
 	if c.OneWindow {
 		want = min(want, oneWindow)
@@ -75,7 +77,7 @@ func OnLab(l *lab.Lab) (*Target, error) {
 		return nil, err
 	}
 	t.Name, t.Note = Lab, "a real SM ("+l.Version()+"), on a fabric simulated by ibsim"
-	t.Lab, t.Console = l, l.Console()
+	t.Fabric, t.Disposable = l, true
 	return t, nil
 }
 
@@ -93,7 +95,15 @@ func attach(c umadio.SimConfig) (*Target, error) {
 	}
 	t := &Target{
 		Local:  Local{Name: port.Host, GUID: port.GUID, Prefix: port.Prefix, LID: port.LID, SMLID: port.SMLID},
-		places: umadio.SimBacklog,
+		places: umadio.SimBacklog, Fabric: foreign{},
+	}
+	t.smLID = func() uint16 {
+		sim, err := umadio.DialSim(c)
+		if err != nil {
+			return 0
+		}
+		defer sim.Close()
+		return sim.Port().SMLID
 	}
 	t.connect = func(n int) (Conn, error) {
 		shared := c

@@ -1,6 +1,12 @@
 package target
 
 import (
+	"context"
+	"strconv"
+	"time"
+
+	"ibstress/internal/human"
+	"ibstress/internal/lab"
 	"ibstress/internal/mad"
 	"ibstress/internal/model"
 )
@@ -14,7 +20,7 @@ func openModel(c Config) *Target {
 // OnModel returns a target for a model that sends tables whole.
 func OnModel(sa *model.SA) *Target {
 	t := &Target{
-		Name: Model, Simulated: true, RMPP: true, CarriesGRH: true, Model: sa,
+		Name: Model, Simulated: true, RMPP: true, CarriesGRH: true, Disposable: true, Fabric: ModelFabric{SA: sa},
 		Note:    "a simulated SA inside ibstress; the figures measure the generator, not an SM",
 		Local:   Local{Name: "model", Prefix: mad.DefaultPrefix},
 		connect: func(int) (Conn, error) { return sa.Connect(), nil },
@@ -22,4 +28,31 @@ func OnModel(sa *model.SA) *Target {
 	}
 	t.Local.GUID, t.Local.LID, t.Local.SMLID = sa.Local()
 	return t
+}
+
+// ModelFabric is the fabric of a model. Its nodes are its hosts, named by their port GUIDs.
+type ModelFabric struct {
+	foreign
+	SA *model.SA
+}
+
+// GUIDs implements Fabric.
+func (f ModelFabric) GUIDs() []uint64 { return f.SA.GUIDs() }
+
+// NodeOf implements Fabric.
+func (ModelFabric) NodeOf(portGUID uint64) (string, bool) { return human.GUID(portGUID), true }
+
+// Settle implements Fabric: a model has no work of its own.
+func (ModelFabric) Settle(context.Context, time.Duration) bool { return true }
+
+// Do pulls and plugs cables.
+func (f ModelFabric) Do(_ context.Context, a lab.Action, _ func(lab.Told)) (lab.Takeover, error) {
+	guid, _ := strconv.ParseUint(a.Node, 0, 64) // the model refuses 0
+	switch a.Kind {
+	case lab.Unlink:
+		return lab.Takeover{}, f.SA.Unlink(guid)
+	case lab.Relink:
+		return lab.Takeover{}, f.SA.Relink(guid)
+	}
+	return lab.Takeover{}, ErrNoLab
 }

@@ -92,10 +92,9 @@ type Target struct {
 	RMPP, CarriesGRH bool
 	// Guarded marks what may be a production fabric, unless the user has lifted the guards.
 	Guarded bool
-	// Lab is set if the target has started one, Console also in another's lab.
-	Lab     *lab.Lab
-	Console *lab.Console
-	Model   *model.SA
+	// Disposable marks a fabric that was made for this target, and ends with it.
+	Disposable bool
+	Fabric     Fabric
 	// GRH is the destination of every request's GRH, or zero if they have none.
 	// A change holds for the connections opened after it.
 	GRH mad.GID
@@ -103,6 +102,7 @@ type Target struct {
 	// connect opens one of n connections that will be used side by side.
 	connect func(n int) (Conn, error)
 	listen  func() (Conn, error)
+	smLID   func() uint16
 	// Crowded says that other runs have left this one fewer of an ibsim's places than it wanted.
 	Crowded bool
 	// places is the requests that it may have at an ibsim, and claims its tickets for them.
@@ -153,14 +153,14 @@ func (t *Target) Listen() (Conn, error) {
 }
 
 // GUIDs returns the CA ports if the target has made the fabric itself, and else nil.
-func (t *Target) GUIDs() []uint64 {
-	switch {
-	case t.Model != nil:
-		return t.Model.GUIDs()
-	case t.Lab != nil:
-		return t.Lab.GUIDs()
+func (t *Target) GUIDs() []uint64 { return t.Fabric.GUIDs() }
+
+// SMLID returns the LID of the SM that the local port has now, or 0 if it cannot be read. It sends no MAD.
+func (t *Target) SMLID() uint16 {
+	if t.smLID == nil {
+		return t.Local.SMLID
 	}
-	return nil
+	return t.smLID()
 }
 
 // Close frees the target for other runs, or removes its lab if it has started one.
@@ -169,8 +169,5 @@ func (t *Target) Close() error {
 		_ = unix.Close(fd)
 	}
 	t.claims = nil
-	if t.Lab != nil {
-		return t.Lab.Close()
-	}
-	return nil
+	return t.Fabric.Close()
 }

@@ -40,6 +40,12 @@ func openUmad(c Config) (*Target, error) {
 		Name: Umad, Note: "a real port, " + port.String(), RMPP: true, CarriesGRH: true, Guarded: !c.Force, GRH: c.SMGID,
 		Local: Local{Name: port.String(), GUID: port.GUID(), Prefix: port.Prefix(), LID: port.LID, SMLID: plain.LID},
 	}
+	if t.Fabric = (foreign{}); !plain.Fixed {
+		t.smLID = func() uint16 {
+			now, _ := umadio.Host{}.Find(umadio.Want{Device: port.Device, Number: port.Number}) // 0 while it is down
+			return now.SMLID
+		}
+	}
 	route := func() umadio.Route {
 		if t.GRH == (mad.GID{}) {
 			return plain

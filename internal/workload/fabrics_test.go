@@ -83,9 +83,9 @@ func TestTheEndThatIsGoneIsBlamed(t *testing.T) {
 				watch := &spy{filled: func(mad.Message) {
 					for _, port := range ports {
 						if guid := on.GUIDs()[port]; sent == 100 {
-							want[guid], _ = causeGone, on.Model.Unlink(guid)
+							want[guid], _ = causeGone, modelOf(on).Unlink(guid)
 						} else if relink && sent == 3000 {
-							_ = on.Model.Relink(guid)
+							_ = modelOf(on).Relink(guid)
 						}
 					}
 					sent++

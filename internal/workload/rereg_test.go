@@ -67,7 +67,7 @@ func TestCreateSendsTheParameters(t *testing.T) {
 	on := onModel(model.Faults{})
 	runnertest.Run(t, on, 0, watch.kind("mcm-rereg"), "create", "group=ff12:1234::1", "rate=3", "mtu=4", "sl=2")
 	want := mad.Member{MGID: mad.MakeGID(0xff12_1234<<32, 1), PortGID: got.PortGID, QKey: 0xb1b, PKey: 0xffff, Rate: 0x83, MTU: 0x84, SL: 2, JoinState: 1}
-	if got != want || mask != 0x133f7 || len(on.Model.Members(want.MGID)) != testPorts {
+	if got != want || mask != 0x133f7 || len(modelOf(on).Members(want.MGID)) != testPorts {
 		t.Errorf("sent %+v with mask %#x", got, mask)
 	}
 }
@@ -75,7 +75,7 @@ func TestCreateSendsTheParameters(t *testing.T) {
 func TestLiveHostsAreNamed(t *testing.T) {
 	on := onModel(model.Faults{})
 	host := on.GUIDs()[7]
-	if err := on.Model.HostJoin(host, mad.Broadcast); err != nil {
+	if err := modelOf(on).HostJoin(host, mad.Broadcast); err != nil {
 		t.Fatal(err)
 	}
 	for _, flags := range [][]string{nil, {"join"}, {"leave"}} {
@@ -100,7 +100,7 @@ func TestProbes(t *testing.T) {
 		"refuses proxy requests": func(sa *model.SA) { sa.RefuseProxies(true) },
 	} {
 		on := onModel(model.Faults{})
-		harm(on.Model)
+		harm(modelOf(on))
 		r, code, err := runnertest.Try(t.Context(), runnertest.Plan(t, on, Find("mcm-rereg")), on)
 		if code != exit.CodeUnavailable || !strings.Contains(fmt.Sprint(err), want) || r.Requests.Sent > 10 {
 			t.Errorf("want %q, got exit %d after %d requests: %v", want, code, r.Requests.Sent, err)
@@ -112,7 +112,7 @@ func TestGuardsSpareIPoIB(t *testing.T) {
 	on := onModel(model.Faults{})
 	on.Name, on.Guarded = target.Umad, true
 	r := run(t, on, 0, "mcm-rereg")
-	if len(on.Model.Members(mad.Broadcast)) != 0 || !strings.Contains(fmt.Sprint(r.Warnings), "--private") {
+	if len(modelOf(on).Members(mad.Broadcast)) != 0 || !strings.Contains(fmt.Sprint(r.Warnings), "--private") {
 		t.Errorf("the broadcast group was changed, or the user not told: %v", r.Warnings)
 	}
 	wantNoGroups(t, on)
@@ -138,7 +138,7 @@ func TestInterruptLeavesNothingHalfDone(t *testing.T) {
 			if code != exit.CodeInterrupted || !r.Partial {
 				t.Fatalf("%v after %d requests: exit %d", load, after, code)
 			}
-			if members := len(on.Model.Members(mad.Broadcast)); len(load) == 1 && members != testPorts {
+			if members := len(modelOf(on).Members(mad.Broadcast)); len(load) == 1 && members != testPorts {
 				t.Errorf("after %d requests, %d ports are members", after, members)
 			}
 			wantNoGroups(t, on)
@@ -150,8 +150,8 @@ func TestLossLosesNoPort(t *testing.T) {
 	for seed := range uint64(3) {
 		on := onModel(model.Faults{Loss: 0.05, Repeat: 0.05, Late: 0.02, Garbage: 0.05, Busy: 0.02, Seed: seed})
 		flags := []string{"timeout=3", "retries=20", "rounds=2"}
-		if r := run(t, on, 0, "mcm-rereg", flags...); r.Requests.TimedOut == 0 || len(on.Model.Members(mad.Broadcast)) != testPorts {
-			t.Errorf("%d members after %d timeouts", len(on.Model.Members(mad.Broadcast)), r.Requests.TimedOut)
+		if r := run(t, on, 0, "mcm-rereg", flags...); r.Requests.TimedOut == 0 || len(modelOf(on).Members(mad.Broadcast)) != testPorts {
+			t.Errorf("%d members after %d timeouts", len(modelOf(on).Members(mad.Broadcast)), r.Requests.TimedOut)
 		}
 		run(t, on, 0, "mcm-churn", append(flags, "groups=8", "members=8")...)
 		wantNoGroups(t, on)

@@ -108,7 +108,7 @@ func finding(t *testing.T, r *results.Result, name string) results.Finding {
 // wantNoGroups checks that the model has its broadcast group and no other.
 func wantNoGroups(t *testing.T, on *target.Target) {
 	t.Helper()
-	if groups := on.Model.Groups(); len(groups) != 1 {
+	if groups := modelOf(on).Groups(); len(groups) != 1 {
 		t.Errorf("groups remain: %v", groups[1:])
 	}
 }
@@ -146,3 +146,5 @@ func (s *spy) kind(name string) *job.Kind {
 		return s
 	}}
 }
+
+func modelOf(on *target.Target) *model.SA { return on.Fabric.(target.ModelFabric).SA }

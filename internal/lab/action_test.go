@@ -1,0 +1,144 @@
+package lab_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"ibstress/internal/lab"
+	"ibstress/internal/lab/labtest"
+)
+
+// quickPolls has a standby take over within a second. It may also do so unasked on a
+// starved machine, which ten misses make as good as impossible.
+var quickPolls = []lab.SMOption{"sminfo_polling_timeout=100", "polling_retry_number=9"}
+
+// actor is what a lab and a process in it have in common.
+type actor interface {
+	Prepare(context.Context, lab.Action) error
+	Do(context.Context, lab.Action, func(lab.Told)) (lab.Takeover, error)
+	Status() lab.Status
+}
+
+func attach(t *testing.T, l *lab.Lab) *lab.Remote {
+	t.Helper()
+	t.Setenv("IBSTRESS_LAB", folder(l))
+	remote, ok := lab.Attach()
+	if !ok {
+		t.Fatal("cannot attach")
+	}
+	return remote
+}
+
+func names(events []lab.Event) (all []string) {
+	for _, e := range events {
+		all = append(all, e.Name+" "+e.Node)
+	}
+	return all
+}
+
+// replace changes the master, and holds the outcome against what sminfo says.
+func replace(t *testing.T, l *lab.Lab, by actor, kind string, from, to int) {
+	t.Helper()
+	a, before := lab.Action{Kind: kind}, by.Status()
+	must(t, by.Prepare(t.Context(), a))
+	var told []uint64
+	times, err := by.Do(t.Context(), a, func(port lab.Told) {
+		if port.Reregister {
+			told = append(told, port.GUID)
+		}
+	})
+	must(t, err)
+	if slices.Sort(told); !slices.Equal(told, l.GUIDs()) {
+		t.Errorf("%s: told %#x", kind, told)
+	}
+	if times.Down.IsZero() || !slices.IsSortedFunc([]time.Time{times.Master, times.FirstTold, times.LastTold, times.Up}, time.Time.Compare) {
+		t.Errorf("%s: %+v", kind, times)
+	}
+	after := by.Status()
+	events := after.Events[len(before.Events):]
+	slices.SortStableFunc(events, func(a, b lab.Event) int { return a.Time.Compare(b.Time) })
+	want := fmt.Sprintf("%s H%d, sm-master H%d, hosts-told H%[3]d, sa-up H%[3]d", kind, from, to)
+	if got := strings.Join(names(events), ", "); got != want || after.Down || after.CPU <= before.CPU || after.PeakRSS < before.PeakRSS {
+		t.Errorf("%s, want %s; status %+v after %+v", got, want, after, before)
+	}
+	if out, want := run(t, l, "sminfo"), fmt.Sprintf("guid %#x,", l.GUIDs()[to]); !strings.Contains(out, want) || !strings.Contains(out, "MASTER") {
+		t.Fatalf("after a %s, sminfo printed %q, want %q", kind, out, want)
+	}
+	run(t, l, "saquery", "-g")
+}
+
+func TestEachCauseEndsInANewMaster(t *testing.T) {
+	l := labtest.StartConfig(t, lab.Config{Ports: 8, SMOptions: quickPolls})
+	remote := attach(t, l)
+	replace(t, l, l, lab.Restart, 0, 0)
+	replace(t, l, l, lab.Handover, 0, 2)
+	replace(t, l, remote, lab.Handover, 2, 0)
+	replace(t, l, remote, lab.Crash, 0, 2)
+	replace(t, l, remote, lab.Restart, 2, 2)
+}
+
+func TestADefaultTakeoverSaysWhatItWaitsFor(t *testing.T) {
+	t.Parallel()
+	l := labtest.Start(t, 2)
+	ctx, cancel := context.WithCancel(t.Context())
+	done := make(chan error)
+	go func() {
+		_, err := l.Do(ctx, lab.Action{Kind: lab.Crash}, nil)
+		done <- err
+	}()
+	eventually(t, "the lab waits", func() bool { return l.Status().Waiting != "" })
+	cancel()
+	if err, s := <-done, l.Status(); !errors.Is(err, context.Canceled) || !s.Down ||
+		!strings.Contains(s.Waiting, "50") || !strings.Contains(s.Waiting, "sminfo_polling_timeout") {
+		t.Errorf("%v, with %+v", err, s)
+	}
+}
+
+func TestAFreezeEndsWithItsCaller(t *testing.T) {
+	l := labtest.Start(t, 2)
+	remote := attach(t, l)
+	ctx, cancel := context.WithCancel(t.Context())
+	done := make(chan error)
+	go func() {
+		_, err := remote.Do(ctx, lab.Action{Kind: lab.Freeze, Duration: time.Hour}, nil)
+		done <- err
+	}()
+	eventually(t, "the SM is frozen", func() bool { return l.Status().Down })
+	cancel()
+	if err := <-done; !errors.Is(err, context.Canceled) {
+		t.Error(err)
+	}
+	run(t, l, "saquery", "-g")
+}
+
+func TestTheSMComesBackFromBehindItsOwnSwitch(t *testing.T) {
+	t.Parallel()
+	l := labtest.Start(t, 4)
+	must(t, l.Unlink("L0"))
+	if !l.Status().CutOff {
+		t.Error("the SM is not cut off")
+	}
+	_, err := l.Do(t.Context(), lab.Action{Kind: lab.Sweep}, nil)
+	must(t, err)
+	l.Settle(t.Context(), time.Minute)
+	must(t, l.Relink("L0"))
+	eventually(t, "the last port is back", func() bool { return saKnows(t, l, l.GUIDs()[3]) })
+}
+
+func TestActionsThatALabCannotDo(t *testing.T) {
+	for want, a := range map[string]lab.Action{
+		`no node named "L1"; it has the hosts H0, and the switches L0`: {Kind: lab.Unlink, Node: "L1"},
+		"needs a second host": {Kind: lab.Crash},
+		"no such action":      {Kind: "reboot"},
+	} {
+		err := lab.Config{Ports: 1}.CheckActions(lab.Action{Kind: lab.Restart}, a)
+		if bad, ok := errors.AsType[*lab.ActionError](err); !ok || bad.Index != 1 || !strings.Contains(err.Error(), want) {
+			t.Errorf("%+v: %v", a, err)
+		}
+	}
+}

@@ -1,0 +1,192 @@
+package lab
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"time"
+)
+
+// envLab names the variable that holds the lab's folder.
+const envLab = "IBSTRESS_LAB"
+
+// controlSocket is where a lab's owner acts for the processes in the lab. The folder's
+// mode keeps other users out. A connection carries one request, and its replies, in JSON.
+const controlSocket = "control"
+
+type request struct {
+	Op      string
+	Actions []Action
+	GUID    uint64
+	Limit   time.Duration
+}
+
+// reply is the last on its connection unless it has Told.
+type reply struct {
+	Told     *Told    `json:",omitempty"`
+	Status   Status   `json:",omitzero"`
+	Takeover Takeover `json:",omitzero"`
+	Node     string   `json:",omitempty"`
+	OK       bool     `json:",omitempty"`
+	Err      string   `json:",omitempty"`
+	Index    int      `json:",omitempty"`
+}
+
+// atControl calls f with a name for dir's control socket that is short enough, however long dir's is.
+func atControl[T io.Closer](dir string, f func(network string, at *net.UnixAddr) (T, error)) (T, error) {
+	folder, err := os.Open(dir)
+	if err != nil {
+		return *new(T), err
+	}
+	defer folder.Close()
+	return f("unix", &net.UnixAddr{Name: fmt.Sprintf("/proc/self/fd/%d/%s", folder.Fd(), controlSocket)})
+}
+
+func (l *Lab) serveControl() error {
+	listener, err := atControl(l.box.dir, net.ListenUnix)
+	if err != nil {
+		return fmt.Errorf("cannot make the lab's control socket: %w", err)
+	}
+	listener.SetUnlinkOnClose(false)
+	context.AfterFunc(l.life, func() { listener.Close() })
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			go l.serve(conn)
+		}
+	}()
+	return nil
+}
+
+func (l *Lab) serve(conn net.Conn) {
+	defer conn.Close()
+	var q request
+	if json.NewDecoder(conn).Decode(&q) != nil {
+		return
+	}
+	// A client that goes away, even by kill -9, must not leave the SM frozen.
+	ctx, cancel := context.WithCancel(l.life)
+	defer cancel()
+	go func() {
+		_, _ = io.Copy(io.Discard, conn)
+		cancel()
+	}()
+	var r reply
+	var err error
+	out := json.NewEncoder(conn)
+	switch {
+	case q.Op == "status":
+		r.Status = l.Status()
+		err = r.Status.Err
+	case q.Op == "node":
+		r.Node, r.OK = l.NodeOf(q.GUID)
+	case q.Op == "settle":
+		r.OK = l.Settle(ctx, q.Limit)
+	case q.Op == "check":
+		if bad, ok := errors.AsType[*ActionError](l.Check(q.Actions...)); ok {
+			r.Index, err = bad.Index, bad
+		}
+	case q.Op == "prepare" && len(q.Actions) == 1:
+		err = l.Prepare(ctx, q.Actions[0])
+	case q.Op == "do" && len(q.Actions) == 1:
+		r.Takeover, err = l.Do(ctx, q.Actions[0], func(t Told) { _ = out.Encode(reply{Told: &t}) })
+	default:
+		err = fmt.Errorf("the ibstress that runs this lab cannot %q", q.Op)
+	}
+	if err != nil {
+		r.Err = err.Error()
+	}
+	_ = out.Encode(r)
+}
+
+// Remote is the lab that this process runs in. Its methods are Lab's, and the lab's owner carries them out.
+type Remote struct{ dir string }
+
+// Attach returns the lab that this process runs in, if any.
+func Attach() (*Remote, bool) {
+	r := &Remote{os.Getenv(envLab)}
+	_, err := r.call(context.Background(), request{Op: "check"}, nil)
+	return r, err == nil
+}
+
+// call returns the last reply. When ctx ends, the owner is told to stop, and still gives it.
+func (r *Remote) call(ctx context.Context, q request, told func(Told)) (reply, error) {
+	conn, err := atControl(r.dir, func(network string, at *net.UnixAddr) (*net.UnixConn, error) { return net.DialUnix(network, nil, at) })
+	if err != nil {
+		return reply{}, fmt.Errorf("the lab has ended: %w", err)
+	}
+	defer conn.Close()
+	err = json.NewEncoder(conn).Encode(q)
+	defer context.AfterFunc(ctx, func() {
+		_ = conn.CloseWrite()
+		_ = conn.SetDeadline(time.Now().Add(5 * time.Second))
+	})()
+	for in := json.NewDecoder(conn); err == nil; {
+		var answer reply
+		switch err = in.Decode(&answer); {
+		case ctx.Err() != nil && answer.Told == nil:
+			return answer, context.Cause(ctx)
+		case err != nil:
+		case answer.Err != "":
+			return answer, errors.New(answer.Err)
+		case answer.Told == nil:
+			return answer, nil
+		case told != nil:
+			told(*answer.Told)
+		}
+	}
+	return reply{}, fmt.Errorf("the lab has ended: %w", err)
+}
+
+// GUIDs returns nil: a process in a lab finds the ports as on any fabric.
+func (*Remote) GUIDs() []uint64 { return nil }
+
+// NodeOf is Lab.NodeOf.
+func (r *Remote) NodeOf(portGUID uint64) (string, bool) {
+	answer, _ := r.call(context.Background(), request{Op: "node", GUID: portGUID}, nil)
+	return answer.Node, answer.OK
+}
+
+// Check is Lab.Check.
+func (r *Remote) Check(actions ...Action) error {
+	if answer, err := r.call(context.Background(), request{Op: "check", Actions: actions}, nil); err != nil {
+		return &ActionError{answer.Index, err}
+	}
+	return nil
+}
+
+// Prepare is Lab.Prepare.
+func (r *Remote) Prepare(ctx context.Context, a Action) error {
+	_, err := r.call(ctx, request{Op: "prepare", Actions: []Action{a}}, nil)
+	return err
+}
+
+// Do is Lab.Do.
+func (r *Remote) Do(ctx context.Context, a Action, told func(Told)) (Takeover, error) {
+	answer, err := r.call(ctx, request{Op: "do", Actions: []Action{a}}, told)
+	return answer.Takeover, err
+}
+
+// Status is Lab.Status.
+func (r *Remote) Status() Status {
+	answer, err := r.call(context.Background(), request{Op: "status"}, nil)
+	answer.Status.Err = err
+	return answer.Status
+}
+
+// Settle is Lab.Settle.
+func (r *Remote) Settle(ctx context.Context, limit time.Duration) bool {
+	answer, _ := r.call(ctx, request{Op: "settle", Limit: limit}, nil)
+	return answer.OK
+}
+
+// Profile fails: only a lab's owner can profile its SMs.
+func (*Remote) Profile() (*Profiler, error) {
+	return nil, errors.New("only the run that starts a lab can profile it")
+}
+
+// Close does nothing: the lab is its owner's.
+func (*Remote) Close() error { return nil }

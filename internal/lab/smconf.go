@@ -1,0 +1,274 @@
+package lab
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// confLine is a line of opensm.conf.
+type confLine struct{ key, value string }
+
+type confLines []confLine
+
+// localFiles moves every file that OpenSM would look for in /etc/opensm to the lab's folder.
+var localFiles = confLines{
+	{"partition_config_file", "partitions.conf"},
+	{"qos_policy_file", "qos-policy.conf"},
+	{"prefix_routes_file", "prefix-routes.conf"},
+	{"per_module_logging_file", "per-module-logging.conf"},
+	{"torus_config", "torus-2QoS.conf"},
+	{"node_name_map_name", "/dev/null"},
+}
+
+// labLines replace those of a site's opensm.conf. They keep OpenSM within the lab's
+// folder and off the site's port. Timed sweeps would disturb a measurement (traps
+// still cause sweeps), and a flushed log keeps the last lines before a crash.
+var labLines = confLines{
+	{"guid", "0"}, {"daemon", "FALSE"}, {"console", "off"},
+	{"log_file", "stdout"}, {"force_log_flush", "TRUE"}, {"dump_files_dir", "."},
+	{"sweep_interval", "0"},
+}
+
+// inputKeys name files that OpenSM only reads.
+var inputKeys = strings.Fields(`partition_config_file qos_policy_file prefix_routes_file per_module_logging_file
+	torus_config node_name_map_name port_prof_ignore_file hop_weights_file port_search_ordering_file dimn_ports_file
+	lid_matrix_dump_file lfts_file root_guid_file cn_guid_file io_guid_file ids_guid_file guid_routing_order_file sa_db_file`)
+
+// saDump is the file that sa_db_dump writes.
+const saDump = "opensm-sa.dump"
+
+func parseConf(text []byte) (lines confLines) {
+	for line := range strings.Lines(string(text)) {
+		line, _, _ = strings.Cut(line, "#")
+		if fields := strings.Fields(line); len(fields) > 1 && keyForm.MatchString(fields[0]) {
+			lines = append(lines, confLine{fields[0], strings.TrimSpace(strings.TrimSpace(line)[len(fields[0]):])})
+		}
+	}
+	return lines
+}
+
+// get returns a key's last value, or "".
+func (c confLines) get(key string) string {
+	for _, line := range slices.Backward(c) {
+		if line.key == key {
+			return line.value
+		}
+	}
+	return ""
+}
+
+// with returns c with its keys that are in over replaced. To repeat them would
+// not do: OpenSM acts on each in turn whenever it reads the file again.
+func (c confLines) with(over confLines) confLines {
+	return append(slices.DeleteFunc(slices.Clone(c), func(line confLine) bool { return over.get(line.key) != "" }), over...)
+}
+
+func (c confLines) text() (text []byte) {
+	for _, line := range c {
+		text = fmt.Appendf(text, "%s %s\n", line.key, line.value)
+	}
+	return text
+}
+
+// anchored makes the files that c names absolute, since OpenSM runs in the lab's folder.
+func (c confLines) anchored() confLines {
+	for i, line := range c {
+		if slices.Contains(inputKeys, line.key) {
+			c[i].value = anchor(line.value)
+		}
+	}
+	return c
+}
+
+// smConf is how all of a lab's SMs are run.
+type smConf struct {
+	args  []string
+	lines confLines
+	// effective has every option as OpenSM takes it; it is empty if the user has set none.
+	effective confLines
+	// dumpsSA says that each master loads what the one before has dumped, and seed what the first loads.
+	dumpsSA  bool
+	seed     []byte
+	warnings []string
+}
+
+// routing returns the routing engine that the user wants most, or "".
+func (c *smConf) routing() string {
+	engines := strings.FieldsFunc(c.effective.get("routing_engine"), func(r rune) bool { return r == ',' || r == ' ' })
+	if engines = slices.DeleteFunc(engines, func(e string) bool { return e == "no_fallback" || e == "(null)" }); len(engines) == 0 {
+		return ""
+	}
+	return engines[0]
+}
+
+// polling returns how often a standby polls the master, and how many polls it lets go unanswered.
+func (c *smConf) polling() (every time.Duration, misses int) {
+	ms, _ := strconv.Atoi(cmp.Or(c.effective.get("sminfo_polling_timeout"), "10000"))
+	retries, _ := strconv.Atoi(cmp.Or(c.effective.get("polling_retry_number"), "4"))
+	return time.Duration(ms) * time.Millisecond, retries + 1
+}
+
+var (
+	confFileLine = regexp.MustCompile("(?m)^Config file is `(.*)`:$")
+	confFault    = regexp.MustCompile(`(?m)^ *(?:Unrecognized token|Invalid Cached Option|Illegal|-[EW]- ).*$`)
+)
+
+// smConf merges the lab's own options, a site's opensm.conf under -F, and SMOptions.
+// The build in use judges them: it is run to print its configuration, which touches no device.
+func (c Config) smConf() (*smConf, error) {
+	conf := &smConf{args: anchorPaths(c.OpenSMArgs), lines: localFiles.with(labLines)}
+	program, err := findProgram(cmp.Or(c.OpenSM, "opensm"))
+	if len(c.OpenSMArgs)+len(c.SMOptions) == 0 || err != nil { // Start reports a missing OpenSM
+		return conf, nil
+	}
+	said, known, err := printConf(program, slices.Concat([]string{"-F", os.DevNull}, conf.args), nil)
+	if err != nil {
+		return nil, err
+	}
+	var site confLines
+	if named := confFileLine.FindAllStringSubmatch(said, -1); named != nil {
+		site = conf.readSite(named[len(named)-1][1])
+	}
+	var own confLines
+	for _, o := range c.SMOptions {
+		line, err := o.typed(known)
+		if err != nil {
+			return nil, fmt.Errorf("--sm-option: %w", err)
+		}
+		if !strings.HasPrefix(line.key, "cc_ca_") { // these have a line for each SL
+			own = own.with(confLines{line})
+		} else {
+			own = append(own, line)
+		}
+	}
+	if said, _, err = printConf(program, []string{"-F", "/dev/stdin"}, own.text()); err != nil {
+		return nil, err
+	} else if fault := confFault.FindString(said); fault != "" {
+		return nil, fmt.Errorf("--sm-option: OpenSM says: %s", hideReceived(fault))
+	}
+	conf.lines = localFiles.with(site.anchored()).with(labLines).with(own.anchored())
+	if said, conf.effective, err = printConf(program, slices.Concat(conf.args, []string{"-F", "/dev/stdin"}), conf.lines.text()); err != nil {
+		return nil, err
+	}
+	for _, fault := range confFault.FindAllString(said, maxConfFaults) {
+		conf.warnings = append(conf.warnings, "OpenSM passes over a line of its configuration: "+hideReceived(fault))
+	}
+	if conf.effective.get("daemon") == "TRUE" {
+		return nil, errors.New("as a daemon, OpenSM would outlive the lab")
+	}
+	conf.checkFiles(site, own)
+	return conf, nil
+}
+
+const (
+	maxConfFaults = 5
+	maxSiteConf   = 1 << 20
+)
+
+// hideReceived keeps a mistyped key out of one of OpenSM's complaints.
+func hideReceived(fault string) string {
+	if before, _, ok := strings.Cut(fault, "_key"); ok {
+		return strings.TrimSpace(before) + "_key"
+	}
+	return strings.TrimSpace(fault)
+}
+
+// printConf runs OpenSM with -c, and returns what it says and the options that it would use.
+func printConf(program string, args []string, stdin []byte) (said string, conf confLines, err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, program, append(args, "-c", "/dev/stderr")...)
+	var stdout, stderr bytes.Buffer
+	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.Env, cmd.WaitDelay = bytes.NewReader(stdin), &stdout, &stderr, environ(), time.Second
+	err = cmd.Run()
+	if m := badOption.FindSubmatch(stderr.Bytes()); m != nil {
+		return "", nil, fmt.Errorf("OpenSM: %s", redact(string(m[1])))
+	}
+	if conf = parseConf(stderr.Bytes()); conf.get("sweep_interval") == "" {
+		return "", nil, fmt.Errorf("OpenSM does not take its arguments and options (%w): %s",
+			cmp.Or(err, errors.New("it printed no configuration")), lastLines(stdout.String()+stderr.String()))
+	}
+	return stdout.String(), conf, nil
+}
+
+// readSite reads the file of -F, without the lines that name code to run or files to write.
+func (c *smConf) readSite(path string) confLines {
+	f, err := os.Open(path)
+	var text []byte
+	if err == nil {
+		defer f.Close()
+		text, err = io.ReadAll(io.LimitReader(f, maxSiteConf))
+	}
+	if err != nil {
+		c.warnings = append(c.warnings, fmt.Sprintf("OpenSM runs with its defaults, as its -F file cannot be read: %v", err))
+	}
+	return slices.DeleteFunc(parseConf(text), func(line confLine) bool {
+		if line.key == "event_plugin_name" && line.value != "(null)" {
+			c.warnings = append(c.warnings, "the lab leaves out the plug-ins of "+path+"; --sm-option event_plugin_name=NAME loads one")
+		}
+		return line.isOutput()
+	})
+}
+
+// checkFiles warns of the files that OpenSM would silently do without, and sets up the SA's dump.
+func (c *smConf) checkFiles(site, own confLines) {
+	if file := c.effective.get("sa_db_file"); c.effective.get("sa_db_dump") == "TRUE" && file != "(null)" {
+		c.dumpsSA, c.args = true, append(c.args, "-S", filepath.Join(c.effective.get("dump_files_dir"), saDump))
+		c.seed, _ = os.ReadFile(file) // most often there is none yet
+	}
+	for _, key := range inputKeys {
+		file := c.effective.get(key)
+		// A site's file names all of OpenSM's default files, whether it has them or not.
+		typed := own.get(key) != "" || slices.ContainsFunc(c.args, func(arg string) bool { return strings.HasSuffix(arg, file) })
+		isDefault := !typed && (site.get(key) == "" || strings.Contains(file, "/etc/opensm/") && key != "partition_config_file")
+		if file == "" || file == "(null)" || isDefault || key == "sa_db_file" && c.dumpsSA {
+			continue
+		}
+		if f, err := os.Open(file); err != nil {
+			c.warnings = append(c.warnings, fmt.Sprintf("OpenSM runs without its %s: %v", key, err))
+		} else {
+			f.Close()
+		}
+	}
+	if log := c.effective.get("log_file"); log != "stdout" {
+		c.warnings = append(c.warnings, "OpenSM logs to "+log+", so its complaints and its routing engine are not checked")
+	}
+}
+
+// anchorPaths makes absolute the arguments that name a file of the user's,
+// since OpenSM runs in the lab's folder and skips most files that it cannot find.
+func anchorPaths(args []string) []string {
+	out := make([]string, len(args))
+	for i, arg := range args {
+		flag := ""
+		if name, _, ok := strings.Cut(arg, "="); ok && strings.HasPrefix(arg, "-") {
+			flag = name + "="
+		} else if len(arg) > 2 && arg[0] == '-' && arg[1] != '-' {
+			flag = arg[:2]
+		}
+		out[i] = flag + anchor(arg[len(flag):])
+	}
+	return out
+}
+
+// anchor makes a path absolute if there is such a file.
+func anchor(path string) string {
+	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
+		if abs, err := filepath.Abs(path); err == nil {
+			return abs
+		}
+	}
+	return path
+}

@@ -1,0 +1,105 @@
+package lab
+
+import (
+	"bytes"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+var (
+	versionLine = regexp.MustCompile(`^OpenSM \d\S*`)
+	// logLine has the second and microsecond, the level and the text.
+	logLine   = regexp.MustCompile(`^\w+ +\d+ \d\d:\d\d:(\d\d) (\d{6}) \[\w+\] 0x(\w\w) -> (.*)`)
+	stateLine = regexp.MustCompile(`Entering (\w+) state$`)
+	routeLine = regexp.MustCompile(`(\S+) tables configured on all switches$`)
+	errorMark = []byte("ERR ")
+)
+
+// levelError is the bit of OpenSM's log levels that marks errors.
+const levelError = 0x01
+
+// readSMLog learns what it can from new lines of an SM's log.
+func (l *Lab) readSMLog(sm *opensm, lines []byte) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for line := range bytes.Lines(lines) {
+		// A storm of refusals, or a verbose log, must not cost a regular expression for each line.
+		if _, rest, ok := bytes.Cut(line, errorMark); ok && len(rest) > 4 && rest[4] == ':' {
+			c := l.complaints[string(rest[:4])]
+			if c == nil {
+				_, _, text := splitLogLine(string(line))
+				c = &Complaint{Code: string(rest[:4]), Example: strings.Replace(redact(text), "ERR "+string(rest[:4])+": ", "", 1)}
+				l.complaints[c.Code] = c
+			}
+			c.Count++
+		} else if !isVerbose(line) {
+			l.readSMLine(sm, string(line))
+		}
+	}
+}
+
+// isVerbose reports whether a line has one of the levels above errors and information, or continues one.
+func isVerbose(line []byte) bool {
+	i := bytes.Index(line, []byte(" -> "))
+	return line[0] == '\t' || i >= 2 && line[i-2] != '8' && (line[i-2] != '0' || line[i-1] > '3')
+}
+
+func (l *Lab) readSMLine(sm *opensm, line string) {
+	at, level, text := splitLogLine(line)
+	if l.version == "" {
+		l.version = versionLine.FindString(text)
+	}
+	if m := stateLine.FindStringSubmatch(text); m != nil && m[1] != sm.state {
+		if sm.state = m[1]; sm.state == stateMaster {
+			sm.master, sm.up, l.master, l.waiting = at, time.Time{}, sm, ""
+			l.events = append(l.events, Event{Name: SMMaster, Time: at, Node: sm.host})
+		} else if sm.state == stateStandby {
+			sm.yielded = at
+		}
+	}
+	if text == fmt.Sprint("Loading Cached Option:sm_priority = ", sm.priority) {
+		sm.loaded = true
+	}
+	if strings.HasSuffix(text, "SUBNET UP") || strings.HasSuffix(text, "Errors during initialization") {
+		l.noteUp(sm, at)
+	}
+	wanted := l.conf.routing()
+	if m := routeLine.FindStringSubmatch(text); m != nil && wanted != "" && m[1] != wanted {
+		warning := fmt.Sprintf("OpenSM routed with %s, and not with %q", m[1], wanted)
+		if sm.lastError != "" {
+			warning += ": " + sm.lastError
+		}
+		l.warn(warning)
+	}
+	if _, cause, ok := strings.Cut(text, "PARSE ERROR"); ok && level != 0 {
+		l.warn("OpenSM has not taken all of its partition file: " + strings.TrimLeft(cause, ": "))
+	}
+	if level&levelError != 0 {
+		sm.lastError = redact(text)
+	}
+}
+
+// noteUp notes that the SA of a master is open. The caller holds the lock.
+func (l *Lab) noteUp(sm *opensm, at time.Time) {
+	if sm.state == stateMaster && sm.up.IsZero() && !sm.killed {
+		sm.up, l.replacing = at, false
+		l.events = append(l.events, Event{Name: SAUp, Time: at, Node: sm.host})
+	}
+}
+
+// splitLogLine takes a line of OpenSM's log apart. The line is fresh, so the
+// second within the minute gives its time, whatever the time zone.
+func splitLogLine(line string) (at time.Time, level uint64, text string) {
+	now := time.Now()
+	m := logLine.FindStringSubmatch(line)
+	if m == nil {
+		return now, 0, strings.TrimSpace(line)
+	}
+	micros, _ := strconv.ParseInt(m[1]+m[2], 10, 64)
+	age := (now.Sub(now.Truncate(time.Minute)) - time.Duration(micros)*time.Microsecond + time.Minute) % time.Minute
+	level, _ = strconv.ParseUint(m[3], 16, 8)
+	return now.Add(-age), level, strings.TrimSpace(m[4])
+}

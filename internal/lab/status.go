@@ -1,0 +1,115 @@
+package lab
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+)
+
+// The events that a lab observes. Each Action is an event too, named by its Kind.
+const (
+	// SMMaster is an SM becoming the master.
+	SMMaster = "sm-master"
+	// HostsTold is a new master's first PortInfo Set to a host.
+	HostsTold = "hosts-told"
+	// SAUp is the end of a new master's first sweep, before which its SA discards requests.
+	SAUp = "sa-up"
+)
+
+// Event is something that was done to a lab, or seen in it.
+type Event struct {
+	Name string
+	Time time.Time
+	// Node is the node that was unlinked or relinked, or else the host of the SM.
+	Node string
+	// Duration is that of a freeze.
+	Duration time.Duration
+}
+
+// Complaint counts the lines of OpenSM's log that have one error code.
+type Complaint struct {
+	Code    string
+	Count   int64
+	Example string
+}
+
+// Status is a lab's state, and what has happened since it started.
+type Status struct {
+	// Version is how OpenSM names itself. It is empty if the fabric is no lab.
+	Version string
+	// CPU is the time that all the lab's SMs have used, and PeakRSS the most memory that one has had.
+	CPU     time.Duration
+	PeakRSS int64
+	// Events are in the order in which the lab learnt of them.
+	Events []Event
+	// Down says that an action has silenced the SA for a while, and Waiting what takes long about it, if anything.
+	Down    bool
+	Waiting string
+	// CutOff says that the host of the SM or of the clients, or its switch, is unlinked.
+	CutOff     bool
+	Complaints []Complaint
+	// Warnings name the settings that have not taken effect.
+	Warnings []string
+	// Err says which program has ended by itself, with the end of its log.
+	Err error `json:"-"`
+}
+
+// Status returns the lab's state.
+func (l *Lab) Status() Status {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	s := Status{
+		Version: l.version, Events: slices.Clone(l.events), Down: l.replacing || l.frozen, Waiting: l.waiting,
+		Warnings: slices.Clone(l.warnings), Err: l.err,
+	}
+	for _, sm := range l.sms {
+		sm.sample()
+		s.CPU, s.PeakRSS = s.CPU+sm.cpu, max(s.PeakRSS, sm.peakRSS)
+	}
+	for _, host := range []string{l.host, l.master.host} {
+		s.CutOff = s.CutOff || l.isCutOff(host)
+	}
+	for _, c := range slices.SortedFunc(maps.Values(l.complaints), func(a, b *Complaint) int {
+		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Code, b.Code))
+	}) {
+		s.Complaints = append(s.Complaints, *c)
+	}
+	return s
+}
+
+// Usage returns the CPU time and resident memory of the master.
+func (l *Lab) Usage() (cpu time.Duration, rssBytes, peakRSSBytes int64, err error) {
+	sm, err := l.runningMaster()
+	if err != nil {
+		return 0, 0, 0, err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !sm.sample() {
+		err = errors.New("cannot read OpenSM's CPU time and memory")
+	}
+	return sm.cpu, sm.rss, sm.peakRSS, err
+}
+
+// Version is how OpenSM names itself, such as "OpenSM 3.3.23".
+func (l *Lab) Version() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.version
+}
+
+// warn keeps a warning, once. The caller holds the lock.
+func (l *Lab) warn(text string) {
+	if !slices.Contains(l.warnings, text) {
+		l.warnings = append(l.warnings, text)
+	}
+}
+
+// locked calls f under the lab's lock.
+func (l *Lab) locked(f func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	f()
+}

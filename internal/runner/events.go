@@ -1,0 +1,98 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"ibstress/internal/exit"
+	"ibstress/internal/human"
+	"ibstress/internal/job"
+	"ibstress/internal/lab"
+	"ibstress/internal/target"
+)
+
+// withEvents calls run, which is a phase from its first round on, and carries out the phase's
+// events meanwhile. It returns once those that have begun are over. One that fails ends the run.
+func (r *runner) withEvents(ctx context.Context, p job.Phase, run func(context.Context) error) error {
+	if len(p.Events) == 0 {
+		return run(ctx)
+	}
+	// Of the ranks that share a lab, the first acts on it.
+	acts := r.Target.Name == target.Lab || r.Settings.Shard.Rank == 0
+	for _, e := range p.Events {
+		if acts {
+			if err := r.Target.Fabric.Prepare(ctx, e.Action); err != nil {
+				return failed(ctx, e, err)
+			}
+		}
+	}
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	running, ended := context.WithCancel(ctx)
+	begun := make([]bool, len(p.Events))
+	var wg sync.WaitGroup
+	r.onStart = func(start time.Time) {
+		r.onStart = nil
+		r.fabric.due.Store(int32(len(p.Events)))
+		// The cables and the SM each have their events in order, and do not wait for one another.
+		for _, cables := range []bool{true, false} {
+			wg.Go(func() {
+				for i, e := range p.Events {
+					if e.MovesCables() != cables {
+						continue
+					}
+					if waitUntil(running, start.Add(e.At)); running.Err() != nil {
+						return
+					}
+					if begun[i] = true; acts {
+						if _, err := r.Target.Fabric.Do(ctx, e.Action, nil); err != nil {
+							fail(failed(ctx, e, err))
+						}
+					}
+					r.fabric.due.Add(-1)
+				}
+			})
+		}
+	}
+	err := run(ctx)
+	if ended(); err != nil {
+		fail(err)
+	}
+	wg.Wait()
+	r.onStart = nil
+	r.fabric.due.Store(0)
+	if i := slices.Index(begun, false); i >= 0 && ctx.Err() == nil {
+		r.Report.Fail(fmt.Sprintf("phase %s ended before its %s at %s", p.Name, p.Events[i].Kind, human.Duration(int64(p.Events[i].At))))
+	}
+	for i, e := range p.Events {
+		if begun[i] && acts && e.MovesCables() {
+			if r.unlinked = slices.DeleteFunc(r.unlinked, func(node string) bool { return node == e.Node }); e.Kind == lab.Unlink {
+				r.unlinked = append(r.unlinked, e.Node)
+			}
+		}
+	}
+	return context.Cause(ctx)
+}
+
+func failed(ctx context.Context, e job.Event, err error) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return exit.Unavailable(fmt.Errorf("%s: %s: %w", e.Origin, e.Kind, err))
+}
+
+// relink plugs in the cables that events have left out, in a lab that outlives the run.
+func (r *runner) relink() {
+	var err error
+	for _, node := range r.unlinked {
+		_, failure := r.Target.Fabric.Do(context.WithoutCancel(r.cleanup), lab.Action{Kind: lab.Relink, Node: node}, nil)
+		err = errors.Join(err, failure)
+	}
+	if err != nil {
+		r.Report.Warn(err.Error())
+	}
+}

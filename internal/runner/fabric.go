@@ -1,0 +1,144 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"ibstress/internal/exit"
+	"ibstress/internal/human"
+	"ibstress/internal/lab"
+	"ibstress/internal/target"
+	"ibstress/results"
+)
+
+// fabricWatch follows what happens to the target's SM and cables during a run.
+type fabricWatch struct {
+	target *target.Target
+	// before is the fabric's status when the run began.
+	before lab.Status
+	// excused says that the run itself keeps the SA from answering.
+	excused atomic.Bool
+	// due counts the events of the phase that are still to come.
+	due atomic.Int32
+
+	mu    sync.Mutex // guards the rest
+	smLID uint16
+	// moves are the changes of SM that were seen from the local port, on a fabric that is no lab.
+	moves []results.Event
+}
+
+// watchEvery is how often a lab is asked for its status.
+const watchEvery = 100 * time.Millisecond
+
+// watchFabric begins to follow the target's fabric. If a lab dies, so do the returned
+// context and the clean-up's: there is nothing to restore. The caller calls stop.
+func (r *runner) watchFabric(ctx context.Context) (_ context.Context, stop func()) {
+	t := r.Target
+	w := &fabricWatch{target: t, before: t.Fabric.Status(), smLID: t.Local.SMLID}
+	r.fabric, r.SMChanges = w, w.smChanges
+	if w.before.Version == "" {
+		return ctx, func() {}
+	}
+	for _, warning := range w.before.Warnings {
+		r.Report.Warn(warning)
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	cleanup, skipCleanup := context.WithCancelCause(r.cleanup)
+	r.cleanup = cleanup
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		waiting, shown := "", len(w.before.Events)
+		for ; cleanup.Err() == nil; waitUntil(cleanup, time.Now().Add(watchEvery)) {
+			s := t.Fabric.Status()
+			w.excused.Store(s.Down || s.CutOff && w.due.Load() > 0)
+			for ; shown < len(s.Events); shown++ {
+				r.showEvent(saved(s.Events[shown]))
+			}
+			switch {
+			case s.Err != nil:
+				cancel(exit.Unavailable(s.Err))
+				skipCleanup(exit.Unavailable(s.Err))
+			case s.Down && ctx.Err() != nil && r.ownTarget: // nobody wants to wait for the takeover of a lab that is about to go
+				skipCleanup(context.Cause(ctx))
+			case s.Waiting != waiting && s.Waiting != "":
+				r.UI.Note("lab: " + s.Waiting)
+			}
+			waiting = s.Waiting
+		}
+	})
+	return ctx, func() { cancel(nil); skipCleanup(nil); wg.Wait() }
+}
+
+// events returns what has happened since the run began.
+func (w *fabricWatch) events(s lab.Status) []results.Event {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if s.Version == "" && w.before.Version == "" {
+		if lid := w.target.SMLID(); lid != 0 && lid != w.smLID {
+			w.smLID, w.moves = lid, append(w.moves, results.Event{Name: lab.SMMaster, Time: time.Now(), Node: fmt.Sprint("LID ", lid)})
+		}
+	}
+	events := slices.Clone(w.moves)
+	for _, e := range s.Events[min(len(w.before.Events), len(s.Events)):] {
+		events = append(events, saved(e))
+	}
+	return events
+}
+
+func saved(e lab.Event) results.Event {
+	return results.Event{Name: e.Name, Time: e.Time, Node: e.Node, DurationNS: int64(e.Duration)}
+}
+
+func masters(events []results.Event) []results.Event {
+	return slices.DeleteFunc(events, func(e results.Event) bool { return e.Name != lab.SMMaster })
+}
+
+func (w *fabricWatch) smChanges() int { return len(masters(w.events(w.target.Fabric.Status()))) }
+
+// smTime returns the CPU time that a lab's SMs have used.
+func (r *runner) smTime() time.Duration {
+	if r.fabric == nil {
+		return 0
+	}
+	return r.Target.Fabric.Status().CPU
+}
+
+// reportFabric adds to the result what has happened to the fabric, and what a lab knows of its SM.
+func (r *runner) reportFabric() {
+	s := r.Target.Fabric.Status()
+	events := r.fabric.events(s)
+	r.Result.AddEvents(events...)
+	if changes := masters(events); len(changes) > 0 {
+		times := "during the run"
+		if len(changes) > 1 {
+			times = human.Plural(len(changes), "time") + " during the run"
+		}
+		r.Report.Find("sm_changed", float64(len(changes)), fmt.Sprintf("the SM changed %s; the new master is at %s", times, changes[len(changes)-1].Node))
+	}
+	if s.Version == "" {
+		return
+	}
+	sm := &results.SMUsage{Version: s.Version, CPUNS: int64(r.smCPU), PeakRSS: s.PeakRSS, SMProfile: r.finishProfile()}
+	log := &results.SMLog{Cautions: s.Warnings}
+	for _, warning := range s.Warnings {
+		r.Report.Warn(warning)
+	}
+	for _, c := range s.Complaints {
+		// What OpenSM said before the run is this run's business only if it started the lab.
+		if i := slices.IndexFunc(r.fabric.before.Complaints, func(old lab.Complaint) bool { return old.Code == c.Code }); i >= 0 && !r.ownTarget {
+			c.Count -= r.fabric.before.Complaints[i].Count
+		}
+		if c.Count > 0 {
+			log.Complaints = append(log.Complaints, results.Complaint(c))
+		}
+	}
+	if r.Result.SM = sm; len(log.Cautions)+len(log.Complaints) > 0 {
+		slices.SortStableFunc(log.Complaints, func(a, b results.Complaint) int { return cmp.Compare(b.Count, a.Count) })
+		sm.SMLog = log
+	}
+}

@@ -1,0 +1,68 @@
+package results
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"ibstress/internal/human"
+)
+
+// SMLog is what a lab's SM has to say against a run.
+type SMLog struct {
+	// Complaints are the errors in its log, the most frequent first.
+	Complaints []Complaint `json:"complaints,omitempty"`
+	// Cautions name the settings that it has not taken. They are among the result's Warnings too.
+	Cautions []string `json:"cautions,omitempty"`
+}
+
+// Complaint counts the lines in the SM's log that have one error code.
+type Complaint struct {
+	Code    string `json:"code"`
+	Count   int64  `json:"count"`
+	Example string `json:"example"`
+}
+
+const (
+	hotShown = 8
+	// mostlyUnnamed is the share of the samples from which missing symbols are worth a hint.
+	mostlyUnnamed = 0.02
+	exampleWidth  = 140
+)
+
+// sm writes what a lab knows of its SM.
+func (p *page) sm(sm *SMUsage) {
+	if sm == nil {
+		return
+	}
+	p.row("SM", fmt.Sprintf("%s used %s of CPU time while measured, and at most %s of memory",
+		cmp.Or(sm.Version, "it"), human.Duration(sm.CPUNS), human.Bytes(float64(sm.PeakRSS))))
+	if profile := sm.SMProfile; profile != nil {
+		p.row("", fmt.Sprintf("its busiest thread ran for %.0f%% of the time", 100*profile.BusiestThread))
+		var lines []string
+		for _, hot := range profile.Hot[:min(len(profile.Hot), hotShown)] {
+			lines = append(lines, fmt.Sprintf("%4.1f%%  %s", 100*hot.Share, hot.Symbol))
+		}
+		if profile.Unnamed >= mostlyUnnamed {
+			lines = append(lines, fmt.Sprintf("%.0f%% is in code without names: install the debug symbols (Debian: opensm-dbgsym and its libraries'), "+
+				"or give your own build to --opensm", 100*profile.Unnamed))
+		}
+		p.row("SM's time", lines...)
+	}
+	if sm.SMLog == nil {
+		return
+	}
+	var lines []string
+	for _, c := range sm.Complaints[:min(len(sm.Complaints), namesShown)] {
+		example := []rune(strings.ToValidUTF8(c.Example, "?"))
+		if len(example) > exampleWidth {
+			example = append(example[:exampleWidth], []rune("...")...)
+		}
+		lines = append(lines, fmt.Sprintf("ERR %s, %s: %s", c.Code, human.Plural(c.Count, "time"), string(example)))
+	}
+	if more := len(sm.Complaints) - namesShown; more > 0 {
+		lines = append(lines, "and "+human.Plural(more, "other code")+"; --json has all, in sm.complaints")
+	}
+	p.row("SM's log", lines...)
+	p.row("caution", sm.Cautions...)
+}
