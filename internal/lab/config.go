@@ -32,6 +32,10 @@ type Config struct {
 	MLIDs int
 	// Keep, if set, is a folder that gets the lab's logs, dumps, opensm.conf and perf.data when it closes.
 	Keep string
+	// Link is link.Direct or link.Ibsim; empty means the former wherever it can be had.
+	Link string
+	// LinkPreload, if set, is what LD_PRELOAD gets in place of the link's usual library.
+	LinkPreload string
 	// Progress, if not nil, is told each stage of Start as it begins.
 	Progress func(stage string)
 }

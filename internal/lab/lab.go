@@ -23,6 +23,7 @@ type Lab struct {
 	box      *sandbox
 	programs programs
 	conf     *smConf
+	link     labLink
 	host     string
 	keep     string        // the folder that gets its files, if any
 	patience time.Duration // how long a program may take to come up
@@ -87,7 +88,7 @@ func Start(ctx context.Context, c Config) (*Lab, error) {
 	}
 	l.life, l.end = context.WithCancel(context.WithoutCancel(ctx))
 	c.progress("starting ibsim (CA ports: %d, switches: %d)", size.caPorts, size.switches)
-	err = l.writeFiles(f)
+	err = cmp.Or(l.writeFiles(f), l.openLink(ctx, c))
 	if err == nil {
 		err = l.startSim(ctx, size, c.MLIDs)
 	}
@@ -98,6 +99,9 @@ func Start(ctx context.Context, c Config) (*Lab, error) {
 	if err == nil {
 		l.locked(func() { l.events = nil }) // the first master is no change
 		err = l.serveControl()
+	}
+	if err == nil {
+		err = l.checkLink(c)
 	}
 	if err != nil {
 		return nil, errors.Join(err, l.Close())
@@ -123,7 +127,7 @@ func (l *Lab) writeFiles(f *fabric) error {
 	if err := syscall.Mkfifo(l.box.path(consoleIn), 0o600); err != nil {
 		return fmt.Errorf("cannot make ibsim's console in %s: %w", l.box.dir, err)
 	}
-	return l.writeWrappers()
+	return nil
 }
 
 func (s size) simArgs() []string {
@@ -210,6 +214,7 @@ func (l *Lab) Close() error {
 			l.closeErr = errors.Join(l.closeErr, l.keepFiles())
 		}
 		l.closeErr = errors.Join(l.closeErr, l.box.close())
+		l.closeLink()
 	})
 	return l.closeErr
 }

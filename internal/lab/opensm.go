@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"slices"
 	"strconv"
 	"sync"
@@ -126,8 +125,8 @@ func (l *Lab) launchSM(host string, priority int) (*opensm, error) {
 	if priority != asConfigured {
 		args = append(args, "-p", strconv.Itoa(priority))
 	}
-	cmd := exec.Command(l.programs.ibsimRun, append([]string{l.programs.opensm}, args...)...)
-	cmd.Env = environ("IBSIM_SOCKNAME="+l.SockName(), "SIM_HOST="+host, "OSM_CACHE_DIR=.", "OSM_TMP_DIR=.")
+	cmd := l.smCommand(host, append([]string{l.programs.opensm}, args...))
+	cmd.Env = append(cmd.Env, "OSM_CACHE_DIR=.", "OSM_TMP_DIR=.")
 	var err error
 	if sm.process, err = l.box.start("OpenSM"+suffix, cmd, func(lines []byte) { l.readSMLog(sm, lines) }); err != nil {
 		return nil, err

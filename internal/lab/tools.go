@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"ibstress/internal/link"
 )
 
 // C programs reach ibsim through a preloaded library. It cannot be preloaded
@@ -40,6 +42,11 @@ func (l *Lab) writeWrappers() error {
 		`[ -e sys-$$ ] || ln -sfn "$PWD" ` + shellQuote(l.box.path(litterDir)) + "/$$\n" +
 		"exec " + shellQuote(l.programs.ibsimRun)
 	scripts := map[string]string{"ibsim-run": head + ` "$@"` + "\n"}
+	if l.link.name == link.Direct { // only for these: another program may poll its descriptor, which the link never wakes
+		for _, word := range l.link.preload {
+			head += " " + shellQuote(word)
+		}
+	}
 	for _, name := range tools {
 		if path, err := findProgram(name); err == nil {
 			scripts[name] = head + " " + shellQuote(path) + ` "$@"` + "\n"

@@ -141,9 +141,12 @@ func (c *Conn) Close() (err error) {
 	return err
 }
 
+// Connected reports whether there was a master to reach, when the connection was last used.
+func (c *Conn) Connected() bool { return c.session != nil && !c.session.gone }
+
 // Limits says that the link holds nothing back.
 func (*Conn) Limits() engine.Limits {
-	return engine.Limits{MaxWindow: 1 << 22, OpenWindow: 1 << 22, AnySource: true}
+	return engine.Limits{MaxWindow: engine.MaxWindow, OpenWindow: engine.MaxWindow, AnySource: true, WholeTID: true}
 }
 
 // Reserve has nothing to do: the link has no lanes.
@@ -151,7 +154,7 @@ func (*Conn) Reserve(int) error { return nil }
 
 // Refresh tries again to reach a master that turned us away.
 func (c *Conn) Refresh() {
-	if c.session == nil || c.session.gone {
+	if !c.Connected() {
 		_ = c.connect() // requests are lost until it works
 	}
 }

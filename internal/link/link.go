@@ -33,6 +33,9 @@ const (
 // them, as the kernel does. It drops further ones.
 const MaxUnread = 200_000
 
+// ReplyRoom is how many bytes of replies it keeps for a client, and so bounds a table.
+const ReplyRoom = replyChunks * chunk
+
 // EnvDir names the variable from which the library takes the link's folder.
 const EnvDir = "IBSTRESS_LINK"
 

@@ -109,6 +109,7 @@ func (r *runner) run(ctx context.Context, p *job.Plan) (err error) {
 	if t := r.Target; len(saLoads) > 0 {
 		r.Result.Target, r.Result.Simulated, r.Result.TargetNote = t.Name, t.Simulated, t.Note
 		r.Result.Settings["target"], r.Result.Environment.Port = t.Name, t.Local.Name
+		defer r.recordLink()()
 		var stop func()
 		ctx, stop = r.watchFabric(ctx)
 		defer func() {

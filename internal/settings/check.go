@@ -38,7 +38,7 @@ func (s *Run) Check(sa bool) (err error) {
 	if sa {
 		s.Target.Name = cmp.Or(s.Target.Name, target.Default())
 		s.Target.Ranks = s.Shard.Of
-		if err := cmp.Or(s.checkFit(), s.readGUIDs()); err != nil {
+		if err := cmp.Or(s.checkFit(), s.Target.CheckLink(), s.readGUIDs()); err != nil {
 			return err
 		}
 		if err := s.checkFabric(); err != nil {
@@ -51,6 +51,8 @@ func (s *Run) Check(sa bool) (err error) {
 // TargetsOf returns the targets that one of the run's options is for; nil if it is for all.
 func TargetsOf(o option.Option) []string {
 	switch {
+	case o.Name == "lab-link":
+		return []string{target.Lab, target.Ibsim}
 	case o.Group == GroupLab:
 		return []string{target.Lab}
 	case o.Group == GroupModel:

@@ -15,6 +15,7 @@ import (
 	"ibstress/internal/guidlist"
 	"ibstress/internal/human"
 	"ibstress/internal/lab"
+	"ibstress/internal/link"
 	"ibstress/internal/mad"
 	"ibstress/internal/model"
 	"ibstress/internal/option"
@@ -115,6 +116,7 @@ func (s *Run) saOptions() []option.Option {
 // LabOptions returns the options of a lab, apart from its number of ports.
 func LabOptions(c *lab.Config) []option.Option {
 	return option.In(GroupLab, []option.Option{
+		{Name: "lab-link", Arg: "LINK", Usage: "how SA requests reach OpenSM: direct (the default, wherever it can be had) or ibsim", Parse: option.OneOf(&c.Link, link.Direct, link.Ibsim)},
 		{Name: "topology", Arg: "FILE", Usage: "simulate the fabric of a file from ibnetdiscover, iblinkinfo, OpenSM or ibdiagnet", Parse: option.Text(&c.Topology)},
 		{Name: "opensm", Arg: "PATH", Usage: "your own build of OpenSM", Parse: option.Text(&c.OpenSM)},
 		// OpenSM's arguments can hold its keys.
@@ -192,9 +194,9 @@ func (s *Run) PKey() uint16 { return cmp.Or(s.Target.PKey, mad.DefaultPKey) | 0x
 // Guarded reports whether the run must spare a production fabric.
 func (s *Run) Guarded() bool { return s.Target.Name == target.Umad && !s.Target.Force }
 
-// OnIbsim reports whether the run's MADs go through ibsim.
+// OnIbsim reports whether the run's MADs are to go through ibsim. A new lab may yet fall back on it.
 func (s *Run) OnIbsim() bool {
-	return s.Target.Name == target.Ibsim || s.Target.Name == target.Lab
+	return s.Target.PlannedLink() == link.Ibsim
 }
 
 // latestStart is how far ahead --start-at may be. More is likely a wrong unit.

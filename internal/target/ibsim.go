@@ -10,11 +10,17 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ibstress/internal/lab"
+	"ibstress/internal/link"
 	"ibstress/umadio"
 )
 
 func openIbsim(c Config) (*Target, error) {
 	socket := cmp.Or(os.Getenv("IBSIM_SOCKNAME"), "sim")
+	direct, unlock, err := c.enclosingLink()
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
 	t, err := attach(umadio.SimConfig{Socket: socket, Host: os.Getenv("SIM_HOST"), SMLID: c.SMLID})
 	if err != nil {
 		return nil, err
@@ -26,6 +32,10 @@ func openIbsim(c Config) (*Target, error) {
 	want := umadio.SimBacklog / max(c.Ranks, 1)
 	if c.OneWindow {
 		want = min(want, oneWindow)
+	}
+	if direct != "" {
+		t.useDirect(direct, c)
+		return t, nil
 	}
 	if err := t.claim(socket, want); err != nil {
 		return nil, errors.Join(err, t.Close())
@@ -63,7 +73,7 @@ func openLab(ctx context.Context, c Config) (*Target, error) {
 	if err != nil {
 		return nil, err
 	}
-	t, err := OnLab(l)
+	t, err := onLab(l, c)
 	if err != nil {
 		return nil, errors.Join(err, l.Close())
 	}
@@ -71,10 +81,15 @@ func openLab(ctx context.Context, c Config) (*Target, error) {
 }
 
 // OnLab returns a target for a running lab, which its Close then ends.
-func OnLab(l *lab.Lab) (*Target, error) {
-	t, err := attach(umadio.SimConfig{Socket: l.SockName(), Host: l.Host()})
+func OnLab(l *lab.Lab) (*Target, error) { return onLab(l, Config{}) }
+
+func onLab(l *lab.Lab, c Config) (*Target, error) {
+	t, err := attach(umadio.SimConfig{Socket: l.SockName(), Host: l.Host(), SMLID: c.SMLID})
 	if err != nil {
 		return nil, err
+	}
+	if t.Link, t.Fallback = l.Link(); t.Link == link.Direct {
+		t.useDirect(l.LinkDir(), c)
 	}
 	t.Name, t.Note = Lab, "a real SM ("+l.Version()+"), on a fabric simulated by ibsim"
 	t.Fabric, t.Disposable = l, true
@@ -105,6 +120,7 @@ func attach(c umadio.SimConfig) (*Target, error) {
 		defer sim.Close()
 		return sim.Port().SMLID
 	}
+	t.Link = link.Ibsim
 	t.connect = func(n int) (Conn, error) {
 		shared := c
 		if shared.Backlog = t.places / n; shared.Backlog < leastPlaces {

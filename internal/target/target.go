@@ -88,6 +88,9 @@ type Target struct {
 	Note      string
 	Simulated bool
 	Local     Local
+	LabLink
+	// OwnLIDs says that a request can come from any port's LID, as a real host's does.
+	OwnLIDs bool
 	// RMPP says that tables arrive whole, and CarriesGRH that a GRH does.
 	RMPP, CarriesGRH bool
 	// Guarded marks what may be a production fabric, unless the user has lifted the guards.

@@ -73,13 +73,15 @@ func (q *query) Options() []option.Option {
 	}
 }
 
+var errNoTables = errors.New("--table needs RMPP, and ibsim cuts a table to its first MAD: use a lab's direct link, a real port or --target model")
+
 func (q *query) Check(s *settings.Run, _ *job.Load) error {
 	q.record = records[q.name]
 	switch {
 	case q.table && q.attribute == mad.AttrClassPortInfo:
 		return errors.New("there is only one ClassPortInfo, and no table of them")
 	case q.table && s.OnIbsim():
-		return errors.New("--table needs RMPP, and ibsim cuts a table to its first MAD: use a real port or --target model")
+		return errNoTables
 	}
 	return nil
 }
@@ -91,6 +93,8 @@ func (q *query) Prepare(ctx context.Context, s *job.Session, l *job.Load) (err e
 	key := s.Settings.Key
 	switch {
 	case err != nil:
+	case q.table && !s.Target.RMPP:
+		err = exit.Unavailable(errNoTables)
 	case q.table:
 		q.byLID = false
 		mad.Request(&q.template, mad.GetTable, q.attribute, 0, key)
