@@ -39,6 +39,8 @@ const (
 	VerdictWrong     = Verdict(Wrong)
 	// VerdictMalformed says that this is no reply at all: the request stays in flight.
 	VerdictMalformed = Verdict(Unfinished + 1)
+	// VerdictFinal is a refusal that is not tried again.
+	VerdictFinal = Verdict(Unfinished + 2)
 )
 
 // Task is one unit of a load, such as a port or a pair of ports.

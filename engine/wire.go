@@ -245,6 +245,8 @@ func (w *worker) reply(t *Task, mad []byte, now int64) bool {
 		s.conclude(t, Succeeded, now)
 	case VerdictExpected:
 		s.conclude(t, Expected, now)
+	case VerdictFinal:
+		s.conclude(t, Refused, now)
 	default:
 		if busy {
 			s.recorder.Busy(t.Op)

@@ -84,6 +84,7 @@ func (l *Load) pool(others ...*Load) error {
 		l.Unit, l.Storm = cmp.Or(l.Unit, other.Unit), l.Storm || other.Storm
 		l.LongestSilenceNS, stalls = max(l.LongestSilenceNS, other.LongestSilenceNS), append(stalls, other.Stalls)
 		l.CPUShare = max(l.CPUShare, other.CPUShare)
+		l.Failover = l.Failover.slower(other.Failover)
 		l.AllToAll = max(l.AllToAll, other.AllToAll)
 		l.Window.Adaptive = l.Window.Adaptive || other.Window.Adaptive
 		if other.Plan != nil {

@@ -224,6 +224,8 @@ type Load struct {
 	Plan *Plan `json:"plan,omitempty"`
 	// Back is set for a load that brings ports back into a group.
 	Back *Back `json:"back,omitempty"`
+	// Failover is set for a storm of hosts.
+	Failover *Failover `json:"failover,omitempty"`
 	// AllToAll is the number of paths that an all-to-all job start on the run's ports asks for.
 	AllToAll int64      `json:"all_to_all,omitempty"`
 	Ops      []Op       `json:"ops"`

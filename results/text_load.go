@@ -17,7 +17,7 @@ func (p *page) load(l *Load) error {
 		return err
 	}
 	if l.Storm {
-		p.back(l.Back, true, l.whose())
+		p.storm(l)
 		p.row("rate", rate(t, l.unit()))
 	} else {
 		p.row("rate", rate(t, l.unit()), l.whose())

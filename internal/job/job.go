@@ -62,6 +62,9 @@ type Work struct {
 	Passes int64
 	// Tasks is what a round of a Local load adds to Progress.Tasks; 0 if that is not known.
 	Tasks int64
+	// Beside, if set, runs in a goroutine from the start of the phase. over is closed when the
+	// loads have ended, and the phase then waits for it. An error ends the phase.
+	Beside func(ctx context.Context, start time.Time, over <-chan struct{}) error
 	// Amend, if set, completes the load's record.
 	Amend func(*results.Load)
 }

@@ -176,6 +176,8 @@ func (r *runner) runSideBySide(ctx context.Context, name string, entries []entry
 	}
 	follower := r.follow(name, entries, gauges, measured)
 	var cpuBefore time.Duration
+	var beside sync.WaitGroup
+	over := make(chan struct{})
 	gate := engine.Gate(parties+min(len(onEngine), 1), func() engine.Clock {
 		r.awaitStart(ctx, entries, measured)
 		r.profile(measured)
@@ -184,6 +186,15 @@ func (r *runner) runSideBySide(ctx context.Context, name string, entries []entry
 		follower.begin(clock.Start)
 		if r.onStart != nil {
 			r.onStart(clock.Start)
+		}
+		for _, e := range entries {
+			if e.work.Beside != nil && ctx.Err() == nil {
+				beside.Go(func() {
+					if err := e.work.Beside(ctx, clock.Start, over); err != nil {
+						cancel(err)
+					}
+				})
+			}
 		}
 		return clock
 	})
@@ -217,6 +228,8 @@ func (r *runner) runSideBySide(ctx context.Context, name string, entries []entry
 		})
 	}
 	wg.Wait()
+	close(over)
+	beside.Wait()
 	if measured {
 		r.smCPU += max(r.smTime()-cpuBefore, 0)
 		r.profile(false)
