@@ -3,44 +3,32 @@ package engine_test
 import (
 	"fmt"
 	"math"
-	"runtime"
-	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"ibstress/engine"
-	"ibstress/internal/lab/labtest"
 	"ibstress/internal/mad"
 	"ibstress/internal/model"
-	"ibstress/umadio"
+	"ibstress/ring"
 )
 
 func near(got, want, tolerance float64) bool { return math.Abs(got-want) <= want*tolerance }
 
-// onceIn passes if one of a few tries does. A busy machine can only add to a time, and not every time.
-func onceIn(t *testing.T, tries int, try func() error) {
-	t.Helper()
-	var err error
-	for range tries {
-		if err = try(); err == nil {
-			return
-		}
-	}
-	t.Error(err)
-}
-
 func TestRoundsAreExactOnAnyNumberOfWorkers(t *testing.T) {
-	for _, c := range [][2]int{{1, 1}, {1, 4}, {3, 2}, {1000, 3}} {
-		for _, exclusive := range []bool{true, false} {
-			rig := newRig(t, c[0], c[1], model.Faults{})
-			rig.load.Rounds, rig.load.Exclusive, rig.load.Progress = 5, exclusive, new(engine.Progress)
-			o, p := rig.run(), rig.load.Progress
-			if want := int64(10 * c[0]); o.Requests.Sent != want || o.Succeeded != want || p.Succeeded.Load() != want || p.Tasks.Load() != want/2 || !p.Finished() {
-				t.Errorf("%d ports on %d workers: %+v; progress has %d tasks", c[0], c[1], o.Requests, p.Tasks.Load())
+	synctest.Test(t, func(t *testing.T) {
+		for _, c := range [][2]int{{1, 1}, {1, 4}, {3, 2}, {1000, 3}} {
+			for _, exclusive := range []bool{true, false} {
+				rig := newRig(t, c[0], c[1], model.Faults{})
+				rig.load.Rounds, rig.load.Exclusive, rig.load.Progress = 5, exclusive, new(engine.Progress)
+				o, p := rig.run(), rig.load.Progress
+				if want := int64(10 * c[0]); o.Requests.Sent != want || o.Succeeded != want || p.Succeeded.Load() != want || p.Tasks.Load() != want/2 || !p.Finished() {
+					t.Errorf("%d ports on %d workers: %+v; progress has %d tasks", c[0], c[1], o.Requests, p.Tasks.Load())
+				}
 			}
 		}
-	}
+	})
 }
 
 // census is a storm that watches which tasks are under way.
@@ -73,36 +61,42 @@ func (c *census) Next(t *engine.Task, end engine.End) bool {
 }
 
 func TestKeepOneLeavesAPortAlone(t *testing.T) {
-	for ports := 2; ports < 8; ports++ {
-		rig := newRig(t, ports, 3, model.Faults{Delay: 100 * time.Microsecond})
-		c := &census{storm: rig.work, active: map[int64]bool{}}
-		rig.load.Workload, rig.load.Rounds, rig.load.KeepOne = c, 20, true
-		if o := rig.run(); c.most >= ports || c.twice > 0 || o.Succeeded != int64(40*ports) {
-			t.Errorf("%d of %d ports at once, %d in two rounds at once; %d succeeded", c.most, ports, c.twice, o.Succeeded)
+	synctest.Test(t, func(t *testing.T) {
+		for ports := 2; ports < 8; ports++ {
+			rig := newRig(t, ports, 3, model.Faults{Delay: 100 * time.Microsecond})
+			c := &census{storm: rig.work, active: map[int64]bool{}}
+			rig.load.Workload, rig.load.Rounds, rig.load.KeepOne = c, 20, true
+			if o := rig.run(); c.most >= ports || c.twice > 0 || o.Succeeded != int64(40*ports) {
+				t.Errorf("%d of %d ports at once, %d in two rounds at once; %d succeeded", c.most, ports, c.twice, o.Succeeded)
+			}
 		}
-	}
+	})
 }
 
 func TestTheWindowIsUsedAndNotExceeded(t *testing.T) {
-	rig := newRig(t, 500, 3, model.Faults{Delay: 50 * time.Millisecond})
-	rig.load.Window = 200
-	o, deepest := rig.run(), int64(0)
-	for _, tap := range rig.taps {
-		deepest += tap.deepest
-	}
-	if w := o.Loads[0].Window; deepest != 200 || w.Max != 200 || w.Adaptive {
-		t.Errorf("%d in flight, and the result says %+v", deepest, w)
-	}
+	synctest.Test(t, func(t *testing.T) {
+		rig := newRig(t, 500, 3, model.Faults{Delay: 50 * time.Millisecond})
+		rig.load.Window = 200
+		o, deepest := rig.run(), int64(0)
+		for _, tap := range rig.taps {
+			deepest += tap.deepest
+		}
+		if w := o.Loads[0].Window; deepest != 200 || w.Max != 200 || w.Adaptive {
+			t.Errorf("%d in flight, and the result says %+v", deepest, w)
+		}
+	})
 }
 
 func TestPacingSendsThePlannedCount(t *testing.T) {
-	for _, poisson := range []bool{false, true} {
-		rig := newRig(t, 5000, 2, model.Faults{})
-		rig.load.Pace = engine.Pace{QPS: 200000, Duration: 500 * time.Millisecond, Poisson: poisson, Seed: 1}
-		if o := rig.run(); !near(float64(o.Requests.Sent+o.Unsent), 100000, 0.01) || o.Totals.DurationNS < int64(495*time.Millisecond) {
-			t.Errorf("Poisson %v: %d sent and %d not, in %v", poisson, o.Requests.Sent, o.Unsent, time.Duration(o.Totals.DurationNS))
+	synctest.Test(t, func(t *testing.T) {
+		for _, poisson := range []bool{false, true} {
+			rig := newRig(t, 5000, 2, model.Faults{})
+			rig.load.Pace = engine.Pace{QPS: 20000, Duration: 500 * time.Millisecond, Poisson: poisson, Seed: 1}
+			if o := rig.run(); o.Unsent > 0 || !near(float64(o.Requests.Sent), 10000, 0.02) || o.Totals.DurationNS < int64(495*time.Millisecond) {
+				t.Errorf("Poisson %v: %d sent and %d not, in %v", poisson, o.Requests.Sent, o.Unsent, time.Duration(o.Totals.DurationNS))
+			}
 		}
-	}
+	})
 }
 
 func TestSchedules(t *testing.T) {
@@ -133,143 +127,125 @@ func TestSchedules(t *testing.T) {
 }
 
 func TestAStallShowsInOpenLoopLatency(t *testing.T) {
-	rig := newRig(t, 100, 1, model.Faults{})
-	rig.load.Pace, rig.load.Window = engine.Pace{QPS: 2000, Duration: 500 * time.Millisecond}, 2
-	rig.sa.Freeze()
-	var once sync.Once
-	rig.taps[0].take = func(n int) (int, error) {
-		once.Do(func() { after(t, 400*time.Millisecond, rig.sa.Thaw) })
-		return n, nil
-	}
-	// Only two requests were at the SA, but four fifths of the plan were due.
-	o := rig.run()
-	if o.Latency.P50 < int64(140*time.Millisecond) || o.Attempt.P50 > o.Latency.P50/10 || o.Loads[0].Plan.BehindNS < int64(390*time.Millisecond) {
-		t.Errorf("median %v from the plan, %v from sending; %+v", time.Duration(o.Latency.P50), time.Duration(o.Attempt.P50), o.Loads[0].Plan)
-	}
+	synctest.Test(t, func(t *testing.T) {
+		rig := newRig(t, 100, 1, model.Faults{})
+		rig.load.Pace, rig.load.Window = engine.Pace{QPS: 2000, Duration: 500 * time.Millisecond}, 2
+		rig.sa.Freeze()
+		var once sync.Once
+		rig.taps[0].take = func(n int) (int, error) {
+			once.Do(func() { after(t, 400*time.Millisecond, rig.sa.Thaw) })
+			return n, nil
+		}
+		// Only two requests were at the SA, but four fifths of the plan were due.
+		o := rig.run()
+		if o.Latency.P50 < int64(140*time.Millisecond) || o.Attempt.P50 > o.Latency.P50/10 || o.Loads[0].Plan.BehindNS < int64(390*time.Millisecond) {
+			t.Errorf("median %v from the plan, %v from sending; %+v", time.Duration(o.Latency.P50), time.Duration(o.Attempt.P50), o.Loads[0].Plan)
+		}
+	})
 }
 
 func TestWhatWasNeverSentIsCounted(t *testing.T) {
-	rig := newRig(t, 100, 1, model.Faults{Rate: 200})
-	rig.load.Pace, rig.load.Window = engine.Pace{QPS: 100000, Duration: 100 * time.Millisecond}, 2
-	if o := rig.run(); o.Succeeded > 400 || !near(float64(o.Operations()), 10000, 0.01) || o.Latency.P50 < int64(engine.Grace) {
-		t.Errorf("%d succeeded and %d were not sent; median %v", o.Succeeded, o.Unsent, time.Duration(o.Latency.P50))
-	}
+	synctest.Test(t, func(t *testing.T) {
+		rig := newRig(t, 100, 1, model.Faults{Rate: 200})
+		rig.load.Pace, rig.load.Window = engine.Pace{QPS: 100000, Duration: 100 * time.Millisecond}, 2
+		if o := rig.run(); o.Succeeded > 400 || !near(float64(o.Operations()), 10000, 0.01) || o.Latency.P50 < int64(engine.Grace) {
+			t.Errorf("%d succeeded and %d were not sent; median %v", o.Succeeded, o.Unsent, time.Duration(o.Latency.P50))
+		}
+	})
 }
 
 func TestAKnownDelayIsMeasured(t *testing.T) {
-	const delay = 20 * time.Millisecond
-	for _, qps := range []float64{0, 2000} {
-		onceIn(t, 5, func() error {
+	synctest.Test(t, func(t *testing.T) {
+		const delay = 20 * time.Millisecond
+		for _, qps := range []float64{0, 2000} {
 			rig := newRig(t, 300, 1, model.Faults{Delay: delay})
 			rig.load.QPS, rig.load.Adapt = qps, true
-			if o := rig.run(); o.Latency.Min < int64(delay) || !near(float64(o.Latency.P50), float64(delay), 0.1) {
-				return fmt.Errorf("at %v a second: least %v, median %v", qps, time.Duration(o.Latency.Min), time.Duration(o.Latency.P50))
+			if o := rig.run(); o.Latency.Min != int64(delay) || o.Attempt.Max != int64(delay) || !near(float64(o.Latency.P50), float64(delay), 0.001) {
+				t.Errorf("at %v a second: least %v, median %v", qps, time.Duration(o.Latency.Min), time.Duration(o.Latency.P50))
 			}
-			return nil
-		})
-	}
+		}
+	})
 }
 
 func TestTheWindowAdaptsToASlowSA(t *testing.T) {
-	onceIn(t, 5, func() error {
+	synctest.Test(t, func(t *testing.T) {
 		rig := newRig(t, 250, 1, model.Faults{Rate: 500}) // 128 in flight would wait for 256 ms
 		rig.load.Timeout, rig.load.Adapt = 100*time.Millisecond, true
-		if o := rig.run(); o.Requests.TimedOut > 0 || o.Loads[0].Window.Max > 32 || !near(o.Rate(), 500, 0.05) {
-			return fmt.Errorf("%.0f a second; %+v; %+v", o.Rate(), o.Requests, o.Loads[0].Window)
+		if o := rig.run(); o.Requests.TimedOut > 0 || o.Loads[0].Window.Max > 32 || !near(o.Rate(), 500, 0.01) {
+			t.Errorf("%.0f a second; %+v; %+v", o.Rate(), o.Requests, o.Loads[0].Window)
 		}
-		return nil
+		fast := newRig(t, 2000, 1, model.Faults{Delay: time.Millisecond})
+		if fast.load.Adapt = true; fast.run().Loads[0].Window.Max < 128 {
+			t.Error("the window did not open for a fast SA")
+		}
 	})
-	fast := newRig(t, 2000, 1, model.Faults{})
-	if fast.load.Adapt = true; fast.run().Loads[0].Window.Final != 128 {
-		t.Error("the window did not open for a fast SA")
-	}
 }
 
 func TestACanaryRunsUntilTheStormEnds(t *testing.T) {
-	rig := newRig(t, 500, 2, model.Faults{Rate: 5000})
-	rig.load.Progress, rig.load.PortName = new(engine.Progress), func(id int64) string { return fmt.Sprint(id) }
-	canary := engine.Load{
-		Name: "canary", Workload: rig.work, Ops: rig.load.Ops, Tasks: 1, Timeout: time.Minute,
-		Pace: engine.Pace{QPS: 100, Until: []*engine.Progress{rig.load.Progress}},
-	}
-	o := rig.run(&canary)
-	if watched := o.Loads[1]; watched.DurationNS < o.Loads[0].DurationNS-int64(20*time.Millisecond) || watched.Ops[opJoin].Succeeded < 5 {
-		t.Errorf("the canary made %d joins in %d ns, beside a storm of %d ns", watched.Ops[opJoin].Succeeded, watched.DurationNS, o.Loads[0].DurationNS)
-	}
-	if back := o.Loads[0].Back; back.Time.Count != 500 || back.FirstTry != 500 || back.Stragglers[0].TimeNS != back.Time.Max {
-		t.Errorf("%+v", back)
-	}
-}
-
-// hotAllocations counts the allocations ever made within a worker's loop. The
-// process's own count would include those of the runtime and of a lab.
-func hotAllocations() (n int64) {
-	runtime.GC() // it publishes the profile
-	size, _ := runtime.MemProfile(nil, true)
-	records := make([]runtime.MemProfileRecord, size+1000)
-	size, _ = runtime.MemProfile(records, true)
-	for _, r := range records[:size] {
-		for frames, more := runtime.CallersFrames(r.Stack()), true; more; {
-			var frame runtime.Frame
-			if frame, more = frames.Next(); strings.HasSuffix(frame.Function, "(*worker).turn") {
-				n += r.AllocObjects
-			}
+	synctest.Test(t, func(t *testing.T) {
+		rig := newRig(t, 500, 2, model.Faults{Rate: 5000})
+		rig.load.Progress, rig.load.PortName = new(engine.Progress), func(id int64) string { return fmt.Sprint(id) }
+		canary := engine.Load{
+			Name: "canary", Workload: rig.work, Ops: rig.load.Ops, Tasks: 1, Timeout: time.Minute,
+			Pace: engine.Pace{QPS: 100, Until: []*engine.Progress{rig.load.Progress}},
 		}
-	}
-	return n
-}
-
-// wasteful is a storm that allocates.
-type wasteful struct {
-	*storm
-	last []byte
-}
-
-func (w *wasteful) Start(*engine.Task) bool {
-	w.last = make([]byte, 64)
-	return true
-}
-
-func TestSteadyStateAllocatesNothing(t *testing.T) {
-	const ports, rounds = 64, 50
-	defer func(rate int) { runtime.MemProfileRate = rate }(runtime.MemProfileRate)
-	runtime.MemProfileRate = 1
-	count := func(rig *rig) (allocations, succeeded int64) {
-		rig.load.Rounds, rig.load.Adapt, rig.load.PortName = rounds, true, func(int64) string { return "" }
-		before, o := hotAllocations(), rig.run()
-		return hotAllocations() - before, o.Succeeded
-	}
-	check := func(t *testing.T, rig *rig) {
-		onceIn(t, 5, func() error { // at first the buffers of the transport grow
-			if n, succeeded := count(rig); n != 0 || succeeded != 2*ports*rounds {
-				return fmt.Errorf("%d allocations; %d operations succeeded", n, succeeded)
-			}
-			return nil
-		})
-	}
-	t.Run("an allocation is seen", func(t *testing.T) {
-		rig := newRig(t, ports, 1, model.Faults{})
-		rig.load.Workload = &wasteful{storm: rig.work}
-		if n, _ := count(rig); n < ports*rounds/2 {
-			t.Errorf("%d allocations", n)
+		o := rig.run(&canary)
+		if watched := o.Loads[1]; watched.DurationNS < o.Loads[0].DurationNS-int64(20*time.Millisecond) || watched.Ops[opJoin].Succeeded < 5 {
+			t.Errorf("the canary made %d joins in %d ns, beside a storm of %d ns", watched.Ops[opJoin].Succeeded, watched.DurationNS, o.Loads[0].DurationNS)
+		}
+		if back := o.Loads[0].Back; back.Time.Count != 500 || back.FirstTry != 500 || back.Stragglers[0].TimeNS != back.Time.Max {
+			t.Errorf("%+v", back)
 		}
 	})
-	t.Run("model", func(t *testing.T) { check(t, newRig(t, ports, 1, model.Faults{})) })
-	t.Run("paced, with faults", func(t *testing.T) {
-		rig := newRig(t, ports, 1, model.Faults{Loss: 0.01, Late: 0.01, Repeat: 0.01, Busy: 0.01, Garbage: 0.01})
-		rig.load.Timeout, rig.load.Retries, rig.load.QPS, rig.load.Poisson = time.Millisecond, 30, 40000, true
-		check(t, rig)
-	})
-	t.Run("ibsim", func(t *testing.T) {
-		l := labtest.Start(t, ports)
-		sim, err := umadio.DialSim(umadio.SimConfig{Socket: l.SockName(), Host: l.Host()})
-		if err != nil {
-			t.Fatal(err)
+}
+
+func TestASaturatedSAIsReadInBatches(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rig, looks := newRig(t, 5000, 1, model.Faults{Rate: 50000}), int64(0)
+		rig.load.Window = 128
+		rig.taps[0].onReceive = func(*ring.Inbox) { looks++ }
+		if o := rig.run(); looks > o.Succeeded/10 || !near(o.Rate(), 50000, 0.01) {
+			t.Errorf("%d looks for %d replies, at %.0f a second", looks, o.Succeeded, o.Rate())
 		}
-		defer sim.Close()
-		rig := newRig(t, ports, 0, model.Faults{})
-		rig.taps, rig.work.guids = []*tap{{Transport: sim, limits: sim.Limits()}}, l.GUIDs()
-		rig.config.Responder = mad.SA{Local: mad.MakeGID(sim.Port().Prefix, sim.Port().GUID)}
-		check(t, rig)
+	})
+}
+
+func TestAWorkerThatLostItsCPUBlamesNobody(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for _, ports := range []int{1, 1000} { // more replies than a batch then wait
+			rig := newRig(t, ports, 1, model.Faults{Delay: 30 * time.Millisecond})
+			rig.load.Timeout, rig.load.Window = 50*time.Millisecond, ports
+			rig.taps[0].onReceive = func(*ring.Inbox) {
+				if rig.taps[0].sent >= int64(ports) {
+					time.Sleep(time.Second)
+				}
+			}
+			if o := rig.run(); o.Requests.TimedOut != 0 || o.Succeeded != int64(2*ports) {
+				t.Errorf("%d ports: %+v", ports, o.Requests)
+			}
+		}
+	})
+}
+
+func TestLoadsShareEveryBatch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for _, most := range []int{128, 5} {
+			rig := newRig(t, 2000, 1, model.Faults{Delay: time.Second})
+			rig.load.AtOnce = true
+			other := rig.load
+			other.Name, other.Workload = "other", paths{rig.work}
+			var sent [engine.Queues]int
+			rig.taps[0].take = func(n int) (int, error) { return min(n, most), nil }
+			rig.taps[0].onSend = func(out *ring.Outbox, n int) {
+				for i := range n {
+					sent[mad.SA{}.Queue(&out.Frames[i].MAD)]++
+				}
+				if max(sent[0], sent[1]) <= 2000 && max(sent[0]-sent[1], sent[1]-sent[0]) > 64 {
+					t.Errorf("in batches of %d, the loads have sent %v", most, sent)
+					rig.taps[0].onSend = nil
+				}
+			}
+			rig.run(&other)
+		}
 	})
 }

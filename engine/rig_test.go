@@ -73,6 +73,9 @@ type tap struct {
 	deepest int64
 	// take, if set, says how much of a batch may be sent, or fails.
 	take func(n int) (int, error)
+	// onSend and onReceive, if set, see what has passed.
+	onSend    func(out *ring.Outbox, n int)
+	onReceive func(in *ring.Inbox)
 }
 
 func (t *tap) Limits() engine.Limits { return t.limits }
@@ -86,31 +89,41 @@ func (t *tap) Send(out *ring.Outbox) (n int, err error) {
 		}
 	}
 	n, err = t.Transport.Send(out)
-	t.sent += int64(n)
+	if t.sent += int64(n); t.onSend != nil {
+		t.onSend(out, n)
+	}
 	t.deepest = max(t.deepest, t.sent-t.received)
 	return n, err
 }
 
 func (t *tap) Receive(in *ring.Inbox) (bool, error) {
 	more, err := t.Transport.Receive(in)
-	t.received += int64(len(in.Arrivals))
+	if t.received += int64(len(in.Arrivals)); t.onReceive != nil {
+		t.onReceive(in)
+	}
 	return more, err
 }
 
 // rig is an engine on a model.
 type rig struct {
-	t      *testing.T
-	sa     *model.SA
-	taps   []*tap
-	config engine.Config
-	engine *engine.Engine
-	work   *storm
+	t       *testing.T
+	sa      *model.SA
+	taps    []*tap
+	config  engine.Config
+	engine  *engine.Engine
+	work    *storm
+	guarded bool
 	// load is one round of the storm, for a test to adjust.
 	load engine.Load
 }
 
+// newRig is for a test in a synctest bubble, whose clock stands still while anything can run.
 func newRig(t *testing.T, ports, workers int, faults model.Faults) *rig {
-	sa := model.New(model.Config{Ports: ports, Faults: faults})
+	return rigOn(t, model.Config{Ports: ports, Faults: faults, VirtualTime: true}, workers)
+}
+
+func rigOn(t *testing.T, c model.Config, workers int) *rig {
+	sa, ports := model.New(c), c.Ports
 	local, _, _ := sa.Local()
 	r := &rig{t: t, sa: sa, work: &storm{guids: sa.GUIDs()}}
 	r.config.Responder = mad.SA{Local: mad.MakeGID(mad.DefaultPrefix, local)}
@@ -146,7 +159,7 @@ func (r *rig) try(ctx context.Context, others ...*engine.Load) outcome {
 	for _, t := range r.taps {
 		sent, received = sent-t.sent, received-t.received
 	}
-	o.Phase, o.err = r.engine.Run(ctx, engine.Phase{Name: "test", Loads: append([]*engine.Load{&r.load}, others...)})
+	o.Phase, o.err = r.engine.Run(ctx, engine.Phase{Name: "test", Guarded: r.guarded, Loads: append([]*engine.Load{&r.load}, others...)})
 	for _, t := range r.taps {
 		sent, received = sent+t.sent, received+t.received
 	}
@@ -172,7 +185,7 @@ func (r *rig) try(ctx context.Context, others ...*engine.Load) outcome {
 // run is try for a phase that must end by itself, without an error.
 func (r *rig) run(others ...*engine.Load) outcome {
 	r.t.Helper()
-	ctx, cancel := context.WithTimeout(r.t.Context(), time.Minute)
+	ctx, cancel := context.WithTimeout(r.t.Context(), time.Hour)
 	defer cancel()
 	o := r.try(ctx, others...)
 	if o.err != nil {
