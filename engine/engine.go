@@ -130,13 +130,18 @@ func (e *Engine) Run(ctx context.Context, p Phase) (results.Phase, error) {
 		stop.Store(true)
 	}
 	begin := Gate(len(e.workers), p.Begin)
-	err = RunPinned(len(e.workers), e.cpus, func(i int) error {
+	work := func(i int) error {
 		err := e.workers[i].run(begin(), &stop)
 		if err != nil {
 			stop.Store(true)
 		}
 		return err
-	})
+	}
+	if e.workers[0].limits.VirtualTime {
+		err = runAll(len(e.workers), work)
+	} else {
+		err = RunPinned(len(e.workers), e.cpus, work)
+	}
 	if err == nil && stop.Load() {
 		err = context.Cause(ctx)
 	}

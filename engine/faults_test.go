@@ -143,7 +143,7 @@ func TestAFailingTransportStopsAllWorkers(t *testing.T) {
 		rig, batches := newRig(t, 1000, 2, model.Faults{Delay: time.Millisecond}), 0
 		rig.load.Rounds = 0
 		rig.taps[1].take = func(n int) (int, error) {
-			if batches++; batches > 3 {
+			if batches++; batches > 30 {
 				return 0, io.ErrClosedPipe
 			}
 			return n, nil
@@ -345,6 +345,16 @@ func TestABadConfigurationIsAnError(t *testing.T) {
 			if _, err := e.Run(t.Context(), engine.Phase{Loads: []*engine.Load{&rig.load}}); err == nil || !strings.Contains(err.Error(), says) || rig.taps[0].sent > 0 {
 				t.Errorf("want an error that says %q, got %v; room for %d", says, err, e.Room())
 			}
+		}
+	})
+}
+
+func TestAPhaseEndsThoughRepliesAreSlowerThanProbes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rig, start := newRig(t, 1, 1, model.Faults{Delay: 3 * time.Second}), time.Now()
+		rig.load.Timeout, rig.load.Retries = 100*time.Millisecond, 0
+		if o := rig.run(); o.Failed != 2 || time.Since(start) != 3100*time.Millisecond {
+			t.Errorf("%d failed in %v", o.Failed, time.Since(start))
 		}
 	})
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"runtime"
@@ -43,33 +44,33 @@ func AllowedCPUs() ([]int, error) {
 func RunPinned(n int, cpus []int, work func(index int) error) error {
 	countPinned(n)
 	defer countPinned(-n)
-	errs := make([]error, n)
+	return runAll(n, func(i int) error {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		var pinErr error
+		if len(cpus) > 0 {
+			var old, set unix.CPUSet
+			set.Set(cpus[i%len(cpus)])
+			if pinErr = errors.Join(unix.SchedGetaffinity(0, &old), unix.SchedSetaffinity(0, &set)); pinErr != nil {
+				pinErr = fmt.Errorf("pin to CPU %d: %w", cpus[i%len(cpus)], pinErr)
+			}
+			defer func() { _ = unix.SchedSetaffinity(0, &old) }()
+		}
+		// The default slack of 50 µs would be added to every paced operation.
+		_ = unix.Prctl(unix.PR_SET_TIMERSLACK, 1000, 0, 0, 0)
+		return errors.Join(work(i), pinErr)
+	})
+}
+
+// runAll calls work(0) to work(n-1) side by side, waits, and returns the first of their errors.
+func runAll(n int, work func(index int) error) error {
+	errs := make([]error, max(n, 0))
 	var wg sync.WaitGroup
 	for i := range n {
-		wg.Go(func() {
-			runtime.LockOSThread()
-			defer runtime.UnlockOSThread()
-			var pinErr error
-			if len(cpus) > 0 {
-				var old, set unix.CPUSet
-				set.Set(cpus[i%len(cpus)])
-				if pinErr = errors.Join(unix.SchedGetaffinity(0, &old), unix.SchedSetaffinity(0, &set)); pinErr != nil {
-					pinErr = fmt.Errorf("pin to CPU %d: %w", cpus[i%len(cpus)], pinErr)
-				}
-				defer func() { _ = unix.SchedSetaffinity(0, &old) }()
-			}
-			// The default slack of 50 µs would be added to every paced operation.
-			_ = unix.Prctl(unix.PR_SET_TIMERSLACK, 1000, 0, 0, 0)
-			errs[i] = errors.Join(work(i), pinErr)
-		})
+		wg.Go(func() { errs[i] = work(i) })
 	}
 	wg.Wait()
-	for _, err := range errs {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return cmp.Or(errs...)
 }
 
 // ThreadCPU returns the CPU time of the calling thread, in nanoseconds.

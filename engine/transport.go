@@ -49,6 +49,6 @@ type Limits struct {
 	// WholeTID says that a reply has the low 56 bits of its request's transaction id, and not just 32.
 	WholeTID bool
 	// VirtualTime says that the transport waits with time.Sleep alone, so that it can run on
-	// the clock of testing/synctest. The worker then does too, and counts no CPU time.
+	// the clock of testing/synctest. The worker then does too, is not pinned, and counts no CPU time.
 	VirtualTime bool
 }

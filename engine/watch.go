@@ -33,12 +33,15 @@ func (q *queueWatch) stalled() bool { return q.timedOut > q.answered }
 type watch struct {
 	queues   [Queues]queueWatch
 	patience int64
-	excused  func() bool
-	probes   results.Requests
+	limited  bool // by the transport's Backlog
+	// longest is the longest that an attempt of the phase waits.
+	longest int64
+	excused func() bool
+	probes  results.Requests
 }
 
 func newWatch(c *Config, backlog int) watch {
-	w := watch{patience: int64(c.Patience), excused: c.Excused}
+	w := watch{patience: int64(c.Patience), excused: c.Excused, limited: backlog > 0}
 	for i := range w.queues {
 		w.queues[i].backlog = ring.NewQueue[uint64](backlog)
 	}
@@ -75,7 +78,10 @@ func (w *watch) giveUp(t *Task, sent, at int64) {
 		q.quietSince = max(q.quietSince, sent)
 		w.leaveTimeToProbe(q, at)
 	}
-	q.timedOut = max(q.timedOut, t.latest)
+	// Probes alone must not keep a queue stalled whose replies take longer than they wait, unless they fill its backlog.
+	if t != &q.probe || w.limited {
+		q.timedOut = max(q.timedOut, t.latest)
+	}
 	if !t.returned && !q.backlog.Full() {
 		q.backlog.Push(t.latest)
 	}
@@ -95,9 +101,9 @@ func (w *watch) state(at int64) (stalled, silent bool) {
 	return stalled, silent
 }
 
-// nextProbeTimeout doubles from the loads' timeout up to a second. Unanswered
-// probes stay in the backlog, so those that it has room for must last out the patience.
+// nextProbeTimeout doubles from the loads' timeout up to a second, or as long as they wait.
+// Unanswered probes stay in the backlog, so those that it has room for must last out the patience.
 func (w *watch) nextProbeTimeout(q *queueWatch, timeout int64, room int) int64 {
-	doubled := min(min(timeout, int64(time.Second))<<min(q.misses, 10), int64(time.Second))
+	doubled := min(timeout<<min(q.misses, 16), max(int64(time.Second), min(w.longest, w.patience/4)))
 	return max(doubled, w.patience/3/int64(room))
 }

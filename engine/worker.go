@@ -16,6 +16,8 @@ const (
 	maxStrays = 1 << 18
 	// longestWait bounds a sleep, so that a worker soon sees a request to stop.
 	longestWait = int64(25 * time.Millisecond)
+	// shortestSleep is the least that pays for its system call and the waking.
+	shortestSleep = int64(20 * time.Microsecond)
 	// expiryGrace is how long past its timeout a request waits for the report
 	// of a transport that Expires. Only a failed send never gets one.
 	expiryGrace = int64(5 * time.Second)
@@ -92,6 +94,7 @@ func (w *worker) backlogRoom() int {
 func (w *worker) prepare(p *Phase, shares []share) error {
 	w.streams, w.flights, w.lanes, w.strays, w.watch.probes = nil, nil, 0, results.Strays{}, results.Requests{}
 	w.hurry, w.guarded, w.guard, w.timeout, w.first = p.Hurry, p.Guarded, guard{}, int64(time.Second), len(shares)
+	w.watch.longest = 0
 	for i, sh := range shares {
 		s := newStream(sh)
 		if i < math.MaxUint8 {
@@ -99,7 +102,9 @@ func (w *worker) prepare(p *Phase, shares []share) error {
 		}
 		w.streams = append(w.streams, s)
 		for j := range s.flights {
-			w.flights, w.timeout = append(w.flights, &s.flights[j]), min(w.timeout, s.flights[j].timeout)
+			f := &s.flights[j]
+			w.flights, w.timeout = append(w.flights, f), min(w.timeout, f.timeout)
+			w.watch.longest = max(w.watch.longest, min(f.timeout, int64(time.Hour))*int64(max(f.Copies, 1)))
 		}
 		w.widen(s, s.firstLanes())
 	}
@@ -194,7 +199,7 @@ func (w *worker) turn() (done bool, err error) {
 		return false, fmt.Errorf("%w for %v", ErrSilent, time.Duration(w.watch.patience))
 	}
 	if w.guarded && w.guard.overloaded() {
-		return false, ErrOverload
+		return false, fmt.Errorf("%w, a quarter or more of them for %v", ErrOverload, overloadPeriods*time.Duration(overloadPeriod))
 	}
 	hold := stalled && !silent
 	done = true
@@ -272,7 +277,7 @@ func (w *worker) rest(hold bool) error {
 	}
 	switch {
 	case wait <= 0:
-	case gather <= 0 || gather == never || w.emptyHanded:
+	case gather < shortestSleep || gather == never || w.emptyHanded:
 		return w.transport.Wait(time.Duration(wait))
 	case w.limits.VirtualTime:
 		time.Sleep(time.Duration(min(gather, wait)))
