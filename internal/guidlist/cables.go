@@ -103,7 +103,7 @@ func readLst(c *cabling) error {
 		var ports [2]*endPort
 		var nums [2]int
 		for i, e := range [][]string{m[1:7], m[7:13]} {
-			p, num, err := c.end(end{e[0], e[3], decimal("0x" + e[5]), e[4]})
+			p, num, err := c.end(end{e[0], "0x" + e[3], decimal("0x" + e[5]), e[4]})
 			if err != nil {
 				return err
 			}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"ibstress/internal/mad"
@@ -50,11 +51,8 @@ func withCabling(gather func(*cabling) error) form {
 	}
 }
 
-// port returns the end port of a GUID that a tool has printed, in hex or as a GID.
+// port returns the end port of a GUID, and adds what this line says of it.
 func (c *cabling) port(guidText string, kind topology.Kind, desc string) (*endPort, error) {
-	if !hasHexPrefix(guidText) && !strings.Contains(guidText, ":") {
-		guidText = "0x" + guidText
-	}
 	guid, err := ParseGUID(guidText)
 	if err != nil {
 		return nil, err
@@ -225,6 +223,9 @@ func (c *cabling) makeNodes() error {
 
 // kindOf knows every tool's words for a type of node. It returns "" for others.
 func kindOf(word string) topology.Kind {
+	if code, err := strconv.ParseFloat(strings.Replace(word, ",", ".", 1), 64); err == nil { // a spreadsheet may write 2.0
+		word = fmt.Sprint(code)
+	}
 	switch strings.ToLower(word) {
 	case "1", "0x1", "ca", "hca", "channel adapter":
 		return topology.CA

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -63,15 +62,6 @@ func readDBCSV(c *cabling) error {
 	return db.applyNodes()
 }
 
-// portTable is the header of PORTS, and of ibdiagnet's other tables that have a row for each port.
-var portTable = regexp.MustCompile(`^"?NodeG(?:uid|UID)"?[,;\t]"?PortG(?:uid|UID)"?[,;\t]"?PortNum`)
-
-// readPortTable reads such a table, saved alone.
-func readPortTable(c *cabling) error {
-	db := dbCSV{cabling: c, ports: map[dbPort]dbEnd{}}
-	return db.table("", db.port)
-}
-
 // applyNodes gives the ports their nodes' types. Without PORTS, each node has the one port that NODES names.
 func (db *dbCSV) applyNodes() error {
 	var several tally
@@ -127,9 +117,6 @@ func (db *dbCSV) table(name string, each func(cell func(column string) string) e
 			return err
 		}
 	}
-	if name == "" {
-		return nil
-	}
 	return fmt.Errorf("END_%s is missing; is the file cut short?", name)
 }
 
@@ -164,7 +151,7 @@ func (db *dbCSV) port(cell func(string) string) error {
 	if err != nil {
 		return err
 	}
-	text := cmp.Or(cell("portnum"), cell("portnumber"))
+	text := cell("portnum")
 	if num, err := strconv.Atoi(text); err == nil {
 		p.seen(num)
 	}

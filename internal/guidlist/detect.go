@@ -33,7 +33,6 @@ var signatures = func() []signature {
 		{netDumpSwitch, withCabling(readNetDump)},
 		{recordStart, withCabling(readRecords)},
 		{regexp.MustCompile(`^"?START_[A-Z0-9_]+"?[,;\t]*$`), withCabling(readDBCSV)},
-		{portTable, withCabling(readPortTable)},
 		{regexp.MustCompile(`^(?:Ca|Switch|Rt|Router)\s*:\s*0x[[:xdigit:]]+\s+ports\s`),
 			refuse("this is the output of ibhosts or ibnodes, which holds node GUIDs; " + howToGetPortGUIDs)},
 		{regexp.MustCompile(`^(?:\w+_routes: Switch|Switch: guid|Switch) 0x[[:xdigit:]]+$|^Multicast mlids \[`),

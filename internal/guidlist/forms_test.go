@@ -58,7 +58,7 @@ func TestEveryFormOfOneFabric(t *testing.T) {
 		"terminal-log.txt":             {hosts, true, "f:1: 3 lines"},
 		"nodes-section.db_csv":         {hosts, false, ""},
 		"nodes.csv":                    {hosts, false, "switches and routers are left out"},
-		"ports.csv":                    {hosts, false, untyped},
+		"ports.csv":                    {hosts, false, "switches and routers are left out"},
 		"ibstatus.txt":                 {hosts[1:2], false, "Ethernet ports are left out"},
 		"ibv_devinfo-v.txt":            {hosts[1:2], false, "Ethernet ports are left out"},
 		"port-2-only.txt":              {[]uint64{hosts[0] + 1, hosts[1] + 1, hosts[2] + 1, hosts[3] + 1}, false, ""},
@@ -124,6 +124,7 @@ func TestPartsOfForms(t *testing.T) {
 	check(t, grep("iblinkinfo.txt", "0x7a"), []uint64{hosts[3], hosts[2], hosts[0], hosts[1]}, "cables lead to 2 nodes")
 	check(t, grep("iblinkinfo-l.txt", "fir03"), hosts[2:3], "does not tell switches from CAs")
 	check(t, fill("Name,Type,Port GUID\na,HCA,@1\nb,Switch,@N\nc,2,@2\n"), ports(1, 2), "f:3: switches and routers are left out")
+	check(t, fill("port_guid;node_type\n@1;1.0\n@N;2,0\n@2;\n"), ports(1, 2), "f:3: switches and routers are left out")
 	check(t, fill("START_NODES\nNumPorts,NodeType,NodeGUID,PortGUID\n2,1,@N,@1\nEND_NODES\n"), ports(1), "only one port of a CA")
 	check(t, "MCMemberRecord member dump:\n\t\tMGID....ff12:401b:ffff::ffff:ffff\n\t\tPortGid....fe80::2:c903:0:1\n", ports(1), "switches from CAs")
 	check(t, fill("Errors for \"a\"\n GUID @1 port 1: [x == 1]\nErrors for @N \"s\"\n GUID @N port ALL: [x == 1]\n GUID @N port 9: [x == 1]\n"), ports(1), "1 GUIDs with several")

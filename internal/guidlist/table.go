@@ -2,6 +2,7 @@ package guidlist
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -21,11 +22,12 @@ const (
 
 // Names of columns, after columnName.
 var (
-	portColumn = regexp.MustCompile(`^(?:ib|infiniband|ca|hca|local)?(?:port\d*guids?\d*|guidport\d*)(?:hex|dec)?$`)
-	bareColumn = regexp.MustCompile(`^(?:ib)?guids?(?:hex|dec)?$`)
-	nodeColumn = regexp.MustCompile(`^(?:node|ca|hca|sys(?:tem)?(?:image|img)?)guids?\d?(?:hex|dec)?$`)
-	typeColumn = regexp.MustCompile(`^(?:node|device)?type$`)
-	gap        = regexp.MustCompile(`\s{2,}`)
+	portColumn   = regexp.MustCompile(`^(?:ib|infiniband|ca|hca|local)?(?:port\d*guids?\d*|guidport\d*)(?:hex|dec)?$`)
+	bareColumn   = regexp.MustCompile(`^(?:ib)?guids?(?:hex|dec)?$`)
+	nodeColumn   = regexp.MustCompile(`^(?:node|ca|hca|sys(?:tem)?(?:image|img)?)guids?\d?(?:hex|dec)?$`)
+	typeColumn   = regexp.MustCompile(`^(?:node|device)?type$`)
+	numberColumn = regexp.MustCompile(`^portnum(?:ber)?$`)
+	gap          = regexp.MustCompile(`\s{2,}`)
 )
 
 // columnName folds case and drops punctuation. It keeps separators, so that a
@@ -156,7 +158,7 @@ func (h *header) readRows(in *reader) error {
 		return readPlain(in)
 	}
 	var commented, notCA tally
-	types := h.columns(typeColumn)
+	switches := switchFinder{h, h.columns(typeColumn), h.columns(numberColumn), map[uint64]string{}, map[uint64]bool{}}
 	for headerText := in.at.text; in.next(); {
 		if isComment(in.at.text) && holdsGUID(in.at.text) {
 			in.note(&commented, in.at.text)
@@ -169,22 +171,48 @@ func (h *header) readRows(in *reader) error {
 		if err != nil {
 			return err
 		}
-		if slices.ContainsFunc(types, func(i int) bool { return i < len(cells) && h.isNoCA(i, cells[i]) }) {
+		if switches.has(cells) {
 			in.note(&notCA, in.at.text)
 		} else if err := h.addRow(in, cells); err != nil {
 			return err
 		}
 	}
+	in.guids = slices.DeleteFunc(in.guids, func(guid uint64) bool { return switches.found[guid] })
 	in.report(commented, "rows that begin with # are left out")
 	in.report(notCA, "switches and routers are left out")
 	return nil
 }
 
-// isNoCA reports whether a cell in a column of types names a switch or a router.
-// Only under "Node Type" can a number be taken for NodeInfo's code.
-func (h *header) isNoCA(column int, cell string) bool {
-	kind := kindOf(cell)
-	return kind != "" && kind != topology.CA && (h.names[column] == "nodetype" || !unicode.IsDigit(rune(cell[0])))
+// switchFinder knows the rows of switches and routers: by a column of types, as
+// in ibdiagnet's NODES, or by one GUID with several port numbers, as in its PORTS.
+type switchFinder struct {
+	*header
+	types, numbers []int
+	numberOf       map[uint64]string
+	found          map[uint64]bool // by their numbers, after their first row was taken
+}
+
+func (s switchFinder) has(cells []string) bool {
+	for _, i := range s.types {
+		// Only under "Node Type" can a number be taken for NodeInfo's code.
+		if i < len(cells) && cmp.Or(kindOf(cells[i]), topology.CA) != topology.CA && (s.names[i] == "nodetype" || unicode.IsLetter(rune(cells[i][0]))) {
+			return true
+		}
+	}
+	if len(s.numbers) != 1 || len(s.ports) != 1 || max(s.numbers[0], s.ports[0]) >= len(cells) {
+		return false
+	}
+	guid, err := ParseGUID(cells[s.ports[0]])
+	number := cells[s.numbers[0]]
+	if err != nil || number == "" {
+		return false
+	}
+	if first, seen := s.numberOf[guid]; !seen {
+		s.numberOf[guid] = strings.Clone(number)
+	} else if first != number {
+		s.found[guid] = true
+	}
+	return s.found[guid]
 }
 
 func (h *header) addRow(in *reader, cells []string) error {
