@@ -223,7 +223,7 @@ func (r *runner) runSideBySide(ctx context.Context, name string, entries []entry
 	var ran results.Phase
 	if len(onEngine) > 0 {
 		party(func(begin func() engine.Clock) (err error) {
-			ran, err = r.engine.Run(ctx, engine.Phase{Name: name, Loads: onEngine, Begin: begin})
+			ran, err = r.engine.Run(ctx, engine.Phase{Name: name, Loads: onEngine, Begin: begin, Guarded: r.Target.Guarded})
 			return sa.Lost(err)
 		})
 	}

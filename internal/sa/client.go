@@ -4,6 +4,7 @@ package sa
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -49,8 +50,13 @@ func (c *Client) run(ctx context.Context, p engine.Phase, work *engine.Load) (re
 
 // Lost puts the engine's error into the user's terms.
 func Lost(err error) error {
-	if err == nil || exit.Code(err) == exit.CodeInterrupted {
+	switch {
+	case err == nil || exit.Code(err) == exit.CodeInterrupted:
 		return err
+	case errors.Is(err, engine.ErrOverload):
+		return exit.Unavailable(fmt.Errorf("stopped to spare the SM: %w. Ask for less with --qps or --window, or wait longer with -t; --force lifts this guard", err))
+	case errors.Is(err, engine.ErrSilent):
+		err = fmt.Errorf("%w; --max-silence sets how long to wait", err)
 	}
 	return exit.Unavailable(fmt.Errorf("lost the SA: %w", err))
 }
