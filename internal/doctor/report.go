@@ -66,12 +66,14 @@ type Port struct {
 
 // Report is all that was found.
 type Report struct {
-	Target     string       `json:"target"`
-	TargetNote string       `json:"target_note,omitempty"`
-	Simulated  bool         `json:"simulated"`
-	Ports      []Port       `json:"ports"`
-	Checks     []Check      `json:"checks"`
-	Verbs      []hbl.Device `json:"verbs_devices"`
+	Target     string  `json:"target"`
+	TargetNote string  `json:"target_note,omitempty"`
+	Simulated  bool    `json:"simulated"`
+	Ports      []Port  `json:"ports"`
+	Checks     []Check `json:"checks"`
+	// Warnings are those that a load would print.
+	Warnings []string     `json:"warnings,omitempty"`
+	Verbs    []hbl.Device `json:"verbs_devices"`
 }
 
 // add appends a check, and reports whether it passed.

@@ -7,10 +7,10 @@ import (
 	"ibstress/internal/exit"
 	"ibstress/internal/human"
 	"ibstress/internal/job"
-	"ibstress/internal/mad"
 	"ibstress/internal/runner"
 	"ibstress/internal/target"
 	"ibstress/internal/workload"
+	"ibstress/results"
 	"ibstress/umadio"
 )
 
@@ -27,14 +27,20 @@ type visit struct {
 
 func (v *visit) examine(ctx context.Context, s *job.Session, l *job.Load) error {
 	v.answered = true
-	ports, err := s.Ports.For(ctx, l)
+	limited, err := s.Ports.CheckPartitions(ctx, l)
+	var ports job.Ports
+	if err == nil {
+		ports, err = s.Ports.For(ctx, l)
+	}
 	if err != nil {
 		v.proxy = proxyCheck.fail(err, "name a few ports with -F")
 		return context.Cause(ctx)
 	}
 	switch joined, err := workload.TryProxy(ctx, s, l, ports.All); {
 	case err != nil:
-		v.proxy = proxyCheck.fail(err, "give the SA's key with --sm-key, or allow proxy requests in the SM's configuration; path and query need none")
+		v.proxy = proxyCheck.fail(err, "check --pkey, give the SA's key with --sm-key, or allow proxy requests in the SM's configuration; path and query need none")
+	case joined == 0 && limited:
+		v.proxy = proxyCheck.skip("a limited member can join only full members to a group, and none was among the ports tried")
 	case joined == 0:
 		v.proxy = proxyCheck.skip("not shown either way: no other port that the SM knows in this partition got a clear answer")
 	default:
@@ -51,10 +57,17 @@ func (d *Doctor) checkSA(ctx context.Context, env runner.Env) (err error) {
 			defer env.Target.Close()
 		}
 	}
-	t := env.Target
+	t, where := env.Target, ""
 	if err == nil {
 		r.describe(t)
-		_, err = runner.Run(ctx, d.Plan, env)
+		where = fmt.Sprintf("at LID %d", t.Local.SMLID)
+		var result *results.Result
+		if result, err = runner.Run(ctx, d.Plan, env); result != nil {
+			r.Warnings = result.Warnings
+			for _, f := range result.Findings {
+				where += "; " + f.Text
+			}
+		}
 	}
 	if code := exit.Code(err); code == exit.CodeInterrupted || code == exit.CodeUsage {
 		return err
@@ -64,17 +77,13 @@ func (d *Doctor) checkSA(ctx context.Context, env runner.Env) (err error) {
 		r.skip("needs an SA that answers", proxyCheck)
 		return nil
 	}
-	where := fmt.Sprintf("at LID %d", t.Local.SMLID)
-	if t.GRH != (mad.GID{}) {
-		where += fmt.Sprintf(", with a GRH to %v", t.GRH)
-	}
 	r.add(answerCheck.pass(where))
 	r.add(d.sa.proxy)
 	return nil
 }
 
 var silenceRemedies = map[string]string{
-	target.Umad:  "see that sminfo shows a master SM; check --sm-key, and that this port and the SM's are in the default partition; if the port needs a GRH, add -G",
+	target.Umad:  "see that sminfo shows a master SM; check --sm-key, and that this port and the SM's are in the default partition",
 	target.Ibsim: "start ibsim and an SM on it, and set IBSIM_SOCKNAME to its name; or run: ibstress lab -- ibstress doctor",
 	target.Lab:   "see the cause; `ibstress lab -- true` tries the lab alone",
 	target.Model: "leave out --sm-key, or give the model's key",

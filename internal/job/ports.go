@@ -7,6 +7,8 @@ import (
 	"hash/fnv"
 	"maps"
 	"slices"
+
+	"ibstress/internal/mad"
 )
 
 // Ports is the ports of a run. Mine is this rank's share, which begins at All[First].
@@ -46,9 +48,12 @@ func (p *PortList) For(ctx context.Context, l *Load) (_ Ports, err error) {
 	return Ports{All: p.all, Mine: p.all[first:limit], First: first}, set.Shard.CheckPorts(len(p.all))
 }
 
-// Discover asks the SA for the fabric's CA ports.
+// Discover asks the SA for the fabric's CA ports, and warns if it hides some from the local port.
 func (p *PortList) Discover(ctx context.Context, l *Load) ([]uint64, error) {
 	t := p.session.Target
+	if _, err := p.limited(ctx, l, mad.DefaultPKey); err != nil {
+		return nil, err
+	}
 	return l.Client.Discover(ctx, t.RMPP, max(t.Local.LID, t.Local.SMLID))
 }
 

@@ -87,7 +87,11 @@ func (j *Job) runChecks(ctx context.Context, s *job.Session, l *job.Load) (err e
 		s.Report.Announce("after a kill, remove them with: " + removal)
 	}
 	j.Say(fmt.Sprintf("osmtest on %s: %s\n", t.Name, t.Note))
-	j.Report, err = Run(ctx, On(t, &client), j.Config)
+	subnet := On(t, &client)
+	if subnet.Limited, err = s.Ports.CheckPartitions(ctx, l); err != nil {
+		return err
+	}
+	j.Report, err = Run(ctx, subnet, j.Config)
 	if j.Report.LeftBehind && !t.Disposable {
 		s.UI.Warn("the clean-up did not finish; to try again, run: " + removal)
 	}

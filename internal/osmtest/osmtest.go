@@ -56,6 +56,8 @@ type Subnet struct {
 	RMPP       bool
 	// ViaIbsim says that the SM gets its requests from ibsim's library.
 	ViaIbsim bool
+	// Limited says that the local port is a limited member, from which the SA hides most of the fabric.
+	Limited bool
 	// Guarded skips what could harm a production fabric.
 	Guarded bool
 	Listen  func() (Listener, error)

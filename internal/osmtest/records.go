@@ -71,7 +71,12 @@ func (s *session) unknownLIDs() {
 // linksByDestination asks for the local port's first link from both of its ends.
 func (s *session) linksByDestination() {
 	const fromPort, toPort, toLID = 2, 3, 4
-	out, ok := s.recordOf("the links from here", s.ask(sa.GetAt(mad.AttrLink, mad.ByLID, s.LID).Table()), mad.LinkSize)
+	links := s.ask(sa.GetAt(mad.AttrLink, mad.ByLID, s.LID).Table())
+	if s.Limited && links.Empty() {
+		s.skip("the SA hides this port's switch from a limited member")
+		return
+	}
+	out, ok := s.recordOf("the links from here", links, mad.LinkSize)
 	if !ok {
 		return
 	}

@@ -46,7 +46,11 @@ func (s *session) compare(want inventory.Record, wire []byte) {
 }
 
 func (s *session) missing(want inventory.Record) {
-	s.failf("%v: in the inventory, but not in the SA", want)
+	if s.Limited {
+		s.failf("%v: in the inventory, but not among what the SA shows to this port, a limited member", want)
+	} else {
+		s.failf("%v: in the inventory, but not in the SA", want)
+	}
 }
 
 // compareAll compares two sorted lists of records.

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -59,12 +60,10 @@ func (r *runner) greet(ctx context.Context, first *job.Load) error {
 			return err
 		}
 	}
-	if t.GRH != zero {
-		r.Report.Find("grh", 1, fmt.Sprintf("requests carry a GRH to %v", t.GRH))
-	}
 	q := sa.Question{Phase: "probe", Op: "classportinfo"}
 	mad.Request(&q.Request, mad.Get, mad.AttrClassPortInfo, 0, r.Settings.Key)
 	reply, err := r.client(l).Ask(ctx, q)
+	r.noteGRH()
 	where := fmt.Sprintf("the SA at LID %d", t.Local.SMLID)
 	switch {
 	case err != nil:
@@ -81,20 +80,10 @@ func (r *runner) greet(ctx context.Context, first *job.Load) error {
 	return nil
 }
 
-// findSM sets the destination of the GRH to the SM's port, or if the SA does not
-// name it, to the SA's well-known GUID. It asks without a GRH first, and then
-// at that GUID, since some ports send nothing without one.
+// findSM sets the destination of the GRH to the SM's port, or if the SA does not name it, to the SA's well-known GUID.
 func (r *runner) findSM(ctx context.Context, l *job.Load) error {
 	guid, err := r.client(l).SMGUID(ctx, r.Target.Local.SMLID)
-	r.Target.GRH = r.Target.Local.GID(mad.WellKnownSAGUID)
-	if guid == 0 && ctx.Err() == nil {
-		if err = r.connect(); err == nil {
-			guid, err = r.client(l).SMGUID(ctx, r.Target.Local.SMLID)
-		}
-	}
-	if guid != 0 {
-		r.Target.GRH = r.Target.Local.GID(guid)
-	}
+	r.Target.GRH = r.Target.Local.GID(cmp.Or(guid, mad.WellKnownSAGUID))
 	return err
 }
 

@@ -122,6 +122,7 @@ func (r *runner) run(ctx context.Context, p *job.Plan) (err error) {
 			return err
 		}
 		defer func() { _ = r.disconnect() }() // nothing is in flight by then
+		defer r.watchPort()()
 		r.announce(p)
 		if err := r.greet(ctx, saLoads[0]); err != nil {
 			return err

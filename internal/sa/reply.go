@@ -31,7 +31,7 @@ func (r Reply) Record(size int) ([]byte, error) {
 	switch {
 	case !r.Is(mad.OK):
 		return nil, errors.New(r.String())
-	case r.empty():
+	case r.Empty():
 		return nil, errors.New("an empty table")
 	case !mad.Holds(r.Message, size):
 		return nil, fmt.Errorf("a reply of only %d bytes", len(r.Message))
@@ -39,8 +39,8 @@ func (r Reply) Record(size int) ([]byte, error) {
 	return r.Message.Data()[:size], nil
 }
 
-// empty reports whether a reply is a table without records. That much shows even without RMPP.
-func (r Reply) empty() bool {
+// Empty reports whether a reply is a table without records. That much shows even without RMPP.
+func (r Reply) Empty() bool {
 	return r.Is(mad.OK) && r.Message.Method() != mad.Get.Reply() && r.Message.Method() != mad.Delete.Reply() &&
 		(r.Message.RecordSize() == 0 || len(r.Message) == mad.HeaderSize)
 }
@@ -50,7 +50,7 @@ func (r Reply) Records(size int) ([][]byte, error) {
 	switch {
 	case !r.Is(mad.OK):
 		return nil, errors.New(r.String())
-	case r.empty():
+	case r.Empty():
 		return nil, nil
 	case r.Message.RecordSize() < size:
 		return nil, fmt.Errorf("a table whose records have %d bytes, not %d", r.Message.RecordSize(), size)
@@ -65,7 +65,7 @@ func (r Reply) Records(size int) ([][]byte, error) {
 }
 
 // MayBeCut reports whether a table that came without RMPP may have further records.
-func (r Reply) MayBeCut() bool { return r.Is(mad.OK) && !r.empty() && len(r.Message) >= ring.MADSize }
+func (r Reply) MayBeCut() bool { return r.Is(mad.OK) && !r.Empty() && len(r.Message) >= ring.MADSize }
 
 // Beginning returns a table that came without RMPP, less any record that was cut.
 func (r Reply) Beginning() Reply {

@@ -15,6 +15,7 @@ import (
 	"ibstress/internal/lab"
 	"ibstress/internal/mad"
 	"ibstress/internal/model"
+	"ibstress/umadio"
 )
 
 // The names of the targets.
@@ -98,6 +99,9 @@ type Target struct {
 	// Disposable marks a fabric that was made for this target, and ends with it.
 	Disposable bool
 	Fabric     Fabric
+	// Port is the kernel's, on a real port. OtherFabrics is a warning if it was chosen among ports under different SMs.
+	Port         umadio.Port
+	OtherFabrics string
 	// GRH is the destination of every request's GRH, or zero if they have none.
 	// A change holds for the connections opened after it.
 	GRH mad.GID
@@ -117,7 +121,7 @@ type Target struct {
 func Open(ctx context.Context, c Config) (*Target, error) {
 	switch c.Name {
 	case Umad:
-		return openUmad(c)
+		return openUmad(ctx, c)
 	case Ibsim:
 		return openIbsim(c)
 	case Lab:
