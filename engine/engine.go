@@ -118,7 +118,9 @@ type Phase struct {
 // Even with an error it returns what was recorded, and the counts add up.
 func (e *Engine) Run(ctx context.Context, p Phase) (results.Phase, error) {
 	shares, err := e.divide(p.Loads)
+	lastReply := new(atomic.Int64)
 	for i := 0; err == nil && i < len(e.workers); i++ {
+		e.workers[i].lastReply = lastReply
 		err = e.workers[i].prepare(&p, shares[i])
 	}
 	if err != nil {

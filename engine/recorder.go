@@ -64,7 +64,8 @@ type Recorder struct {
 	published tally
 	tasks     int64
 	nextTick  int64
-	late      int64
+	// These are the sums over ops, and the replies to requests that had been given up.
+	answered, timedOut, late int64
 	// peak is the most requests in flight since the last tick.
 	inFlight, peak int64
 	// feed is nil unless the Progress has a Sampler.
@@ -98,6 +99,7 @@ func (r *Recorder) Sent(op int, retry bool) {
 func (r *Recorder) Answered(op int, status uint16, ns int64) {
 	o := &r.ops[op]
 	o.Requests.Answered++
+	r.answered++
 	r.inFlight--
 	o.attempt.add(ns)
 	if status == 0 {
@@ -123,6 +125,7 @@ func (r *Recorder) Busy(op int) { r.ops[op].Requests.Busy++ }
 // TimedOut counts an attempt that had no reply in time.
 func (r *Recorder) TimedOut(op int) {
 	r.ops[op].Requests.TimedOut++
+	r.timedOut++
 	r.inFlight--
 }
 
@@ -131,9 +134,6 @@ func (r *Recorder) Abandoned(op int) {
 	r.ops[op].Requests.Abandoned++
 	r.inFlight--
 }
-
-// Late counts a reply that came after its request had been given up.
-func (r *Recorder) Late() { r.late++ }
 
 // Ended counts an operation that ended ns after its first planned send.
 func (r *Recorder) Ended(op int, end End, ns int64) {
@@ -201,12 +201,10 @@ func (r *Recorder) Done() {
 }
 
 func (r *Recorder) publish() tally {
-	total := tally{failed: r.plan.Unsent, late: r.late}
+	total := tally{failed: r.plan.Unsent, answered: r.answered, timedOut: r.timedOut, late: r.late}
 	for i := range r.ops {
 		o := &r.ops[i]
 		total.sent += o.Requests.Sent
-		total.timedOut += o.Requests.TimedOut
-		total.answered += o.Requests.Answered
 		total.succeeded += o.Succeeded
 		total.failed += o.Failed + o.Unfinished
 	}

@@ -8,13 +8,9 @@ import (
 	"sync/atomic"
 )
 
-// adaptiveWindow is the most that a worker chooses for itself in a closed
-// loop. Beyond it a responder gains nothing, and the kernel's costs grow.
-const adaptiveWindow = 128
-
-// pacedWindow is the most that a worker chooses for itself for a load with a rate.
+// chosenWindow is the most that a worker chooses for itself, but for a storm.
 // It bounds the memory of a plan that the responder cannot keep up with.
-const pacedWindow = 1 << 18
+const chosenWindow = 1 << 18
 
 // share is one worker's part of a load.
 type share struct {
@@ -23,6 +19,7 @@ type share struct {
 	worker, of   int
 	first, limit int64 // task IDs
 	window       int
+	cappedByLink bool // the transport set the window
 	progress     *Progress
 	running      *atomic.Int32 // shares of the load that have not finished
 }
@@ -73,12 +70,15 @@ func (e *Engine) divide(loads []*Load) ([][]share, error) {
 			case l.Window > 0:
 				s.window = int(part(int64(l.Window), s.worker+1, of) - part(int64(l.Window), s.worker, of))
 			case l.QPS > 0:
-				s.window = min(e.workers[s.worker].limits.OpenWindow, pacedWindow)
+				s.window = min(e.workers[s.worker].limits.OpenWindow, chosenWindow)
 			case l.AtOnce:
 				s.window = e.workers[s.worker].limits.OpenWindow
+			case l.Adapt:
+				s.window = min(cmp.Or(e.workers[s.worker].limits.OpenWindow, ampleWindow), chosenWindow)
 			default:
-				s.window = adaptiveWindow
+				s.window = ampleWindow
 			}
+			s.cappedByLink = l.Window == 0 && (l.Adapt || l.open())
 			if s.window == 0 {
 				return nil, fmt.Errorf("load %s needs a window, as its transport has no OpenWindow", l.Name)
 			}
@@ -104,6 +104,8 @@ func fit(shares []share, room int) {
 		return total > room
 	})
 	for i := range shares {
-		shares[i].window = min(shares[i].window, ceiling)
+		if s := &shares[i]; s.window > ceiling {
+			s.window, s.cappedByLink = ceiling, true
+		}
 	}
 }

@@ -28,6 +28,13 @@ type stream struct {
 	finished      bool
 	duration, cpu int64
 
+	hindrances hindrances
+	silence    silence
+	// These are for the backlog that it leaves, or watches.
+	backlog             [Queues]uint64
+	settled, sparing    bool
+	lastLate, lateAfter int64
+
 	pools     [][]Task
 	poolSize  int
 	spare     stack
@@ -68,6 +75,9 @@ func newStream(sh share) *stream {
 	}
 	if l.GiveUp > 0 {
 		s.giveUp = int64(l.GiveUp)
+	}
+	if s.silence.since = never; !l.open() {
+		s.silence.stalls = results.NewRecording()
 	}
 	if l.PortName != nil {
 		s.back = &backRecord{time: series{into: results.NewRecording()}}
@@ -278,7 +288,7 @@ const busyPause = time.Second
 // retry ends an attempt that failed, and the operation if it was the last.
 func (s *stream) retry(t *Task, end End, busy bool, now int64) {
 	f := t.flight
-	if t.lastEnd = end; int(t.Attempt) >= f.Retries && f.Retries < Forever {
+	if t.lastEnd = end; int(t.Attempt) >= f.Retries && f.Retries < Forever || s.sparing && end == TimedOut {
 		s.conclude(t, end, now)
 		return
 	}
@@ -366,14 +376,18 @@ func (s *stream) overAt() int64 {
 
 func (s *stream) finish(now, cpu int64) {
 	s.finished, s.duration, s.cpu = true, now, cpu
-	if s.running.Add(-1) == 0 {
-		s.progress.Finish()
-	}
+	s.hindrances.note(s, unhindered, now)
+	s.endSilence(now)
+	s.recorder.Done()
 }
 
 func (s *stream) result(r Responder) results.Load {
 	load := s.recorder.Load(Share{DurationNS: s.duration, CPUNS: s.cpu, QPS: s.load.QPS / float64(s.of), StatusName: r.StatusName})
 	load.Window = results.Window{Adaptive: s.window.adaptive, Min: s.window.low, Max: s.window.high, Final: s.window.size}
+	load.Held, load.LongestSilenceNS, load.LateAfterNS = s.hindrances.result(), s.silence.longest, s.lateAfter
+	if s.silence.stalls != nil {
+		load.Stalls = s.silence.stalls.Histogram()
+	}
 	if s.atOnce {
 		load.Plan = &s.recorder.plan
 	}

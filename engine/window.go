@@ -4,7 +4,8 @@ import "math"
 
 // window limits a stream's requests in flight. An adaptive one aims to keep
 // the wait in the responder's queue under a quarter of the time that a timeout
-// leaves for it. It judges once for each windowful of requests that ended.
+// leaves for it. Past ampleWindow it grows only while the rate rises with it,
+// which is while no queue lasts. It judges once for each windowful of requests that ended.
 type window struct {
 	size, limit int
 	adaptive    bool
@@ -16,6 +17,7 @@ type window struct {
 	ended    int
 	timedOut int
 	min, max int64
+	filled   bool // all of it has been in use in this windowful
 	blank    bool // the last windowful had no reply at all
 }
 
@@ -24,6 +26,8 @@ const (
 	// lossyWindow is the size under heavy loss. A larger one may be what overflows
 	// the responder; with a smaller one the load would do nothing but wait for timeouts.
 	lossyWindow = 64
+	// ampleWindow keeps a nearby responder busy, and gathers whole batches. More only lengthens its queue.
+	ampleWindow = 128
 )
 
 func newWindow(limit int, adaptive bool, timeout int64) window {
@@ -64,13 +68,24 @@ func (w *window) judge() {
 		w.resize(w.size / 2)
 	case 3*w.timedOut > w.ended && 2*w.size > lossyWindow:
 		w.resize(max(w.size/2, min(w.size, lossyWindow)))
+	case w.size > ampleWindow && w.min/2 > w.fastest: // half of it would give the same rate
+		w.resize(max(w.size-w.size/4, ampleWindow))
 	case queued < budget/4: // a few timeouts among quick replies are loss, which a smaller window does not cure
-		w.resize(w.size * 2)
+		w.grow(w.size)
 	case queued < budget*3/4:
-		w.resize(w.size + w.size/8 + 1)
+		w.grow(w.size/8 + 1)
 	}
+	w.filled = false
 	w.blank = w.adaptive && w.timedOut == w.ended
 	w.ended, w.timedOut, w.min, w.max = 0, 0, math.MaxInt64, 0
+}
+
+func (w *window) grow(by int) {
+	if w.filled && w.min-w.fastest <= w.fastest/4 {
+		w.resize(w.size + by)
+	} else {
+		w.resize(max(w.size, min(w.size+by, ampleWindow)))
+	}
 }
 
 // probed hears of a probe's reply. A quick one shows that the queue is empty,
@@ -87,15 +102,15 @@ func (w *window) resize(size int) {
 	w.low, w.high = min(w.low, w.size), max(w.high, w.size)
 }
 
-// napWindow is the least window for which a nap gathers enough replies to pay.
-const napWindow = 32
+// gatherWindow is the least window for which it pays to let replies gather.
+const gatherWindow = 32
 
-// nap returns how long a worker with this window full may let replies gather
+// gatherTime returns how long a worker with this window full may let replies gather
 // before it looks, which saves system calls. It is 0 unless the responder is
 // saturated. Latency is then the window over the rate, wherever a request spends it,
 // and the responder still has three quarters of the window to work on.
-func (w *window) nap() int64 {
-	if w.size < napWindow || w.typical/3 < w.fastest {
+func (w *window) gatherTime() int64 {
+	if w.size < gatherWindow || w.typical/3 < w.fastest {
 		return 0
 	}
 	return min(w.typical/4, w.timeout/8)

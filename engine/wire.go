@@ -119,6 +119,7 @@ func (w *worker) send() error {
 		return nil
 	}
 	now := w.clock.Now()
+	w.sentAt = now
 	n, err := w.transport.Send(w.out)
 	for _, t := range w.staged[:n] {
 		if s := t.flight.stream; s != nil {
@@ -162,6 +163,7 @@ func (w *worker) collect() error {
 		// A flood of strays must not stop the timers.
 		if strays++; !more || strays > maxStrays {
 			w.expire(looked, now)
+			w.noteLook(looked, now)
 			return nil
 		}
 	}
@@ -185,11 +187,13 @@ func (w *worker) accept(a *ring.Arrival, now int64) bool {
 	case t != nil:
 		return w.reply(t, mad, now)
 	}
-	if _, late := w.pending.late(serial); !late {
+	load, late := w.pending.late(serial)
+	if !late {
 		w.strays.Repeated++
 		return false
 	}
 	w.strays.Late++
+	w.noteLate(load, serial, now)
 	w.watch.queues[tid&1].answer(serial, w.origin+now)
 	return serial >= w.pending.oldest()
 }
@@ -233,6 +237,7 @@ func (w *worker) reply(t *Task, mad []byte, now int64) bool {
 	if t.copies > 1 && t.state == inFlight && w.limits.Backlog > 0 { // its latest copy may still wait
 		w.watch.giveUp(t, w.origin+t.sent, w.origin+now)
 	}
+	t.load = 0 // replies to its other copies are surplus, and came too late for nobody
 	w.release(t, t.copies-1)
 	w.guard.answered++
 	s.window.answered(now - t.began)

@@ -55,6 +55,11 @@ type worker struct {
 	cpuStart       int64
 	// emptyHanded says that the last look found nothing, so that waiting for a batch would be wasted too.
 	emptyHanded bool
+	// sentAt is the latest send, and wakeAt when the worker meant to look for replies after it.
+	sentAt, wakeAt int64
+	replies        int64         // of any kind, at the last look
+	lastReply      *atomic.Int64 // when any worker last had one
+	firstSerial    uint64        // the last one of the phase before
 }
 
 func newWorker(t Transport, c *Config, seed uint64) *worker {
@@ -95,6 +100,7 @@ func (w *worker) prepare(p *Phase, shares []share) error {
 	w.streams, w.flights, w.lanes, w.strays, w.watch.probes = nil, nil, 0, results.Strays{}, results.Requests{}
 	w.hurry, w.guarded, w.guard, w.timeout, w.first = p.Hurry, p.Guarded, guard{}, int64(time.Second), len(shares)
 	w.watch.longest = 0
+	w.replies, w.firstSerial = 0, w.pending.serial
 	for i, sh := range shares {
 		s := newStream(sh)
 		if i < math.MaxUint8 {
@@ -216,7 +222,7 @@ func (w *worker) turn() (done bool, err error) {
 			s.window.resize(s.window.limit) // nothing to spare, and much to give up
 		}
 	}
-	if done && (w.hurry || !hold) {
+	if w.settle(hold && !w.hurry); done && (w.hurry || !hold) {
 		return true, nil
 	}
 	if stalled {
@@ -226,7 +232,8 @@ func (w *worker) turn() (done bool, err error) {
 	if err := w.send(); err != nil {
 		return false, err
 	}
-	if err := w.rest(hold); err != nil {
+	w.noteSent(now, hold)
+	if err := w.rest(now, hold); err != nil {
 		return false, err
 	}
 	return false, w.collect()
@@ -238,8 +245,9 @@ func (w *worker) maySend(s *stream, hold bool) bool {
 }
 
 // rest sleeps until a reply may have come or something else is due.
-func (w *worker) rest(hold bool) error {
-	due, gather := int64(never), int64(never)
+func (w *worker) rest(now int64, hold bool) error {
+	due, gather, look := int64(never), int64(never), int64(never)
+	w.wakeAt = now
 	for _, s := range w.streams {
 		if s.finished {
 			continue
@@ -258,9 +266,9 @@ func (w *worker) rest(hold bool) error {
 		if p := s.ports; p != nil && p.unstarted > 0 && p.starter != nil {
 			due = min(due, w.clock.Now()+starterPoll)
 		}
-		due = min(due, s.overAt())
+		due, look = min(due, s.overAt()), min(look, s.silence.nextLook(now))
 		if next == 0 && s.held >= s.window.size && !s.load.open() {
-			gather = min(gather, s.window.nap())
+			gather = min(gather, s.window.gatherTime())
 		} else {
 			gather = 0
 		}
@@ -271,18 +279,25 @@ func (w *worker) rest(hold bool) error {
 	for _, f := range w.flights {
 		due = min(due, w.deadline(f))
 	}
-	wait := min(due-w.clock.Now(), longestWait)
+	now = w.clock.Now()
+	wait := min(due-now, longestWait)
 	if w.out.Len > 0 { // the transport is full, and gives no sign when it has room
 		wait = int64(time.Millisecond)
 	}
-	switch {
+	gathers := gather >= shortestSleep && gather != never && !w.emptyHanded
+	if gathers {
+		wait = min(wait, gather)
+	} else {
+		wait = min(wait, look-now)
+	}
+	switch w.wakeAt = now + max(wait, 0); {
 	case wait <= 0:
-	case gather < shortestSleep || gather == never || w.emptyHanded:
+	case !gathers:
 		return w.transport.Wait(time.Duration(wait))
 	case w.limits.VirtualTime:
-		time.Sleep(time.Duration(min(gather, wait)))
+		time.Sleep(time.Duration(wait))
 	default:
-		Sleep(time.Duration(min(gather, wait)))
+		Sleep(time.Duration(wait))
 	}
 	return nil
 }
@@ -310,6 +325,7 @@ func (w *worker) halt(listen bool) {
 			w.finish(s, now)
 		}
 	}
+	w.settle(false)
 	for i := range w.watch.queues {
 		if q := &w.watch.queues[i]; q.probing {
 			w.watch.probes.Abandoned++
@@ -345,6 +361,7 @@ func (w *worker) finish(s *stream, now int64) {
 			}
 		}
 	}
+	w.noteBacklog(s)
 	s.finish(now, w.cpu())
 }
 

@@ -85,6 +85,7 @@ func (l *Load) pool(others ...*Load) error {
 		l.LongestSilenceNS, stalls = max(l.LongestSilenceNS, other.LongestSilenceNS), append(stalls, other.Stalls)
 		l.CPUShare = max(l.CPUShare, other.CPUShare)
 		l.Failover = l.Failover.slower(other.Failover)
+		l.LateAfterNS = max(l.LateAfterNS, other.LateAfterNS)
 		l.AllToAll = max(l.AllToAll, other.AllToAll)
 		l.Window.Adaptive = l.Window.Adaptive || other.Window.Adaptive
 		if other.Plan != nil {

@@ -26,7 +26,7 @@ const (
 // Held tells how much of a load ran with requests that were due and could not
 // leave. That set its figures only if no queue built up at the SA: see Load.Bottleneck.
 type Held struct {
-	// By is what held most of them: the window, the link or the ports.
+	// By is what held most of them: the window, the link, the ports or the generator.
 	By Bottleneck `json:"by"`
 	// InFlight is the mean number of requests in flight meanwhile, on all workers together.
 	InFlight float64 `json:"in_flight"`
@@ -102,7 +102,9 @@ func (l *Load) Bottleneck() Bottleneck {
 		share = heldSharePaced
 	}
 	quick := l.roundTrip(quickPercent)
-	if l.queued(quick, l.Held.InFlight) || l.Held.RoundTrips*float64(quick) < share*float64(l.DurationNS) {
+	held := l.Held.RoundTrips * float64(quick) / float64(max(l.DurationNS, 1))
+	waited := quick >= 2*wakeUp || held > l.CPUShare // the model answers within the worker's own calls
+	if held < share || !waited || l.queued(quick, l.Held.InFlight) {
 		return ""
 	}
 	return l.Held.By
@@ -126,7 +128,7 @@ func (l *Load) OwnQueue() bool {
 
 // whose says in a clause what set the load's rate or time; nothing if that was the SM.
 func (l *Load) whose() string {
-	n, trip := human.Count(int64(math.Round(l.Held.InFlight))), human.Duration(l.Unloaded())
+	n, trip := human.Count(l.heldAt()), human.Duration(l.Unloaded())
 	switch by := l.Bottleneck(); {
 	case by == ByGenerator:
 		return "set by the generator's CPU, not the SM"
@@ -134,12 +136,25 @@ func (l *Load) whose() string {
 		return fmt.Sprintf("set by the link, not the SM: it carries %s requests at a time, and each takes %s", n, trip)
 	case by == ByPorts:
 		return fmt.Sprintf("set by one request for each port, not the SM: %s in flight, and each takes %s", n, trip)
-	case by == ByWindow && l.Window.Adaptive:
+	case by == ByWindow && l.growing():
 		return fmt.Sprintf("set by the window as it grew, not the SM: %s in flight on average, and each takes %s", n, trip)
 	case by == ByWindow:
 		return fmt.Sprintf("set by the window, not the SM: %s in flight, and each takes %s", n, trip)
 	}
 	return ""
+}
+
+// heldAt returns the requests in flight at which the load was held.
+func (l *Load) heldAt() int {
+	if l.Held.By == ByPorts || l.growing() {
+		return int(math.Round(l.Held.InFlight))
+	}
+	return l.Window.Max
+}
+
+// growing reports whether an adaptive window spent the load's time below its largest size.
+func (l *Load) growing() bool {
+	return l.Window.Adaptive && l.Held.InFlight < 0.8*float64(l.Window.Max)
 }
 
 // remedy says how to get past the load's limit on requests in flight.
@@ -149,7 +164,7 @@ func (l *Load) remedy() string {
 		return "more ranks, or another link"
 	case l.Held.By == ByPorts:
 		return "more ports"
-	case l.Window.Adaptive:
+	case l.growing():
 		return "a longer run, or a large --window"
 	}
 	return "a larger --window"

@@ -19,6 +19,8 @@ type Canary struct {
 	// Recovered says that it was back at its baseline, RecoveryNS after the storm's end.
 	Recovered  bool
 	RecoveryNS int64
+	// UnwatchedNS is the end of that time in which it did not run, so that it may have been back sooner.
+	UnwatchedNS int64
 }
 
 // A canary is back at its baseline once nothing has been lost, and no step of
@@ -27,6 +29,8 @@ type Canary struct {
 const (
 	calmFactor = 2
 	calmTime   = time.Second
+	// phaseGap is more than passes between two phases if the second has nothing to wait for.
+	phaseGap = 250 * time.Millisecond
 )
 
 // Canaries returns a record of each canary that has a baseline from before a storm.
@@ -83,11 +87,14 @@ func (r *Result) Canaries() ([]Canary, error) {
 func (c *Canary) watch(after []Interval) {
 	calmSince := int64(-1)
 	for _, step := range after {
+		if gap := step.OffsetNS - c.WatchedNS; !c.Recovered && gap > int64(phaseGap) {
+			c.RecoveryNS, c.UnwatchedNS = step.OffsetNS, gap
+		}
 		c.WatchedNS = step.OffsetNS + step.LengthNS
 		switch {
 		case c.Recovered && step.OffsetNS-calmSince >= int64(calmTime):
 		case step.Failed+step.TimedOut > 0 || step.Latency.P50 > calmFactor*c.Baseline.P99:
-			c.Recovered, c.RecoveryNS = false, c.WatchedNS
+			c.Recovered, c.RecoveryNS, c.UnwatchedNS = false, c.WatchedNS, 0
 		case step.Latency.Count > 0 && !c.Recovered: // an empty step may be a stall, and shows nothing
 			c.Recovered, calmSince = true, step.OffsetNS
 		}
@@ -107,6 +114,8 @@ func (c Canary) String() string {
 		return s + "; still not back at its baseline " + human.Duration(c.WatchedNS) + " after the storm"
 	case c.RecoveryNS == 0:
 		return s + "; back at its baseline as soon as the storm ended"
+	case c.UnwatchedNS > c.RecoveryNS/10:
+		return s + "; back at its baseline " + human.Duration(c.RecoveryNS) + " after the storm at the latest; it did not run in the last " + human.Duration(c.UnwatchedNS) + " of that"
 	}
 	return s + "; back at its baseline " + human.Duration(c.RecoveryNS) + " after the storm"
 }

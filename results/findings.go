@@ -69,7 +69,7 @@ func (l folded) findings(by Bottleneck) (found []Finding) {
 			figure = "time"
 		}
 		what := map[Bottleneck]string{ByWindow: "the window", ByLink: "the link's limit on requests in flight", ByPorts: "one request for each port"}[by]
-		found = append(found, Finding{Name: FindingWindowLimit, Value: l.Held.InFlight,
+		found = append(found, Finding{Name: FindingWindowLimit, Value: float64(l.heldAt()),
 			Text: fmt.Sprintf("%s set the %s, and the SM could have taken more: try %s", what, figure, l.remedy())})
 	}
 	if a := l.Amplification(); a >= amplified || a > 0 && l.Storm {
@@ -97,8 +97,10 @@ func (l *Load) Amplification() float64 {
 // shortestCollapse tells a collapse from the backlog that an SA works off after a pause.
 const shortestCollapse = 500 * time.Millisecond
 
-// Collapse returns for how long more of the load's replies came too late than in time; 0 if it is only a moment.
-func (l *Load) Collapse() (d time.Duration) {
+// Collapse returns for how long more of the load's replies came too late than in time,
+// after its end too; 0 if it is only a moment.
+func (l *Load) Collapse() time.Duration {
+	d := time.Duration(l.LateAfterNS)
 	for _, step := range l.Timeline {
 		if step.Late > step.Answered {
 			d += time.Duration(step.LengthNS)

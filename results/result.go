@@ -220,6 +220,8 @@ type Load struct {
 	// Stalls holds, for each worker of a closed loop, the times from a millisecond
 	// up in which it waited and had no reply. A lost request is no stall.
 	Stalls Histogram `json:"stalls,omitzero"`
+	// LateAfterNS is for how long after its end the SA went on answering requests that it had given up.
+	LateAfterNS int64 `json:"late_after_ns,omitempty"`
 	// Plan is set for an open-loop load.
 	Plan *Plan `json:"plan,omitempty"`
 	// Back is set for a load that brings ports back into a group.

@@ -35,7 +35,9 @@ func (p *page) load(l *Load) error {
 	if l.Plan != nil {
 		p.row("plan", l.Plan.describe())
 	}
-	if l.Window.Max > 0 {
+	if l.Window.Max > 0 && l.Plan != nil {
+		p.row("window", "room for "+l.Window.describe()+", on "+human.Plural(l.Workers, "worker"))
+	} else if l.Window.Max > 0 {
 		p.row("window", l.Window.describe()+", on "+human.Plural(l.Workers, "worker"))
 	} else {
 		p.row("workers", human.Count(l.Workers))
