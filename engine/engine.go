@@ -181,7 +181,7 @@ func (e *Engine) collect(p Phase) (results.Phase, error) {
 		for _, s := range w.streams {
 			load := &phase.Loads[s.index]
 			load.Name = s.load.Name
-			if err := load.Add(s.result(w.responder), 0); err != nil {
+			if err := load.Add(s.result(w.responder, w.fastest), 0); err != nil {
 				return phase, fmt.Errorf("add up %s: %w", load.Name, err)
 			}
 			phase.DurationNS = max(phase.DurationNS, load.DurationNS)

@@ -71,7 +71,7 @@ func (h *hindrances) note(s *stream, by hindrance, now int64) {
 	h.by, h.since, h.answered, h.inFlight = by, now, s.recorder.answered, s.held
 }
 
-func (h *hindrances) result() results.Held {
+func (h *hindrances) result(fastest int64) results.Held {
 	if h.roundTrips == 0 {
 		return results.Held{}
 	}
@@ -81,5 +81,5 @@ func (h *hindrances) result() results.Held {
 			longest = hindrance(by)
 		}
 	}
-	return results.Held{By: bottlenecks[longest], InFlight: h.replies / h.roundTrips, RoundTrips: h.roundTrips}
+	return results.Held{By: bottlenecks[longest], InFlight: h.replies / h.roundTrips, RoundTrips: h.roundTrips, FastestNS: fastest}
 }

@@ -381,10 +381,10 @@ func (s *stream) finish(now, cpu int64) {
 	s.recorder.Done()
 }
 
-func (s *stream) result(r Responder) results.Load {
+func (s *stream) result(r Responder, fastest int64) results.Load {
 	load := s.recorder.Load(Share{DurationNS: s.duration, CPUNS: s.cpu, QPS: s.load.QPS / float64(s.of), StatusName: r.StatusName})
 	load.Window = results.Window{Adaptive: s.window.adaptive, Min: s.window.low, Max: s.window.high, Final: s.window.size}
-	load.Held, load.LongestSilenceNS, load.LateAfterNS = s.hindrances.result(), s.silence.longest, s.lateAfter
+	load.Held, load.LongestSilenceNS, load.LateAfterNS = s.hindrances.result(fastest), s.silence.longest, s.lateAfter
 	if s.silence.stalls != nil {
 		load.Stalls = s.silence.stalls.Histogram()
 	}

@@ -37,6 +37,7 @@ type worker struct {
 	in        *ring.Inbox
 	watch     watch
 	born      time.Time
+	fastest   int64 // round trip, in any phase
 	// busyUntil holds the lanes of abandoned requests that the transport may still hold.
 	busyUntil map[int32]time.Time
 
@@ -67,7 +68,7 @@ func newWorker(t Transport, c *Config, seed uint64) *worker {
 	w := &worker{
 		transport: t, limits: limits, responder: c.Responder, persist: c.Persist && limits.Backlog == 0,
 		pending: pending{offset: seed, mask: shortTID}, out: ring.NewOutbox(batchSize), in: ring.NewInbox(batchSize),
-		watch: newWatch(c, max(limits.Backlog, 0)), born: time.Now(), busyUntil: map[int32]time.Time{},
+		watch: newWatch(c, max(limits.Backlog, 0)), born: time.Now(), fastest: never, busyUntil: map[int32]time.Time{},
 	}
 	if limits.WholeTID {
 		w.pending.mask = wholeTID
@@ -361,6 +362,7 @@ func (w *worker) finish(s *stream, now int64) {
 			}
 		}
 	}
+	w.fastest = min(w.fastest, s.window.fastest, s.window.min)
 	w.noteBacklog(s)
 	s.finish(now, w.cpu())
 }

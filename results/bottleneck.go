@@ -1,6 +1,7 @@
 package results
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"time"
@@ -32,32 +33,36 @@ type Held struct {
 	InFlight float64 `json:"in_flight"`
 	// RoundTrips is how many times those were answered and replaced.
 	RoundTrips float64 `json:"round_trips"`
+	// FastestNS is the run's fastest round trip until the load's end, those of
+	// set-up too. All of a short load's own replies may have met a queue.
+	FastestNS int64 `json:"fastest_ns"`
 }
 
 // beside adds a share of the load that ran at the same time.
 func (h *Held) beside(other Held) {
-	inFlight := h.InFlight + other.InFlight
+	inFlight, fastest := h.InFlight+other.InFlight, least(h.FastestNS, other.FastestNS)
 	if other.RoundTrips > h.RoundTrips {
 		*h = other
 	}
-	h.InFlight = inFlight
+	h.InFlight, h.FastestNS = inFlight, fastest
 }
+
+// least returns the lesser of two times, of which 0 is none.
+func least(a, b int64) int64 { return min(cmp.Or(a, b), cmp.Or(b, a)) }
 
 // then adds a further round of the load.
 func (h *Held) then(other Held) {
 	if other.RoundTrips > h.RoundTrips {
 		h.By, h.InFlight = other.By, other.InFlight
 	}
-	h.RoundTrips += other.RoundTrips
+	h.RoundTrips, h.FastestNS = h.RoundTrips+other.RoundTrips, least(h.FastestNS, other.FastestNS)
 }
 
 // Unloaded returns the SM's latency without load: the load's fastest round
 // trip, which met an empty queue. It is 0 if nothing was answered.
 func (l *Load) Unloaded() (ns int64) {
 	for _, op := range l.Ops {
-		if op.Attempt.Count > 0 && (ns == 0 || op.Attempt.Min < ns) {
-			ns = op.Attempt.Min
-		}
+		ns = least(ns, op.Attempt.Min)
 	}
 	return ns
 }
@@ -77,15 +82,15 @@ const (
 	// quickPercent is the percentile of round trips that shows a lasting queue. A
 	// busy machine delays some replies; only a saturated SA delays nearly all.
 	quickPercent = 10
-	// The round trips that a load was held for set its figures from this part of
-	// its time on. A paced load's latency suffers long before its rate does.
-	heldShare, heldSharePaced = 0.25, 0.05
+	// The round trips that a load was held for set its figures from this part of its
+	// time on. A storm may be held briefly at its start, and still take its own time.
+	heldShare, heldShareStorm = 0.04, 0.25
 )
 
 // queued reports whether a round trip of ns, with so many requests in flight,
 // shows a queue. By Little's law, the requests that wait are to all as the wait is to the round trip.
 func (l *Load) queued(ns int64, inFlight float64) bool {
-	waiting := inFlight * float64(ns-l.Unloaded()-wakeUp) / float64(max(ns, 1))
+	waiting := inFlight * float64(ns-least(l.Unloaded(), l.Held.FastestNS)-wakeUp) / float64(max(ns, 1))
 	return inFlight > 1.5 && waiting >= max(0.75, inFlight/20)
 }
 
@@ -98,8 +103,8 @@ func (l *Load) Bottleneck() Bottleneck {
 		return ""
 	}
 	share := heldShare
-	if l.Plan != nil && l.Plan.QPS > 0 {
-		share = heldSharePaced
+	if l.Plan != nil && l.Plan.QPS == 0 {
+		share = heldShareStorm
 	}
 	quick := l.roundTrip(quickPercent)
 	held := l.Held.RoundTrips * float64(quick) / float64(max(l.DurationNS, 1))

@@ -49,8 +49,8 @@ func (r *Result) derive() error {
 		by := l.Bottleneck()
 		r.LimitedBy = cmp.Or(r.LimitedBy, by)
 		r.OwnQueue = r.OwnQueue || l.Window.Adaptive && l.OwnQueue()
-		if ns := l.Unloaded(); ns > 0 && l.Unit == "" {
-			r.UnloadedLatencyNS = min(ns, cmp.Or(r.UnloadedLatencyNS, ns))
+		if l.Unit == "" {
+			r.UnloadedLatencyNS = least(r.UnloadedLatencyNS, l.Unloaded())
 		}
 		for _, f := range l.findings(by) {
 			if len(loads) > 1 {
