@@ -21,11 +21,16 @@ func (r *Result) WriteBench(w io.Writer) error {
 	}
 	out := bufio.NewWriter(w)
 	// benchstat compares only lines with equal keys, so the version and host stay out.
-	fmt.Fprintf(out, "target: %s\nsimulated: %t\npartial: %t\nsettings: %s\nUnit ops/s better=higher\n",
-		word(r.Target), r.Simulated, r.cutShort(), r.settingsLine())
+	fmt.Fprintf(out, "target: %s\nsimulated: %t\npartial: %t\nsettings: %s\n", word(r.Target), r.Simulated, r.cutShort(), r.settingsLine())
+	if link := r.Settings["lab-link"]; link == "ibsim" {
+		fmt.Fprintln(out, "lab-link:") // an empty value removes the key, which older lines lack
+	} else if link != "" {
+		fmt.Fprintln(out, "lab-link:", word(link))
+	}
+	fmt.Fprintln(out, "Unit ops/s better=higher")
 	name := "BenchmarkIbstress/run=" + word(r.Name())
 	ports := "/ports=" + strconv.Itoa(r.Ports.Total) // last, since benchstat takes a final -N for GOMAXPROCS
-	benchLine(out, name+ports, total, r.Back())
+	benchLine(out, name+ports, total, r.Back(), r.benchMarks(r.LimitedBy, r.OwnQueue))
 	for _, l := range loads {
 		scope := ""
 		if len(loads) > 1 {
@@ -35,13 +40,26 @@ func (r *Result) WriteBench(w io.Writer) error {
 			break
 		}
 		for _, op := range l.Ops {
-			benchLine(out, name+scope+"/op="+word(op.Name)+ports, Totals{Op: op, DurationNS: l.DurationNS}, nil)
+			benchLine(out, name+scope+"/op="+word(op.Name)+ports, Totals{Op: op, DurationNS: l.DurationNS}, nil, r.benchMarks(l.Bottleneck(), l.Window.Adaptive && l.OwnQueue()))
 		}
 	}
 	return out.Flush()
 }
 
-func benchLine(w io.Writer, name string, t Totals, back *Back) {
+// benchMarks returns the further units of a line whose rate or latency is not the SM's.
+func (r *Result) benchMarks(by Bottleneck, ownQueue bool) (marks string) {
+	if by.InFlightLimit() {
+		marks = "\t1 window-limit"
+	} else if by == ByGenerator && !r.Simulated {
+		marks = "\t1 generator-limit"
+	}
+	if ownQueue {
+		marks += "\t1 own-queue"
+	}
+	return marks
+}
+
+func benchLine(w io.Writer, name string, t Totals, back *Back, marks string) {
 	if t.Operations() == 0 {
 		return
 	}
@@ -52,5 +70,5 @@ func benchLine(w io.Writer, name string, t Totals, back *Back) {
 			fmt.Fprintf(w, "\t%d back-ns", ns)
 		}
 	}
-	fmt.Fprintln(w)
+	fmt.Fprintln(w, marks)
 }

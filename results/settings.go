@@ -17,9 +17,9 @@ func local(option string) bool {
 }
 
 // incidental reports whether an option may differ between runs of one load:
-// it is local, or a matter of chance, or says which SM is under test.
+// it is local, or a matter of chance, or says which SM is under test, or how it is reached.
 func incidental(option string) bool {
-	return local(option) || slices.Contains([]string{"seed", "force", "opensm"}, option) || strings.HasPrefix(option, "model-")
+	return local(option) || slices.Contains([]string{"seed", "force", "opensm", "sm-option", "lab-link", "max-silence"}, option) || strings.HasPrefix(option, "model-")
 }
 
 // canonical gives 2000 and 2e3 one spelling, and so too 60s and 1m.

@@ -84,10 +84,10 @@ func TestCompareCommand(t *testing.T) {
 	fast, slow := repeats(5, time.Millisecond), repeats(5, 1300*time.Microsecond)
 	ibstress(t, nil, 4, "compare", fast, slow, "--max-regress", "10%").says("Regression of more than 10%: rate -23.0%")
 	ibstress(t, nil, 4, "compare", "--markdown", "--max-regress=10%", fast, slow).says("| p99 |")
-	ibstress(t, nil, 0, "compare", fast, slow, "--max-regress", "40%").says("No significant regression")
+	ibstress(t, nil, 0, "compare", fast, slow, "--max-regress", "40%").says("Worse, within the limit: rate -23.0%", "No significant regression")
 	ibstress(t, nil, 0, "compare", slow, fast, "--max-regress", "10%").says("better")
 	ibstress(t, nil, 0, "compare", fast, fast, "--max-regress", "0%").says("same")
-	ibstress(t, nil, 0, "compare", fast, slow).says("significantly worse")
+	ibstress(t, nil, 0, "compare", fast, slow).says("Significantly worse: rate -23.0%")
 
 	ibstress(t, nil, 2, "compare", fast+"/0.json", slow+"/0.json", "--max-regress", "10%").says("too few samples")
 	ibstress(t, nil, 2, "compare", fast, slow, "--max-regress", "10").says("such as 10%")

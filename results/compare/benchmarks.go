@@ -13,6 +13,18 @@ import (
 // fixedKeys are the configuration keys of benchmark text that both sides must share.
 var fixedKeys = []string{"goos", "goarch", "cpu", "target", "simulated", "settings"}
 
+// mark is a unit by which a line of --bench says that some of its figures are not the SM's.
+type mark struct {
+	unit, limit string
+	figures     []string
+}
+
+var marks = []mark{
+	{"window-limit", byWindow, []string{"ops/s", "back-sec"}},
+	{"generator-limit", byGenerator, []string{"ops/s", "back-sec"}},
+	{"own-queue", byQueue, []string{"p50-sec", "p99-sec"}},
+}
+
 // AddBenchmarks adds the lines of Go benchmark text. The name stands for it in messages.
 func (s *Side) AddBenchmarks(name string, text io.Reader) error {
 	if s.config == nil {
@@ -43,12 +55,24 @@ func (s *Side) addBenchmark(file string, line *benchfmt.Result, units benchfmt.U
 	if pkg := strings.TrimSpace(line.GetConfig("pkg")); pkg != "" {
 		subject = pkg + " " + subject
 	}
+	s.addLink(strings.TrimSpace(line.GetConfig("target")), strings.TrimSpace(line.GetConfig("lab-link")))
+	limits := map[string]string{}
+	for _, m := range marks {
+		if value, _ := line.Value(m.unit); value > 0 {
+			for _, figure := range m.figures {
+				limits[figure] = m.limit
+			}
+		}
+	}
 	for _, v := range line.Values {
+		if slices.ContainsFunc(marks, func(m mark) bool { return m.unit == v.Unit }) {
+			continue
+		}
 		if math.IsNaN(v.Value) || math.IsInf(v.Value, 0) {
 			s.flaw(fmt.Sprintf("%s: %s has %v %s", file, line.Name, v.Value, v.Unit))
 			continue
 		}
-		s.add(series{subject: subject, figure: v.Unit, unit: v.Unit, better: better(v.Unit, units)}, v.Value)
+		s.add(series{subject: subject, figure: v.Unit, unit: v.Unit, better: better(v.Unit, units)}, v.Value, limits[v.Unit])
 	}
 }
 

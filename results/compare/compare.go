@@ -10,13 +10,8 @@ import (
 
 	"golang.org/x/perf/benchmath"
 
-	"ibstress/internal/human"
+	"ibstress/results"
 )
-
-// falseAlarms is the share of comparisons of a build with itself that may find
-// a regression, in all figures together. It is only reached with the least
-// repeats; more of them are held to half of it.
-const falseAlarms = 0.05
 
 // NoGate is the maxRegress of a comparison that only informs.
 const NoGate = math.MaxFloat64
@@ -26,7 +21,7 @@ type Outcome int
 
 // The outcomes of a figure.
 const (
-	// Unjudged figures have too few samples, or no known better way.
+	// Unjudged figures have too few samples or no known better way, or are not the SM's.
 	Unjudged Outcome = iota
 	// Same figures did not change by more than noise can explain.
 	Same
@@ -49,8 +44,10 @@ type Row struct {
 	P       float64
 	Outcome Outcome
 
-	unit   string
-	better int
+	// like is the old side's series, for all that the sides share.
+	like *series
+	// oldLimit and newLimit say what set a side's figure, if the SM did not. The SM's is then better.
+	oldLimit, newLimit string
 }
 
 // Sample is a figure's values in the repeats of one side.
@@ -69,15 +66,21 @@ type Comparison struct {
 	Obstacles []string
 	Notes     []string
 
-	maxRegress float64
+	maxRegress  float64
+	sides       [2]*Side
+	linksDiffer bool
 }
 
 // Compare judges the side after a change against the side before it. A figure
 // has regressed if it is significantly worse, and its median by more than
-// maxRegress (0.1 for 10%).
+// maxRegress (0.1 for 10%). A rate is judged by the time for one operation.
 func Compare(before, after *Side, maxRegress float64) *Comparison {
-	c := &Comparison{Old: before.Name, New: after.Name, maxRegress: maxRegress}
-	c.Obstacles = slices.Concat(before.flaws, after.flaws, mismatches(before, after))
+	return compare(before, after, maxRegress, mismatches(before, after))
+}
+
+func compare(before, after *Side, maxRegress float64, mismatches []string) *Comparison {
+	c := &Comparison{Old: before.Name, New: after.Name, maxRegress: maxRegress, sides: [2]*Side{before, after}}
+	c.Obstacles = slices.Concat(before.flaws, after.flaws, mismatches)
 	fit := len(c.Obstacles) == 0
 	c.pair(before, after)
 	c.note(before, after)
@@ -99,6 +102,17 @@ func allBefore(first, second []run) bool {
 // Regressions returns the rows that regressed.
 func (c *Comparison) Regressions() []Row {
 	return slices.DeleteFunc(slices.Clone(c.Rows), func(r Row) bool { return r.Outcome != Regressed })
+}
+
+// Results returns the repeats of each side. Benchmark text has none.
+func (c *Comparison) Results() (before, after []*results.Result) {
+	var sides [2][]*results.Result
+	for i, side := range c.sides {
+		for j := 0; side != nil && j < len(side.runs); j++ {
+			sides[i] = append(sides[i], side.runs[j].Result)
+		}
+	}
+	return sides[0], sides[1]
 }
 
 func mismatches(before, after *Side) []string {
@@ -126,13 +140,16 @@ func (c *Comparison) pair(before, after *Side) {
 	var gone, added []string
 	for _, old := range before.series {
 		now := after.find(old)
+		if old.twin && (now == nil || old.gaps || now.gaps) {
+			continue
+		}
 		if now == nil {
 			gone = append(gone, after.lacks(old))
 			continue
 		}
 		a, b := sample(old.values), sample(now.values)
 		row := Row{
-			Subject: old.subject, Figure: old.figure, unit: old.unit, better: old.better,
+			Subject: old.subject, Figure: old.figure, like: old, oldLimit: old.limit(), newLimit: now.limit(),
 			Old: Sample{a.Values, median(a)}, New: Sample{b.Values, median(b)}, P: min(benchmath.AssumeNothing.Compare(a, b).P, 1),
 		}
 		if row.New.Median != row.Old.Median {
@@ -141,7 +158,7 @@ func (c *Comparison) pair(before, after *Side) {
 		c.Rows = append(c.Rows, row)
 	}
 	for _, now := range after.series {
-		if before.find(now) == nil {
+		if before.find(now) == nil && !now.twin {
 			added = append(added, before.lacks(now))
 		}
 	}
@@ -168,96 +185,22 @@ func (s *Side) lacks(x *series) string {
 // note adds what the reader should know about the runs.
 func (c *Comparison) note(before, after *Side) {
 	var hosts []string
-	limited := 0
 	runs := slices.Concat(before.runs, after.runs)
 	for _, r := range runs {
 		hosts = append(hosts, r.Environment.Host)
-		if len(r.Caveats()) > 0 {
-			limited++
-		}
 	}
 	if slices.ContainsFunc(runs, func(r run) bool { return r.Simulated }) || slices.Contains(before.config["simulated"], "true") {
 		c.Notes = append(c.Notes, "the target is simulated: these figures are not those of a real SM or device")
-	} else if limited > 0 {
-		c.Notes = append(c.Notes, fmt.Sprintf("the generator was short of CPU in %d of %d runs, which can hide a change in the SM", limited, len(runs)))
+	} else if short := slices.DeleteFunc(slices.Clone(runs), func(r run) bool { return len(r.Caveats()) == 0 }); len(short) > 0 {
+		c.Notes = append(c.Notes, fmt.Sprintf("the generator was short of CPU in %d of %d runs, which can hide a change in the SM", len(short), len(runs)))
+	}
+	if old, now := strings.Join(before.links, " and "), strings.Join(after.links, " and "); old != "" && now != "" && len(distinct(slices.Concat(before.links, after.links))) > 1 {
+		c.Notes = append(c.Notes, fmt.Sprintf("the lab links differ (old: %s; new: %s), and the link alone changes rate and latency; run both sides with --lab-link ibsim", old, now))
+		c.linksDiffer = true
 	}
 	if hosts = distinct(hosts); len(hosts) > 1 {
 		c.Notes = append(c.Notes, "the runs are from different hosts: "+strings.Join(hosts, "; "))
 	}
-}
-
-func (c *Comparison) judge() {
-	var judged, varying int
-	var worse []float64
-	for _, row := range c.Rows {
-		if row.better == 0 {
-			c.Notes = append(c.Notes, fmt.Sprintf("%s is not judged: add a line such as \"Unit %[1]s better=higher\"", row.Figure))
-			continue
-		}
-		if judged++; len(distinct(slices.Concat(row.Old.Values, row.New.Values))) > 1 {
-			varying++
-		}
-		if row.loss() > 0 {
-			worse = append(worse, row.P)
-		}
-	}
-	if judged == 0 && len(c.Rows) > 0 {
-		c.Obstacles = append(c.Obstacles, "no figure says whether higher or lower is better")
-	}
-	// Only the worse half of a two-sided test can raise an alarm.
-	alpha := min(2*falseAlarms/float64(max(varying, 1)), benchmath.DefaultThresholds.CompareAlpha)
-	level := sharedLevel(worse, max(varying, 1))
-	needed := 2
-	for bestP(needed, needed) > alpha {
-		needed++
-	}
-	for i := range c.Rows {
-		row := &c.Rows[i]
-		n, m := len(row.Old.Values), len(row.New.Values)
-		switch {
-		case row.better == 0:
-		case bestP(n, m) > alpha:
-			c.Obstacles = append(c.Obstacles, fmt.Sprintf("too few samples: %d old and %d new, and it takes %d of each to tell a change from noise", n, m, needed))
-		case row.P > max(level, bestP(n, m)*(1+1e-9)) || row.Change == 0: // sides wholly apart always count
-			row.Outcome = Same
-			if row.loss() > c.maxRegress {
-				c.Notes = append(c.Notes, fmt.Sprintf("%s is over %s worse, but noise can explain it; more repeats would tell", row.name(), human.Percent(c.maxRegress)))
-			}
-		case row.loss() < 0:
-			row.Outcome = Better
-		case row.loss() > c.maxRegress && c.maxRegress != NoGate:
-			row.Outcome = Regressed
-		default:
-			row.Outcome = Worse
-		}
-	}
-}
-
-// sharedLevel returns the largest two-sided p that is significant among so many
-// figures, given the p of those that worsened. It is the step-up rule of Simes:
-// k figures that worsen together, as those of a slower SM do, each get k shares.
-func sharedLevel(worse []float64, figures int) float64 {
-	slices.Sort(worse)
-	share, k := falseAlarms/float64(figures), len(worse)
-	for k > 1 && worse[k-1] > float64(k)*share {
-		k--
-	}
-	return float64(max(k, 1)) * share
-}
-
-// loss is the change, counted positive if it is for the worse.
-func (r Row) loss() float64 { return -float64(r.better) * r.Change }
-
-func (r Row) name() string { return strings.TrimSpace(r.Subject + " " + r.Figure) }
-
-// bestP is the smallest p that samples of these sizes can give: two of all the
-// ways to deal the ranks put one side wholly above the other.
-func bestP(n, m int) float64 {
-	p := 2.0
-	for i := 1; i <= n; i++ {
-		p *= float64(i) / float64(m+i)
-	}
-	return p
 }
 
 func sample(values []float64) *benchmath.Sample {

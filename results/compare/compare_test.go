@@ -196,7 +196,7 @@ func benchmarks(t *testing.T, head, line string) *compare.Side {
 func TestGoBenchmarks(t *testing.T) {
 	before := benchmarks(t, "cpu: A", "BenchmarkX-2 9 10%d ns/op 500 MADs/s 0 allocs/op 7 things")
 	for _, c := range [][3]string{
-		{"cpu: A", "BenchmarkX-2 9 10%d ns/op 900 MADs/s 0 allocs/op 99 things", "No significant regression of more than 10%"},
+		{"cpu: A", "BenchmarkX-2 9 10%d ns/op 900 MADs/s 0 allocs/op 99 things", "Better: X-2 MADs/s +80.0%. Nothing is worse by more than 10%"},
 		{"cpu: A  ", "BenchmarkX-2 9 15%d ns/op 500 MADs/s 0 allocs/op 7 things", ": X-2 sec/op +48.8%"},
 		{"cpu: A", "BenchmarkX-2 9 10%d ns/op 400 MADs/s 1 allocs/op 7 things", ": X-2 MADs/s -20.0%, X-2 allocs/op from 0"},
 		{"cpu: B", "BenchmarkX-2 9 10%d ns/op 500 MADs/s 0 allocs/op 7 things", "differ in cpu (A and B)"},

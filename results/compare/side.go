@@ -2,16 +2,17 @@ package compare
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"ibstress/internal/trials"
 	"ibstress/results"
 )
 
@@ -24,6 +25,8 @@ type Side struct {
 	runs   []run
 	// config has the values that each key of benchmark text took.
 	config map[string][]string
+	// links are those by which the repeats reached a lab's OpenSM.
+	links []string
 	// flaws make the side unfit to judge by.
 	flaws []string
 }
@@ -35,10 +38,32 @@ type series struct {
 	unit            string
 	better          int // +1 if higher is better, -1 if lower is, 0 if unknown
 	values          []float64
+	// limits has, for each value that is not the SM's, what set it.
+	limits []string
+	// twin marks a figure that is the rate in other words, and so takes no share of the
+	// false alarms. It is left out if there are gaps: repeats that lack it.
+	twin, gaps bool
+}
+
+// What can set a figure in place of the SM.
+const (
+	byWindow    = "the window, the link or the number of ports"
+	byGenerator = "the generator's CPU"
+	byQueue     = "ibstress's own queue"
+)
+
+// limit returns what set the median, if the SM did not.
+func (s *series) limit() string {
+	if 2*len(s.limits) < len(s.values) {
+		return ""
+	}
+	return s.limits[0]
 }
 
 type run struct {
 	name, subject string
+	// asIs takes the figures whoever set them, because the generator is what is under test.
+	asIs bool
 	*results.Result
 }
 
@@ -105,7 +130,9 @@ func (s *Side) addFile(file string) error {
 }
 
 // AddResult adds one repeat. The name stands for it in messages.
-func (s *Side) AddResult(name string, r *results.Result) error { return s.addRun(run{name, "", r}) }
+func (s *Side) AddResult(name string, r *results.Result) error {
+	return s.addRun(run{name: name, Result: r})
+}
 
 func (s *Side) addStudy(file string, study *results.Study) error {
 	if study.Study != "sweep" {
@@ -116,8 +143,11 @@ func (s *Side) addStudy(file string, study *results.Study) error {
 	}
 	for i := range study.Trials {
 		trial := &study.Trials[i]
-		subject := study.Vary + "=" + strconv.FormatFloat(trial.Value, 'f', -1, 64)
-		if err := s.addRun(run{fmt.Sprintf("trial %d of %s", i+1, file), subject, &trial.Result}); err != nil {
+		subject := setting(study, trial)
+		if study.Series != "" {
+			subject = study.Series + "=" + trial.Series + " " + subject
+		}
+		if err := s.addRun(run{name: fmt.Sprintf("trial %d of %s", i+1, file), subject: subject, Result: &trial.Result}); err != nil {
 			return err
 		}
 	}
@@ -144,17 +174,57 @@ func (s *Side) addRun(r run) error {
 			s.flaw(fmt.Sprintf("%s and %s are not repeats of one run (%s)", first.name, r.name, found))
 		}
 	}
-	if i := slices.IndexFunc(s.runs, func(x run) bool { return x.Start.Equal(r.Start) && x.RatePerS == r.RatePerS }); i >= 0 {
+	if i := slices.IndexFunc(s.runs, func(x run) bool { return x.subject == r.subject && x.Start.Equal(r.Start) && x.RatePerS == r.RatePerS }); i >= 0 {
 		s.flaw(fmt.Sprintf("%s is a copy of %s, not a repeat", r.name, s.runs[i].name))
 	}
 	s.runs = append(s.runs, r)
+	s.addLink(r.Target, r.Settings["lab-link"])
+	s.addFigures(r, t)
+	return nil
+}
+
+func (s *Side) addLink(target, link string) {
+	if target == "lab" || link != "" {
+		s.links = distinct(append(s.links, cmp.Or(link, "ibsim")))
+	}
+}
+
+func (s *Side) addFigures(r run, t results.Totals) {
+	var speed, latency string
+	if !r.asIs {
+		speed, latency = limitsOf(r.Result)
+	}
+	s.add(series{subject: r.subject, figure: "rate", unit: r.Unit() + "/s", better: +1}, r.RatePerS, speed)
+	if isStorm(r.Result) {
+		ns, ok := trials.AllBack(r.Result)
+		back := s.add(series{subject: r.subject, figure: "all back", unit: "sec", better: -1, twin: true}, float64(ns)/1e9, speed)
+		back.gaps = back.gaps || !ok
+	}
+	s.add(series{subject: r.subject, figure: "p50", unit: "sec", better: -1}, float64(r.LatencyNS.P50)/1e9, latency)
+	s.add(series{subject: r.subject, figure: "p99", unit: "sec", better: -1}, float64(r.LatencyNS.P99)/1e9, latency)
 	// A port can also fail its verification, which is not among the measured operations.
 	failures := max(t.FailureShare(), float64(len(r.Ports.Failed))/float64(max(r.Ports.Total, 1)))
-	s.add(series{subject: r.subject, figure: "rate", unit: r.Unit() + "/s", better: +1}, r.RatePerS)
-	s.add(series{subject: r.subject, figure: "p50", unit: "sec", better: -1}, float64(r.LatencyNS.P50)/1e9)
-	s.add(series{subject: r.subject, figure: "p99", unit: "sec", better: -1}, float64(r.LatencyNS.P99)/1e9)
-	s.add(series{subject: r.subject, figure: "failures", unit: shareUnit, better: -1}, failures)
-	return nil
+	s.add(series{subject: r.subject, figure: "failures", unit: shareUnit, better: -1}, failures, "")
+}
+
+func isStorm(r *results.Result) bool {
+	return slices.ContainsFunc(r.Phases, func(p results.Phase) bool {
+		return slices.ContainsFunc(r.Headline(&p), func(l *results.Load) bool { return l.Storm })
+	})
+}
+
+// limitsOf says what set a run's rate and its latency; nothing, where the SM did.
+func limitsOf(r *results.Result) (rate, latency string) {
+	switch {
+	case r.LimitedBy.InFlightLimit():
+		rate = byWindow
+	case r.LimitedBy == results.ByGenerator && !r.Simulated: // a simulated run is there to measure the generator
+		rate = byGenerator
+	}
+	if r.OwnQueue {
+		latency = byQueue
+	}
+	return rate, latency
 }
 
 // differences is empty if two runs can be set side by side.
@@ -184,11 +254,14 @@ func (s *Side) find(like *series) *series {
 	return nil
 }
 
-func (s *Side) add(like series, value float64) {
+func (s *Side) add(like series, value float64, limit string) *series {
 	to := s.find(&like)
 	if to == nil {
 		to = &like
 		s.series = append(s.series, to)
 	}
-	to.values = append(to.values, value)
+	if to.values = append(to.values, value); limit != "" {
+		to.limits = append(to.limits, limit)
+	}
+	return to
 }

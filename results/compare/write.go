@@ -17,31 +17,6 @@ import (
 
 const shareUnit = "failures/op"
 
-// Verdict returns the judgement as a sentence.
-func (c *Comparison) Verdict() string {
-	var regressed []string
-	for _, row := range c.Regressions() {
-		regressed = append(regressed, row.name()+" "+row.change())
-	}
-	if more := len(regressed) - 4; more > 0 {
-		regressed = append(regressed[:4], fmt.Sprintf("and %d more", more))
-	}
-	worse := slices.ContainsFunc(c.Rows, func(r Row) bool { return r.Outcome == Worse })
-	switch {
-	case len(regressed) > 0:
-		return fmt.Sprintf("Regression of more than %s: %s", human.Percent(c.maxRegress), strings.Join(regressed, ", "))
-	case len(c.Obstacles) > 1:
-		return fmt.Sprintf("Cannot judge: %s (and %s)", c.Obstacles[0], human.Plural(len(c.Obstacles)-1, "more reason"))
-	case len(c.Obstacles) == 1:
-		return "Cannot judge: " + c.Obstacles[0]
-	case c.maxRegress != NoGate:
-		return "No significant regression of more than " + human.Percent(c.maxRegress)
-	case worse:
-		return "Some figures are significantly worse"
-	}
-	return "No figure is significantly worse"
-}
-
 // WriteText writes the comparison as a table for a terminal, with the verdict last.
 func (c *Comparison) WriteText(w io.Writer) error {
 	out := bufio.NewWriter(w)
@@ -62,7 +37,7 @@ func (c *Comparison) WriteText(w io.Writer) error {
 // WriteTable writes the table of WriteText alone.
 func (c *Comparison) WriteTable(w io.Writer) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	for _, cells := range c.table() {
+	for _, cells := range c.Table() {
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
 	return table.Flush()
@@ -72,7 +47,7 @@ func (c *Comparison) WriteTable(w io.Writer) error {
 func (c *Comparison) WriteMarkdown(w io.Writer) error {
 	out := bufio.NewWriter(w)
 	fmt.Fprintf(out, "**%s**\n\nOld: %s. New: %s.\n\n", escape(c.Verdict()), escape(c.Old), escape(c.New))
-	for i, cells := range c.table() {
+	for i, cells := range c.Table() {
 		for _, cell := range cells {
 			fmt.Fprintf(out, "| %s ", escape(cell))
 		}
@@ -107,14 +82,14 @@ func (c *Comparison) remarks() []string {
 	return remarks
 }
 
-// table returns a heading and the rows, with a first column of subjects if there are any.
-func (c *Comparison) table() [][]string {
+// Table returns the cells of a heading and of each row, with a first column of subjects if there are any.
+func (c *Comparison) Table() [][]string {
 	if len(c.Rows) == 0 {
 		return nil
 	}
 	subjects := slices.ContainsFunc(c.Rows, func(r Row) bool { return r.Subject != "" })
 	pkg, _, _ := strings.Cut(c.Rows[0].Subject, " ")
-	if slices.ContainsFunc(c.Rows, func(r Row) bool { return !strings.HasPrefix(r.Subject, pkg+" ") }) {
+	if strings.Contains(pkg, "=") || slices.ContainsFunc(c.Rows, func(r Row) bool { return !strings.HasPrefix(r.Subject, pkg+" ") }) {
 		pkg = "" // only a package that all rows share goes without saying
 	}
 	table := [][]string{{"", "figure", "old", "new", "change", "p", "n", "outcome"}}
@@ -124,8 +99,8 @@ func (c *Comparison) table() [][]string {
 			subject = ""
 		}
 		table = append(table, []string{
-			subject, r.Figure, r.Old.format(r.unit), r.New.format(r.unit), r.change(), fmt.Sprintf("%.3f", r.P),
-			fmt.Sprintf("%d+%d", len(r.Old.Values), len(r.New.Values)), r.Outcome.String(),
+			subject, r.Figure, r.Old.format(r.like.unit), r.New.format(r.like.unit), r.change(), fmt.Sprintf("%.3f", r.P),
+			fmt.Sprintf("%d+%d", len(r.Old.Values), len(r.New.Values)), r.outcome(),
 		})
 	}
 	for i := 0; !subjects && i < len(table); i++ {
@@ -137,6 +112,13 @@ func (c *Comparison) table() [][]string {
 // String returns the outcome in a word or two.
 func (o Outcome) String() string {
 	return [...]string{"not judged", "same", "better", "worse", "REGRESSION"}[o]
+}
+
+func (r Row) outcome() string {
+	if r.Outcome == Same && r.Change != 0 {
+		return "not shown"
+	}
+	return r.Outcome.String()
 }
 
 func (r Row) change() string {
