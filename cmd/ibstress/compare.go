@@ -28,21 +28,37 @@ type comparison struct {
 }
 
 func (c *comparison) options() []option.Option {
-	return []option.Option{
-		{Name: "max-regress", Arg: "PERCENT", Usage: "exit 4 if a figure is significantly worse by more than this, such as 10%", Parse: c.parseMaxRegress},
-		{Name: "markdown", Usage: "write Markdown, for a pull request", Parse: option.Bool(&c.markdown)},
-	}
+	return []option.Option{maxRegressOption(&c.maxRegress), markdownOption(&c.markdown)}
 }
 
-// parseMaxRegress insists on the sign: a bare 1 could mean 1% or 100%.
-func (c *comparison) parseMaxRegress(text string) error {
-	number, signed := strings.CutSuffix(text, "%")
-	percent, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
-	if inRange := percent >= 0 && percent <= 1e6; err != nil || !inRange || !signed {
-		return fmt.Errorf("%q is not a percentage with its sign, such as 10%%", text)
+func markdownOption(into *bool) option.Option {
+	return option.Option{Name: "markdown", Usage: "write the judgement as Markdown, for a pull request", Parse: option.Bool(into)}
+}
+
+// maxRegressOption insists on the sign: a bare 1 could mean 1% or 100%.
+func maxRegressOption(into *float64) option.Option {
+	return option.Option{Name: "max-regress", Arg: "PERCENT", Usage: "exit 4 if a figure is significantly worse by more than this, such as 10%", Parse: func(text string) error {
+		number, signed := strings.CutSuffix(text, "%")
+		percent, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
+		if inRange := percent >= 0 && percent <= 1e6; err != nil || !inRange || !signed {
+			return fmt.Errorf("%q is not a percentage with its sign, such as 10%%", text)
+		}
+		*into = percent / 100
+		return nil
+	}}
+}
+
+// compareSides reads and judges two sides.
+func compareSides(oldPath, newPath string, maxRegress float64) (*compare.Comparison, error) {
+	before, err := compare.Read(oldPath)
+	if err != nil {
+		return nil, exit.Usage(err)
 	}
-	c.maxRegress = percent / 100
-	return nil
+	after, err := compare.Read(newPath)
+	if err != nil {
+		return nil, exit.Usage(err)
+	}
+	return compare.Compare(before, after, maxRegress), nil
 }
 
 func (c *comparison) run(in *invocation) error {
@@ -52,15 +68,10 @@ func (c *comparison) run(in *invocation) error {
 	if len(in.args) != 2 {
 		return exit.Usagef("compare takes two sides, OLD and NEW, and got %d; put the repeats of each in a folder", len(in.args))
 	}
-	before, err := compare.Read(in.args[0])
+	judged, err := compareSides(in.args[0], in.args[1], c.maxRegress)
 	if err != nil {
-		return exit.Usage(err)
+		return err
 	}
-	after, err := compare.Read(in.args[1])
-	if err != nil {
-		return exit.Usage(err)
-	}
-	judged := compare.Compare(before, after, c.maxRegress)
 	write := judged.WriteText
 	if c.markdown {
 		write = judged.WriteMarkdown

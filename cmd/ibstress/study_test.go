@@ -57,7 +57,7 @@ func TestSweepKeepsTheMix(t *testing.T) {
 func TestSweepOnLabs(t *testing.T) {
 	t.Parallel()
 	labtest.Need(t)
-	for vary, labs := range map[string]int{"ports=16,64": 2, "workers=1,2": 1} {
+	for vary, labs := range map[string]int{"ports=16,64": 4, "workers=1,2": 1} {
 		p := ibstress(t, nil, 0, "sweep", "mcm-rereg", "--target", "lab", "--vary", vary, "--count", "2", "--json", "-").says("SM CPU", "SM memory")
 		if got := strings.Count(p.stderr.String(), "starting ibsim"); got != labs {
 			t.Errorf("%s: %d labs", vary, got)
@@ -93,17 +93,30 @@ func TestAnInterruptedSweepKeepsItsTrials(t *testing.T) {
 
 func TestBadStudies(t *testing.T) {
 	for line, want := range map[string]string{
-		"sweep path":                                 "needs a setting to vary",
-		"sweep path --vary timeout=1,2":              "is not one of qps, window",
-		"sweep path --vary window=1,2.5":             `--vary window: "2.5" is not a whole number`,
-		"sweep path --vary qps=1,1":                  "is there twice",
-		"sweep path --vary qps=1 --vary window=1":    "varies one setting",
-		"sweep path --vary qps=1,2 --qps 3":          "give one of them",
-		"sweep path --vary ports=8,99999999":         "--vary ports",
-		"sweep path --vary qps=1 --json no/dir.json": "no/dir.json",
-		"sweep path --vary qps=1 --set shard=0/2":    "runs in one process",
-		"capacity path --min-qps 9 --max-qps 8":      "is above --max-qps",
-		"capacity path --set qps=9":                  "capacity chooses the rate",
+		"sweep path":                                                 "needs a setting to vary",
+		"sweep path --vary nosuch=1,2":                               "--vary nosuch: no load of path has that option",
+		"sweep path --vary pattern=incast,nosuch":                    `--vary pattern: "nosuch" is not one of`,
+		"sweep path --vary sm-key=1,2":                               "sm-key cannot vary",
+		"sweep path --vary window=1,":                                "is empty",
+		"sweep path --vary opensm=a,b":                               "is for --target lab",
+		"sweep path --vary window=1,2 --cqe 4":                       "--cqe: no load of path",
+		"sweep path --vary window=1,2 --count 3 --max-regress 5%":    "it takes --count 4",
+		"sweep path --vary window=1,2,3 --count 4 --markdown":        "it takes --count 5",
+		"sweep path --vary window=1 --count 6 --max-regress 5%":      "two values or more",
+		"sweep path --vary window=1,2 --count 6 --markdown --json -": "takes standard output",
+		"sweep path --vary qps=1 --vary qps=2":                       "in one list",
+		"capacity path --vary window":                                "is not one of qps, ports",
+		"capacity path --max-ports 9":                                "is for --vary ports",
+		"capacity path --vary ports --min-ports 9 --max-ports 8":     "is above --max-ports",
+		"sweep path --vary window=1,2.5":                             `--vary window: "2.5" is not a whole number`,
+		"sweep path --vary qps=1,1":                                  "is there twice",
+		"sweep path --vary qps=1 --vary window=1 --vary seed=1":      "one setting or two",
+		"sweep path --vary qps=1,2 --qps 3":                          "give one of them",
+		"sweep path --vary ports=8,99999999":                         "--vary ports",
+		"sweep path --vary qps=1 --json no/dir.json":                 "no/dir.json",
+		"sweep path --vary qps=1 --set shard=0/2":                    "runs in one process",
+		"capacity path --min-qps 9 --max-qps 8":                      "is above --max-qps",
+		"capacity path --set qps=9":                                  "capacity chooses the rate",
 	} {
 		if p := ibstress(t, nil, 2, append(strings.Fields(line), "--target", "model")...).says(want); strings.Contains(p.stderr.String(), "trial 1") {
 			t.Errorf("%s ran a trial", line)
@@ -136,4 +149,60 @@ func TestCapacityWithLimitsThatNoRateMeets(t *testing.T) {
 	args := []string{"capacity", "path", "--target", "model", "--model-delay", "5ms", "--duration", "200ms", "--max-qps", "100", "--require"}
 	ibstress(t, nil, 4, append(args, "p50<1ms")...).says("no rate passes: even at qps 10, missed p50<1ms")
 	ibstress(t, nil, 4, append(args, "qps>1000")...).says("no rate")
+}
+
+func finding(t *testing.T, s *results.Study, name string) results.Finding {
+	t.Helper()
+	i := slices.IndexFunc(s.Findings, func(f results.Finding) bool { return f.Name == name })
+	if i < 0 {
+		t.Fatalf("no %s in %+v", name, s.Findings)
+	}
+	return s.Findings[i]
+}
+
+func TestSweepJudgesAnSMTenTimesSlower(t *testing.T) {
+	t.Parallel()
+	file := filepath.Join(t.TempDir(), "sweep.json")
+	p := ibstress(t, nil, 4, "sweep", "path", "--target", "model", "--pattern", "incast", "--vary", "model-delay=5ms,50ms", "--window", "4", "-t", "5000",
+		"--ports", "8", "--rounds", "1", "--count", "4", "--max-regress", "100%", "--markdown", "--json", file)
+	if out := p.stdout.String(); !strings.HasPrefix(out, "**Regression of more than 100%: ") || !strings.Contains(out, "New: model-delay=50ms") {
+		t.Error(out)
+	}
+}
+
+func TestTwoSettingsMakeCurvesThatTakeTurns(t *testing.T) {
+	t.Parallel()
+	p := ibstress(t, nil, 0, "sweep", "path", "--target", "model", "--vary", "pattern=incast,random", "--vary", "ports=8,16", "--count", "2", "--rounds", "1", "--json", "-")
+	if text := p.stderr.String(); !strings.Contains(text[:strings.Index(text, "trial 1 of 8")], "it takes --count 5") {
+		t.Errorf("too few repeats went unsaid:\n%s", text)
+	}
+	s := p.says("pattern random: growth exponent").study()
+	var order []string
+	for _, trial := range s.Trials {
+		r := trial.Result
+		if order = append(order, fmt.Sprint(trial.Series, trial.Value)); r.Ports.Total != int(trial.Value) || r.Phases[len(r.Phases)-1].Loads[0].Settings["pattern"] != trial.Series {
+			t.Errorf("%s ran with other settings", order[len(order)-1])
+		}
+	}
+	if want := slices.Repeat([]string{"incast8", "random8", "incast16", "random16"}, 2); !slices.Equal(order, want) || finding(t, s, "growth_exponent").Series != "incast" {
+		t.Errorf("order %v, findings %+v", order, s.Findings)
+	}
+}
+
+// At 4,000 a second, the leave and the join of 400 ports take 200 ms.
+func TestLargestFabricOfARateLimitedModel(t *testing.T) {
+	t.Parallel()
+	args := []string{"capacity", "mcm-rereg", "--target", "model", "--model-rate", "4000", "-t", "5000", "--vary", "ports", "--ports", "100", "--json", "-", "--require"}
+	s := ibstress(t, nil, 0, append(args, "back<200ms")...).study()
+	if got := finding(t, s, "largest_fabric").Value; got < 200 || got > 400 || s.Trials[0].Value != 100 { // a busy machine can only lower it
+		t.Errorf("%+v", s.Findings)
+	}
+	for _, trial := range s.Trials {
+		if totals, _ := trial.Result.Totals(); totals.Operations() != 2*int64(trial.Value) {
+			t.Errorf("%g ports: %d operations, which is not one round", trial.Value, totals.Operations())
+		}
+	}
+	s = ibstress(t, nil, 0, append(args, "back<1m", "--max-ports", "150")...).says("at least 150 ports").study()
+	finding(t, s, "search_limit")
+	ibstress(t, nil, 4, append(args, "back<1ms")...).says("no fabric passes: even at 16 ports, missed back<1ms")
 }

@@ -7,6 +7,7 @@ import (
 	"ibstress/internal/option"
 	"ibstress/internal/planner"
 	"ibstress/internal/study"
+	"ibstress/results/compare"
 )
 
 // singleRunFlags make no sense for a series of runs.
@@ -14,28 +15,31 @@ var singleRunFlags = []string{"hlog", "shard", "start-at"}
 
 func init() {
 	register(&command{
-		name: "sweep", category: studyCommands, usage: "run a profile over a range of one setting, and find the knee", args: "PROFILE",
-		help:    "For example: ibstress sweep rereg-storm --target lab --vary ports=256,1024,4096\n" + profileHelp,
-		options: func() []option.Option { return planner.Options(new(sweep).options(), singleRunFlags...) },
+		name: "sweep", category: studyCommands, usage: "run a profile over the values of a setting: find the knee, or judge a change", args: "PROFILE",
+		help: "For example: ibstress sweep rereg-storm --target lab --vary ports=256,1024,4096\n" +
+			"         or: ibstress sweep rereg-storm --target lab --vary opensm=old/opensm,new/opensm --count 6 --max-regress 10%\n" + profileHelp,
+		options: func() []option.Option { return planner.Options(sweepOptions(new(study.Sweep)), singleRunFlags...) },
 		run:     runSweep,
 	})
 }
 
-type sweep struct {
-	over  study.Range
-	count int
-}
-
-func (s *sweep) options() *option.Set {
+func sweepOptions(s *study.Sweep) *option.Set {
+	vary := func(text string) error {
+		over, err := study.ParseRange(text)
+		s.Over = append(s.Over, over)
+		return err
+	}
 	return option.NewSet([]option.Option{
-		{Name: "vary", Arg: "KEY=V1,V2,...", Usage: "the setting, one of qps, window, workers and ports, and its values", Parse: s.over.Parse},
-		{Name: "count", Arg: "N", Default: "1", Usage: "trials of each value", Parse: option.Int(&s.count, 1, 100)},
+		{Name: "vary", Arg: "KEY=V1,V2,...", Many: true, Parse: vary,
+			Usage: "any option and its values, or sm.KEY for a line of opensm.conf; a second gives a curve for each value of the first"},
+		{Name: "count", Arg: "N", Default: "1", Usage: "trials of each value; from 4 on, each value is judged against the first", Parse: option.Int(&s.Count, 1, 100)},
+		maxRegressOption(&s.MaxRegress), markdownOption(&s.Markdown),
 	})
 }
 
 func runSweep(in *invocation) error {
-	var flags sweep
-	own := flags.options()
+	sweep := study.Sweep{MaxRegress: compare.NoGate}
+	own := sweepOptions(&sweep)
 	if err := in.apply(own); err != nil {
 		return err
 	}
@@ -43,10 +47,7 @@ func runSweep(in *invocation) error {
 	if err != nil {
 		return err
 	}
-	if !own.Given("vary") {
-		return exit.Usagef("sweep needs a setting to vary, as in --vary window=1,4,16")
-	}
-	s, err := study.NewSweep(r, flags.over, flags.count)
+	s, err := study.NewSweep(r, sweep)
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"ibstress/internal/job"
 	"ibstress/internal/option"
 	"ibstress/internal/settings"
+	"ibstress/internal/workload"
 	"ibstress/profiles"
 )
 
@@ -15,9 +16,24 @@ import (
 func Options(own *option.Set, without ...string) []option.Option {
 	set := option.NewSet([]option.Option{{Name: "set", Arg: "[LOAD.]KEY=VALUE", Many: true, Usage: "set an option of all loads that have it, such as pattern=incast, or of LOAD or PHASE/LOAD; a canary only by name"}})
 	anySA := &job.Kind{SA: true, New: func() job.Job { return job.SetupOnly(nil) }}
-	options := option.Union(own, set, settings.New(true).Options, job.NewLoad(anySA).Options)
+	options := option.Union(own, set, settings.New(true).Options, job.NewLoad(anySA).Options, kindsOptions())
 	options[slices.IndexFunc(options, func(o option.Option) bool { return o.Name == "target" })].Usage += "; without SA loads, device or sim"
 	return slices.DeleteFunc(options, func(o option.Option) bool { return slices.Contains(without, o.Name) })
+}
+
+// kindsOptions returns the options that only some kinds of load have, each once.
+func kindsOptions() *option.Set {
+	var all []option.Option
+	for _, kind := range workload.Kinds() {
+		for _, o := range kind.New().Options() {
+			if i := slices.IndexFunc(all, func(x option.Option) bool { return x.Name == o.Name }); i >= 0 {
+				all[i].Usage += ", " + kind.Name
+			} else {
+				all = append(all, option.Option{Name: o.Name, Short: o.Short, Arg: o.Arg, Many: o.Many, Usage: "as in " + kind.Name})
+			}
+		}
+	}
+	return option.NewSet(option.In("The loads' own (see their --help)", all...))
 }
 
 // FromCommand opens the one profile that args name, with all flags but the command's own.

@@ -7,60 +7,81 @@ import (
 
 	"ibstress/internal/exit"
 	"ibstress/internal/planner"
+	"ibstress/internal/trials"
 	"ibstress/results"
 )
 
+// TrialLength is how long the loads of a search for a rate last without --duration.
+const TrialLength = "3s"
+
 // NewCapacity returns a study that searches for the highest rate that a profile
-// sustains within its limits. The template's flags must give the loads a duration.
+// sustains within its limits, or for the largest fabric that meets them.
 func NewCapacity(r *planner.Template, search Search) (*Study, error) {
-	if search.Min > search.Max {
-		return nil, exit.Usagef("--min-qps %s is above --max-qps %s", asFlag(search.Min), asFlag(search.Max))
+	s := newStudy("capacity", search.Vary, r)
+	conclude := s.concludeRate
+	if s.sizing() {
+		if err := s.prepareSizing(&search); err != nil {
+			return nil, err
+		}
+		conclude = s.concludeSize
+	} else if f, ok := typed(r, QPS); ok {
+		return nil, exit.Usagef("%s: capacity chooses the rate; --start-qps says where it begins", f.Typed)
+	} else {
+		r.Flags = slices.Insert(r.Flags, 0, planner.Flag{Key: "duration", Value: TrialLength, Typed: "--duration"})
 	}
-	if i := slices.IndexFunc(r.Flags, func(f planner.Flag) bool { return f.Scope == "" && f.Key == QPS }); i >= 0 {
-		return nil, exit.Usagef("%s: capacity chooses the rate; --start-qps says where it begins", r.Flags[i].Typed)
+	if search.Min > search.Max {
+		return nil, exit.Usagef("--min-%s %s is above --max-%[1]s %[3]s", search.Vary, asFlag(search.Min), asFlag(search.Max))
 	}
 	search.Start = min(max(search.Start, search.Min), search.Max)
-	s := newStudy("capacity", QPS, r)
-	for _, rate := range []float64{search.Min, search.Max} {
-		if _, err := s.plan(rate); err != nil {
+	for _, bound := range []float64{search.Min, search.Max} {
+		if _, err := s.plan([]value{numberOf(search.Vary, bound)}); err != nil {
 			return nil, err
 		}
 	}
 	s.conduct = func(ctx context.Context) error {
-		found, err := search.run(func(rate float64) (bool, error) {
-			result, err := s.trial(ctx, rate)
-			return err == nil && fault(result) == "", err
+		found, err := search.run(func(x float64) (bool, error) {
+			t, err := s.trial(ctx, numberOf(search.Vary, x))
+			return err == nil && t.Fault == "", err
 		})
-		s.concludeCapacity(found, err == nil)
+		conclude(found, err == nil)
 		return err
 	}
 	return s, nil
 }
 
-// latest returns the last trial at a rate that has been tried.
-func (s *Study) latest(rate float64) *results.Result {
+// typed returns the flag that sets a key for the run, or for all its loads.
+func typed(r *planner.Template, key string) (planner.Flag, bool) {
+	if i := slices.IndexFunc(r.Flags, func(f planner.Flag) bool { return f.Scope == "" && f.Key == key }); i >= 0 {
+		return r.Flags[i], true
+	}
+	return planner.Flag{}, false
+}
+
+// latest returns the last trial at a value that has been tried.
+func (s *Study) latest(x float64) *results.Trial {
 	for i, trial := range slices.Backward(s.Saved.Trials) {
-		if trial.Value == rate {
-			return &s.Saved.Trials[i].Result
+		if trial.Value == x {
+			return &s.Saved.Trials[i]
 		}
 	}
 	return nil
 }
 
-func (s *Study) concludeCapacity(found bracket, whole bool) {
+func (s *Study) concludeRate(found bracket, whole bool) {
 	if found.passed == 0 {
 		if whole {
-			s.find("capacity", 0, "no rate passes: even at qps %s, %s", number(found.failed), fault(s.latest(found.failed)))
+			s.find("capacity", 0, "no rate passes: even at qps %s, %s", trials.Number(found.failed), s.latest(found.failed).Fault)
+			s.blame(found.failed)
 			s.code = exit.CodeLimit
 		}
 		return
 	}
-	best := s.latest(found.passed)
+	best := &s.latest(found.passed).Result
 	// A trial may pass a little short of its rate, and then shows only what it achieved.
 	capacity := min(round(found.passed*sustained(best)), found.passed)
-	rate := number(capacity) + " " + best.Unit() + " a second"
+	rate := trials.Number(capacity) + " " + best.Unit() + " a second"
 	if canaries := canaryRate(best); canaries > 0 {
-		rate += ", beside " + number(round(canaries)) + " from canaries"
+		rate += ", beside " + trials.Number(round(canaries)) + " from canaries"
 	}
 	switch {
 	case !whole:
@@ -68,19 +89,40 @@ func (s *Study) concludeCapacity(found bracket, whole bool) {
 		return
 	case found.failed == 0:
 		s.find("capacity", capacity, "capacity at least %s: the trial at --max-qps passed", rate)
+		s.find(searchLimit, found.passed, "the bound of the search ended it, and not the SM")
 	default:
-		failed := s.latest(found.failed)
-		s.find("capacity", capacity, "capacity %s: qps %s passed, and %s did not (%s)", rate, number(found.passed), number(found.failed), fault(failed))
-		lightest := slices.MinFunc(s.Saved.Trials, func(a, b results.Trial) int { return cmp.Compare(a.Value, b.Value) })
-		if why := generatorLimit(failed, &lightest.Result); why != "" {
-			s.find("generator_limit", found.failed, "the SM may take more: at qps %s %s", number(found.failed), why)
-		}
+		s.find("capacity", capacity, "capacity %s%s: qps %s passed, and %s did not (%s)",
+			s.atLeast(found.failed), rate, trials.Number(found.passed), trials.Number(found.failed), s.latest(found.failed).Fault)
+		s.blame(found.failed)
 	}
 	for _, q := range best.Requirements {
 		if !q.Met {
 			s.find("missed_limit", found.passed, "no rate meets every limit: the highest that is sustained misses %v", q)
 			s.code = exit.CodeLimit
 		}
+	}
+}
+
+// searchLimit is the finding of a search whose last trial passed.
+const searchLimit = "search_limit"
+
+func (s *Study) ownLimit(failed float64) (results.Finding, bool) {
+	lightest := slices.MinFunc(s.Saved.Trials, func(a, b results.Trial) int { return cmp.Compare(a.Value, b.Value) })
+	return ownLimit(&s.latest(failed).Result, &lightest.Result)
+}
+
+// atLeast qualifies the answer of a search that ibstress itself ended.
+func (s *Study) atLeast(failed float64) string {
+	if _, ok := s.ownLimit(failed); ok {
+		return "at least "
+	}
+	return ""
+}
+
+// blame says so if it was not the SM that failed the trial that ended a search.
+func (s *Study) blame(failed float64) {
+	if f, ok := s.ownLimit(failed); ok {
+		s.find(f.Name, cmp.Or(f.Value, failed), "the SM may take more: at %s %s %s", s.Saved.Vary, trials.Number(failed), f.Text)
 	}
 }
 

@@ -3,163 +3,164 @@ package study
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
-	"strconv"
+	"strings"
 
 	"ibstress/internal/human"
+	"ibstress/internal/trials"
 	"ibstress/results"
 )
 
-// point is a value of the setting, and the median of a figure over its repeats.
-type point struct{ x, y float64 }
+// curve is the trials of a sweep that differ in its last setting alone, and what they show.
+type curve struct {
+	vary     string
+	trials   []results.Trial
+	findings []results.Finding
+}
 
-// curve returns a point for each value that has the figure, in rising order.
-func curve(trials []results.Trial, figure func(*results.Result) (float64, bool)) []point {
-	repeats := map[float64][]float64{}
-	for i := range trials {
-		if y, ok := figure(&trials[i].Result); ok {
-			repeats[trials[i].Value] = append(repeats[trials[i].Value], y)
+func (c *curve) find(name string, value float64, format string, args ...any) {
+	c.findings = append(c.findings, results.Finding{Name: name, Value: value, Text: fmt.Sprintf(format, args...)})
+}
+
+// point is a value of the setting, a figure of its repeats, and their median.
+type point struct {
+	x, y    float64
+	repeats []float64
+}
+
+// points returns one for each value that has the figure, in rising order.
+func (c *curve) points(figure func(*results.Trial) (float64, bool)) (points []point) {
+	for _, repeats := range trials.Repeats(c.trials) {
+		p := point{x: repeats[0].Value}
+		for i := range repeats {
+			if y, ok := figure(&repeats[i]); ok {
+				p.repeats = append(p.repeats, y)
+			}
+		}
+		if len(p.repeats) > 0 {
+			p.y = trials.Median(p.repeats)
+			points = append(points, p)
 		}
 	}
-	var points []point
-	for _, x := range slices.Sorted(maps.Keys(repeats)) {
-		ys := slices.Sorted(slices.Values(repeats[x]))
-		points = append(points, point{x, (ys[len(ys)/2] + ys[(len(ys)-1)/2]) / 2})
-	}
+	slices.SortFunc(points, func(a, b point) int { return cmp.Compare(a.x, b.x) })
 	return points
 }
 
 // nearBest is the share of the best rate that counts as much the same.
 const nearBest = 0.9
 
-func (s *Study) concludeSweep() {
-	trials := s.Saved.Trials
-	rates := curve(trials, func(r *results.Result) (float64, bool) { return r.RatePerS, true })
-	if len(rates) < 2 {
+// concludeCurves adds the findings of each curve.
+func (s *Study) concludeCurves() {
+	for _, series := range trials.Curves(s.Saved.Trials) {
+		c := curve{vary: s.Saved.Vary, trials: series}
+		c.conclude()
+		for _, f := range c.findings {
+			if f.Series = series[0].Series; f.Series != "" {
+				f.Text = s.Saved.Series + " " + f.Series + ": " + f.Text
+			}
+			s.Saved.Findings = append(s.Saved.Findings, f)
+		}
+	}
+}
+
+func (c *curve) conclude() {
+	rates := c.points(func(t *results.Trial) (float64, bool) { return t.Result.RatePerS, true })
+	if len(rates) < 2 || !slices.Contains([]string{QPS, Window, Workers, Ports}, c.vary) {
+		c.windowLimit("the figures there are", math.Inf(-1), math.Inf(1))
 		return
 	}
-	unit := trials[0].Result.Unit()
+	unit := c.trials[0].Result.Unit()
 	best := slices.MaxFunc(rates, func(a, b point) int { return cmp.Compare(a.y, b.y) })
 	switch {
-	case s.Saved.Vary == QPS:
-		s.rateKnee(rates, unit)
-	case paced(&trials[0].Result):
-		s.find("knee", 0, "no knee: the load has a fixed qps, so its rate says nothing of the SM's")
+	case c.vary == QPS:
+		c.rateKnee(rates, unit)
+	case paced(&c.trials[0].Result):
+		c.find("knee", 0, "no knee: the load has a fixed qps, so its rate says nothing of the SM's")
+		c.windowLimit("the figures there are", 0, math.Inf(1))
 	case best.y == 0:
-		s.find("knee", 0, "no knee: nothing succeeded")
-	case s.Saved.Vary == Ports:
-		s.sizeKnee(rates, best, unit)
-		s.growth()
+		c.find("knee", 0, "no knee: nothing succeeded")
+	case c.vary == Ports:
+		c.sizeKnee(rates, best, unit)
+		c.growth()
+		c.windowLimit("the knee and the growth are", 0, math.Inf(1))
+		c.growingFunctions()
 	default:
-		s.gainKnee(rates, best, unit)
+		c.gainKnee(rates, best, unit)
+		largest := rates[len(rates)-1].x // that smaller ones hold the rate down is what the sweep is to show
+		c.windowLimit("the best rate and the knee are", largest, largest)
+	}
+}
+
+// windowLimit names the values, from low to high, at which a limit on the requests in flight set most trials' figures.
+func (c *curve) windowLimit(what string, low, high float64) {
+	var values []string
+	var last results.Finding
+	for _, repeats := range trials.Repeats(c.trials) {
+		limited := slices.DeleteFunc(slices.Clone(repeats), func(t results.Trial) bool { return !t.Result.LimitedBy.InFlightLimit() })
+		if x := repeats[0].Value; x >= low && x <= high && 2*len(limited) >= len(repeats) {
+			values = append(values, trials.Value(&repeats[0]))
+			last, _ = limited[0].Result.Finding(results.FindingWindowLimit)
+		}
+	}
+	if len(values) > 0 {
+		c.find(results.FindingWindowLimit, last.Value, "%s not the SM's: at %s %s, %s", what, c.vary, strings.Join(values, " and "), last.Text)
 	}
 }
 
 // rateKnee finds the highest rate up to which most trials kept to their plan.
-func (s *Study) rateKnee(rates []point, unit string) {
-	kept := curve(s.Saved.Trials, func(r *results.Result) (float64, bool) {
-		if fault(r) != "" {
+func (c *curve) rateKnee(rates []point, unit string) {
+	kept := c.points(func(t *results.Trial) (float64, bool) {
+		if t.Fault != "" {
 			return 0, true
 		}
 		return 1, true
 	})
-	switch i := slices.IndexFunc(kept, func(p point) bool { return p.y < 0.5 }); i {
+	i := slices.IndexFunc(kept, func(p point) bool { return p.y < 0.5 })
+	switch i {
 	case -1:
-		s.find("knee", 0, "no knee up to qps %s: every rate was sustained", number(kept[len(kept)-1].x))
+		c.find("knee", 0, "no knee up to qps %s: every rate was sustained", trials.Number(kept[len(kept)-1].x))
+		return
 	case 0:
-		s.find("knee", 0, "the knee is below qps %s, which was not sustained", number(kept[0].x))
+		c.find("knee", 0, "the knee is below qps %s, which was not sustained", trials.Number(kept[0].x))
 	default:
-		s.find("knee", kept[i-1].x, "knee at qps %s, the last rate sustained; qps %s was not, and gave %s %s a second",
-			number(kept[i-1].x), number(kept[i].x), human.Rate(rates[i].y), unit)
+		c.find("knee", kept[i-1].x, "knee at qps %s, the last rate sustained; qps %s was not, and gave %s %s a second",
+			trials.Number(kept[i-1].x), trials.Number(kept[i].x), human.Rate(rates[i].y), unit)
 	}
+	c.windowLimit("the knee is", kept[i].x, kept[i].x)
 }
 
 // gainKnee finds the smallest window, or the fewest workers, that come near the best rate.
-func (s *Study) gainKnee(rates []point, best point, unit string) {
-	vary := s.Saved.Vary
+func (c *curve) gainKnee(rates []point, best point, unit string) {
+	vary := c.vary
 	i := slices.IndexFunc(rates, func(p point) bool { return p.y >= nearBest*best.y })
 	gain := fmt.Sprintf("%s %s a second, and larger values gain %.0f%% at most", human.Rate(rates[i].y), unit, math.Ceil(100*(best.y/rates[i].y-1)))
 	switch i {
 	case len(rates) - 1:
-		s.find("knee", 0, "no knee up to %s %s: the rate is still rising, at %s %s a second", vary, number(best.x), human.Rate(best.y), unit)
+		c.find("knee", 0, "no knee up to %s %s: the rate is still rising, at %s %s a second", vary, trials.Number(best.x), human.Rate(best.y), unit)
 	case 0:
-		s.find("knee", 0, "the knee is at or below %s %s, the least tried: %s", vary, number(rates[i].x), gain)
+		c.find("knee", 0, "the knee is at or below %s %s, the least tried: %s", vary, trials.Number(rates[i].x), gain)
 	default:
-		s.find("knee", rates[i].x, "knee at %s %s: %s", vary, number(rates[i].x), gain)
+		c.find("knee", rates[i].x, "knee at %s %s: %s", vary, trials.Number(rates[i].x), gain)
 	}
 }
 
 // sizeKnee finds the largest fabric on which the rate is near the best.
-func (s *Study) sizeKnee(rates []point, best point, unit string) {
+func (c *curve) sizeKnee(rates []point, best point, unit string) {
 	last := rates[len(rates)-1]
 	for i, p := range slices.Backward(rates) {
 		switch {
 		case p.y < nearBest*best.y:
 			continue
 		case i == len(rates)-1:
-			s.find("knee", 0, "no knee up to %s ports: the rate holds, at %s %s a second", number(p.x), human.Rate(p.y), unit)
+			c.find("knee", 0, "no knee up to %s ports: the rate holds, at %s %s a second", trials.Number(p.x), human.Rate(p.y), unit)
 		case i == 0:
-			s.find("knee", 0, "the knee is at or below %s ports, the fewest tried: the rate falls from %s %s a second to %s at %s",
-				number(p.x), human.Rate(p.y), unit, human.Rate(last.y), number(last.x))
+			c.find("knee", 0, "the knee is at or below %s ports, the fewest tried: the rate falls from %s %s a second to %s at %s",
+				trials.Number(p.x), human.Rate(p.y), unit, human.Rate(last.y), trials.Number(last.x))
 		default:
-			s.find("knee", p.x, "knee at %s ports: beyond them the rate falls, from %s %s a second to %s at %s",
-				number(p.x), human.Rate(p.y), unit, human.Rate(last.y), number(last.x))
+			c.find("knee", p.x, "knee at %s ports: beyond them the rate falls, from %s %s a second to %s at %s",
+				trials.Number(p.x), human.Rate(p.y), unit, human.Rate(last.y), trials.Number(last.x))
 		}
 		return
 	}
-}
-
-// linearBand is how far from 1 an exponent may be, and be called linear.
-const linearBand = 0.1
-
-func (s *Study) growth() {
-	what, figure := "the time until all ports are back", func(r *results.Result) (float64, bool) {
-		ns, ok := allBack(r)
-		return float64(ns), ok && ns > 0
-	}
-	if s.Saved.Trials[0].Result.Back() == nil {
-		what, figure = "the time for one request for each port", func(r *results.Result) (float64, bool) {
-			return float64(r.Ports.Total) / r.RatePerS, r.RatePerS > 0 && r.Ports.Total > 0
-		}
-	}
-	times := curve(s.Saved.Trials, figure)
-	if len(times) < 2 {
-		s.find("no_growth_exponent", 0, "no growth exponent: %s is known for fewer than two sizes", what)
-		return
-	}
-	k, pace := exponent(times), "about linear"
-	if k > 1+linearBand {
-		pace = "worse than linear"
-	} else if k < 1-linearBand {
-		pace = "better than linear"
-	}
-	s.find("growth_exponent", k, "growth exponent %.2f, %s: from %s to %s ports, %s grows as ports^%.2f",
-		k, pace, number(times[0].x), number(times[len(times)-1].x), what, k)
-}
-
-// exponent returns the k of the y = c·x^k that fits best, by least squares on the logarithms.
-func exponent(points []point) float64 {
-	var sumX, sumY, sumXX, sumXY float64
-	for _, p := range points {
-		x, y := math.Log(p.x), math.Log(p.y)
-		sumX, sumY, sumXX, sumXY = sumX+x, sumY+y, sumXX+x*x, sumXY+x*y
-	}
-	n := float64(len(points))
-	return (n*sumXY - sumX*sumY) / (n*sumXX - sumX*sumX)
-}
-
-func allBack(r *results.Result) (ns int64, ok bool) {
-	if back := r.Back(); back != nil {
-		return back.Until(100)
-	}
-	return 0, false
-}
-
-func number(v float64) string {
-	if v == math.Trunc(v) {
-		return human.Count(int64(v))
-	}
-	return strconv.FormatFloat(v, 'f', -1, 64)
 }

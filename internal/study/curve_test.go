@@ -2,6 +2,7 @@ package study
 
 import (
 	"math"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -22,12 +23,16 @@ func madeUp(t *testing.T, took time.Duration, qps float64) *results.Result {
 	return rt.Result(t, rt.Phase("load", l))
 }
 
+func trialOf(value float64, r *results.Result) *results.Trial {
+	return &results.Trial{Value: value, Fault: fault(r, false), Result: *r}
+}
+
 func conclude(vary string, values []float64, run func(value float64) *results.Result) []results.Finding {
 	s := Study{Saved: results.Study{Vary: vary}}
 	for _, v := range values {
-		s.Saved.Trials = append(s.Saved.Trials, results.Trial{Value: v, Result: *run(v)})
+		s.Saved.Trials = append(s.Saved.Trials, *trialOf(v, run(v)))
 	}
-	s.concludeSweep()
+	s.concludeCurves()
 	return s.Saved.Findings
 }
 
@@ -69,7 +74,7 @@ func TestGrowthExponent(t *testing.T) {
 		got := conclude(Ports, []float64{1000, 1000, 1000, 4000, 16000, 20000}, func(ports float64) *results.Result {
 			took := time.Duration(float64(10*ms) * math.Pow(ports/1000, k))
 			if n++; n == 2 {
-				took *= 50 // the median leaves it out
+				took = took * 11 / 10 // the median leaves it out
 			}
 			r := madeUp(t, time.Second, 0)
 			r.Phases[0].Loads[0].Back = rt.Back(1, took)
@@ -96,28 +101,82 @@ func TestWhatFailsATrial(t *testing.T) {
 		},
 	} {
 		r := madeUp(t, time.Second, 1000)
-		if change(r, &r.Phases[0].Loads[0]); outcome(r) != want {
-			t.Errorf("got %q, want %q", outcome(r), want)
+		if change(r, &r.Phases[0].Loads[0]); outcome(trialOf(0, r)) != want {
+			t.Errorf("got %q, want %q", outcome(trialOf(0, r)), want)
 		}
 	}
 	far := rt.Load("path", 1200*ms, slices.Repeat([]time.Duration{200 * ms}, 1000)...)
 	far.Plan = &results.Plan{QPS: 1000}
-	if got := fault(rt.Result(t, rt.Phase("load", far))); got != "" {
+	if got := fault(rt.Result(t, rt.Phase("load", far)), false); got != "" {
 		t.Errorf("a distant SM that keeps up: %s", got)
 	}
 }
 
 func TestWhoWasTheLimit(t *testing.T) {
 	light, behind := madeUp(t, time.Second, 1000), madeUp(t, time.Second, 2000)
-	if got := generatorLimit(behind, light); !strings.Contains(got, "--window") {
-		t.Errorf("behind, with an SM as quick as ever: %q", got)
+	if got, _ := ownLimit(behind, light); !strings.Contains(got.Text, "--window") {
+		t.Errorf("behind, with an SM as quick as ever: %q", got.Text)
 	}
 	l := &behind.Phases[0].Loads[0]
 	l.Ops[0].Attempt = rt.Load("path", time.Second, 20*ms).Ops[0].Attempt
-	if got := generatorLimit(behind, light); got != "" {
-		t.Errorf("behind, with a queue at the SM: %q", got)
+	if got, ok := ownLimit(behind, light); ok {
+		t.Errorf("behind, with a queue at the SM: %q", got.Text)
 	}
-	if l.CPUShare = 0.99; !strings.Contains(generatorLimit(behind, light), "a worker was busy") {
+	l.CPUShare = 0.99
+	if got, _ := ownLimit(behind, light); !strings.Contains(got.Text, "a worker was busy") {
 		t.Error("a busy worker goes unmentioned")
+	}
+}
+
+func TestTheExponentsIntervalHoldsTheTruth(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for _, design := range [][2]int{{4, 1}, {2, 2}, {3, 3}, {3, 6}} {
+		const sweeps = 1000
+		missed, width := 0, 0.0
+		for range sweeps {
+			c := curve{}
+			for i := range design[0] * design[1] {
+				ports := math.Pow(4, float64(i%design[0]))
+				c.trials = append(c.trials, results.Trial{Value: ports, Result: results.Result{RatePerS: ports * ports * math.Exp(0.3*random.NormFloat64())}})
+			}
+			k, margin, _ := exponent(c.points(func(t *results.Trial) (float64, bool) { return t.Result.RatePerS, true }))
+			if width += margin / sweeps; math.Abs(k-2) > margin {
+				missed++
+			}
+		}
+		if missed > 70 || missed < 10 || width > 0.9 {
+			t.Errorf("%d sizes, %d repeats: %d of %d intervals miss, with a mean margin of %.2f", design[0], design[1], missed, sweeps, width)
+		}
+	}
+	got := conclude(Ports, []float64{10, 20, 40}, func(float64) *results.Result { return madeUp(t, time.Second, 0) })[1]
+	if !strings.Contains(got.Text, "too few trials for an interval") || strings.Contains(got.Text, "linear") || got.High != 0 {
+		t.Errorf("three trials: %+v", got)
+	}
+}
+
+func TestGrowingFunctions(t *testing.T) {
+	got := conclude(Ports, []float64{1000, 4000}, func(ports float64) *results.Result {
+		r := madeUp(t, time.Second, 0) // of 1,000 requests
+		walk, sort, flat := 10*ports, ports-1000, 10000.0
+		all := walk + sort + flat
+		r.SM = &results.SMUsage{CPUNS: int64(1000 * all), SMProfile: &results.SMProfile{Hot: []results.HotFunction{
+			{Symbol: "walk", Share: walk / all}, {Symbol: "flat", Share: flat / all}, {Symbol: "sort", Share: sort / all},
+		}}}
+		if sort == 0 {
+			r.SM.Hot = r.SM.Hot[:2]
+		}
+		return r
+	})
+	const want = "walk grows with the fabric: from 1,000 to 4,000 ports its cost for a request goes from 10.0 µs to 40.0 µs"
+	if len(got) != 3 || got[2].Text != want || math.Abs(got[2].Value-4) > 0.01 {
+		t.Errorf("%+v", got)
+	}
+}
+
+func TestTheLastPortsStepsAreNoLag(t *testing.T) {
+	l := rt.Load("failover", 1120*ms, slices.Repeat([]time.Duration{20 * ms}, 1000)...)
+	l.Plan, l.Back = &results.Plan{QPS: 1000}, rt.Back(2, 140*ms, 1120*ms)
+	if got := fault(rt.Result(t, rt.Phase("load", l)), false); got != "" {
+		t.Errorf("seven steps of 20 ms for each port: %s", got)
 	}
 }

@@ -1,12 +1,14 @@
 package study
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"ibstress/internal/human"
+	"ibstress/internal/trials"
 	"ibstress/results"
 )
 
@@ -40,15 +42,23 @@ func sustained(r *results.Result) float64 {
 		if d, err := time.ParseDuration(l.Settings["duration"]); err == nil && l.Settings["arrivals"] == "poisson" {
 			planned = max(planned, d.Seconds()) // chance may have planned fewer
 		}
-		// The last reply takes its time even from an SM that keeps up: as long as the first ones did.
-		took := time.Duration(l.DurationNS)
-		if i := slices.IndexFunc(l.Timeline, func(step results.Interval) bool { return step.Latency.Count > 0 }); i >= 0 {
-			took -= time.Duration(l.Timeline[i].Latency.P50)
-		}
+		took := time.Duration(l.DurationNS - tail(l))
 		done := float64(t.Succeeded+t.Expected) / float64(t.Operations())
 		share = min(share, done*planned/max(took.Seconds(), planned, 1e-9))
 	}
 	return share
+}
+
+// tail returns how long past its plan a load runs on an SM that keeps up. The
+// last task takes as long as the first did: a round trip for each of its steps.
+func tail(l *results.Load) (ns int64) {
+	if i := slices.IndexFunc(l.Timeline, func(step results.Interval) bool { return step.Latency.Count > 0 }); i >= 0 {
+		ns = l.Timeline[i].Latency.P50 + int64(len(l.Ops)-1)*l.Unloaded()
+	}
+	if l.Back != nil {
+		ns = max(ns, l.Back.Time.Min)
+	}
+	return ns
 }
 
 // wantsSpeed reports whether a limit is one that a low rate misses, and a higher one meets.
@@ -57,10 +67,11 @@ func wantsSpeed(q results.Requirement) bool {
 }
 
 // fault says why a trial was more than the SM could take; nothing if it was not.
-func fault(r *results.Result) string {
+// Limits that a low rate would miss count only with everyLimit.
+func fault(r *results.Result, everyLimit bool) string {
 	var faults []string
 	for _, q := range r.Requirements {
-		if !q.Met && !wantsSpeed(q) {
+		if !q.Met && (everyLimit || !wantsSpeed(q)) {
 			faults = append(faults, "missed "+limitName(q))
 		}
 	}
@@ -83,14 +94,16 @@ func limitName(q results.Requirement) string {
 }
 
 // outcome sums a trial up in a few words.
-func outcome(r *results.Result) string {
-	if text := fault(r); text != "" {
-		return text
+func outcome(t *results.Trial) string {
+	r := &t.Result
+	text := cmp.Or(t.Fault, "ok")
+	if i := slices.IndexFunc(r.Requirements, func(q results.Requirement) bool { return !q.Met }); i >= 0 && t.Fault == "" {
+		text = "sustained, but too slow for " + limitName(r.Requirements[i])
 	}
-	if i := slices.IndexFunc(r.Requirements, func(q results.Requirement) bool { return !q.Met }); i >= 0 {
-		return "sustained, but too slow for " + limitName(r.Requirements[i])
+	if r.LimitedBy != "" {
+		text += "; limited by " + trials.Limit(r)
 	}
-	return "ok"
+	return text
 }
 
 const mads = "MADs"
@@ -98,19 +111,23 @@ const mads = "MADs"
 // queueing is how many times slower than under light load an SM answers once requests wait for it.
 const queueing = 1.5
 
-// generatorLimit says why ibstress, and not the SM, may have made a trial fail; nothing if it did not.
-func generatorLimit(failed, light *results.Result) string {
+// ownLimit returns a finding if ibstress, and not the SM, may have made a trial fail.
+func ownLimit(failed, light *results.Result) (f results.Finding, ok bool) {
+	if f, ok = failed.Finding(results.FindingWindowLimit); ok {
+		return f, true
+	}
 	if caveats := failed.Caveats(); len(caveats) > 0 {
-		return caveats[0]
+		return results.Finding{Name: "generator_limit", Text: caveats[0]}, true
 	}
 	if failed.Unit() != mads { // a verbs call does its work on the caller's CPU
-		return ""
+		return f, false
 	}
 	now, errNow := failed.Totals()
 	then, errThen := light.Totals()
 	if errNow != nil || errThen != nil || sustained(failed) >= 1-slack || now.Requests.Retried+now.Failed > 0 ||
 		float64(now.Attempt.P50) > queueing*float64(then.Attempt.P50) {
-		return ""
+		return f, false
 	}
-	return fmt.Sprintf("the generator was the limit, not the SM, which still answered in %s; try a larger --window, more ports or more --workers", human.Duration(now.Attempt.P50))
+	return results.Finding{Name: "generator_limit", Text: fmt.Sprintf(
+		"the generator was the limit, not the SM, which still answered in %s; try a larger --window, more ports or more --workers", human.Duration(now.Attempt.P50))}, true
 }

@@ -5,11 +5,13 @@ import (
 	"slices"
 )
 
-// Search says where to look for the highest rate that passes.
+// Search says where to look for the highest rate, or the largest fabric, that passes.
 type Search struct {
-	// Start is the first rate to try, and Min and Max bound them all.
+	// Vary is QPS or Ports.
+	Vary string
+	// Start is the first value to try, and Min and Max bound them all. For ports, a bound of 0 is left to the search.
 	Start, Min, Max float64
-	// Precision is how near a passing and a failing rate must come, as a share of the first.
+	// Precision is how near a passing and a failing value must come, as a share of the first.
 	Precision float64
 }
 
@@ -37,13 +39,13 @@ func (s Search) run(passes func(rate float64) (bool, error)) (bracket, error) {
 		if b.failed = 0; n > 0 {
 			b.failed = failures[n-1]
 		}
-		switch middle := round(math.Sqrt(b.passed * b.failed)); {
+		switch middle := s.round(math.Sqrt(b.passed * b.failed)); {
 		case n == 0 && rate >= s.Max:
 			return b, nil
 		case n == 0:
 			rate = min(2*rate, s.Max)
 		case b.passed == 0 && b.failed > s.Min:
-			rate = max(round(b.failed/4), s.Min)
+			rate = max(s.round(b.failed/4), s.Min)
 		case b.failed > b.passed*(1+s.Precision) && middle > b.passed && middle < b.failed:
 			rate = middle
 		case n > 1 && failures[n-2] == b.failed:
@@ -52,6 +54,13 @@ func (s Search) run(passes func(rate float64) (bool, error)) (bracket, error) {
 			rate = b.failed
 		}
 	}
+}
+
+func (s Search) round(value float64) float64 {
+	if s.Vary == Ports {
+		return math.Round(round(value))
+	}
+	return round(value)
 }
 
 // round keeps three digits of a rate.

@@ -38,9 +38,9 @@ func TestSearchEnds(t *testing.T) {
 		want   bracket
 	}{
 		"none passes":  {usual, 5, bracket{0, 10}},
-		"all pass":     {Search{1000, 10, 5000, 0.02}, 1e6, bracket{5000, 0}},
-		"one rate":     {Search{70, 70, 70, 0.02}, 69, bracket{0, 70}},
-		"no precision": {Search{1000, 10, 1e9, 0}, 1234, bracket{1230, 1240}},
+		"all pass":     {Search{QPS, 1000, 10, 5000, 0.02}, 1e6, bracket{5000, 0}},
+		"one rate":     {Search{QPS, 70, 70, 70, 0.02}, 69, bracket{0, 70}},
+		"no precision": {Search{QPS, 1000, 10, 1e9, 0}, 1234, bracket{1230, 1240}},
 	} {
 		if got, _ := c.search.run(func(rate float64) (bool, error) { return rate <= c.limit, nil }); got != c.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, c.want)

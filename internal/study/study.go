@@ -1,5 +1,5 @@
-// Package study runs one profile many times: over a range of one setting, or in
-// search of the highest rate that meets its limits.
+// Package study runs one profile many times: over a range of settings, or in
+// search of the highest rate or the largest fabric that meets its limits.
 package study
 
 import (
@@ -7,7 +7,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"ibstress/internal/exit"
@@ -18,9 +21,10 @@ import (
 	"ibstress/internal/runner"
 	"ibstress/internal/settings"
 	"ibstress/results"
+	"ibstress/results/compare"
 )
 
-// The settings that a study can vary.
+// The settings that a study draws conclusions about.
 const (
 	QPS     = "qps"
 	Window  = "window"
@@ -39,15 +43,22 @@ type Study struct {
 	// conduct runs the trials, and draws the conclusions.
 	conduct func(ctx context.Context) error
 	code    int
-	// guids is the user's list of ports, which standard input gives only once.
-	guids *guidlist.List
+	// guids has the user's lists of ports by file, since standard input gives one only once.
+	guids map[string]*guidlist.List
 	env   runner.Env
+	// opened is what the open target was made from.
+	opened targetKey
+	// adjust, if set, completes each plan before it is checked.
+	adjust func(*job.Plan) error
+	// judged is a sweep's comparison of its values, if it has one.
+	judged   *compare.Comparison
+	markdown bool
 	// planned is the number of trials; 0 if that is not known.
 	planned int
 }
 
 func newStudy(name, vary string, r *planner.Template) *Study {
-	return &Study{template: r, Saved: results.Study{Study: name, Profile: r.Name, Vary: vary}}
+	return &Study{template: r, guids: map[string]*guidlist.List{}, Saved: results.Study{Study: name, Profile: r.Name, Vary: vary}}
 }
 
 // Run runs the trials, and returns the exit code. An error says why it ended early.
@@ -68,37 +79,45 @@ func (s *Study) find(name string, value float64, format string, args ...any) {
 func asFlag(value float64) string { return strconv.FormatFloat(value, 'f', -1, 64) }
 
 // plan returns the checked plan of a trial.
-func (s *Study) plan(value float64) (*job.Plan, error) {
-	vary := s.Saved.Vary
+func (s *Study) plan(values []value) (*job.Plan, error) {
 	var extra []planner.Flag
-	if vary != QPS {
-		extra = []planner.Flag{{Key: vary, Value: asFlag(value), Typed: "--vary " + vary}}
+	var qps float64
+	for _, v := range values {
+		if v.Scope == "" && v.Key == QPS {
+			qps = v.number
+		} else {
+			extra = append(extra, v.Flag)
+		}
 	}
 	plan, err := s.template.Plan(extra...)
-	if err == nil && vary == QPS {
-		err = shareRate(plan, value)
+	if err == nil && qps > 0 {
+		err = shareRate(plan, qps)
+	}
+	if err == nil && s.adjust != nil {
+		err = s.adjust(plan)
 	}
 	if err != nil {
 		return nil, exit.Usage(err)
 	}
 	set := plan.Settings
-	plan.Command, set.GUIDs = s.Saved.Study, s.guids
+	list := set.GUIDFile
+	plan.Command, set.GUIDs = s.Saved.Study, s.guids[list]
 	if err := plan.Check(); err != nil {
 		return nil, err
 	}
-	s.guids, s.Outputs = set.GUIDs, set.Outputs
+	s.guids[list], s.Outputs = set.GUIDs, set.Outputs
 	switch {
 	case set.Shard.Of > 1:
 		return nil, exit.Usagef("%s runs in one process, as ranks could not keep their trials in step; on many hosts use run and merge", s.Saved.Study)
 	case set.Outputs.Hlog != "" || !set.StartAt.IsZero():
 		return nil, exit.Usagef("hlog and start-at are for a single run, and not for %s", s.Saved.Study)
-	case vary == Ports && set.GUIDs != nil:
+	case (s.Saved.Vary == Ports || s.Saved.Series == Ports) && set.GUIDs != nil:
 		return nil, exit.Usagef("the list in %s fixes the number of ports, so that cannot vary", set.GUIDFile)
 	}
 	return plan, nil
 }
 
-// shareRate divides a rate among the loads of each measured phase, canaries aside:
+// shareRate divides a rate among the loads of each measured phase, apart from canaries:
 // in proportion to their own rates if all have one, and else equally.
 func shareRate(plan *job.Plan, qps float64) error {
 	shared := false
@@ -127,9 +146,9 @@ func shareRate(plan *job.Plan, qps float64) error {
 	return nil
 }
 
-// trial runs the profile once, on the target of the trial before if that is still open.
-func (s *Study) trial(ctx context.Context, value float64) (*results.Result, error) {
-	plan, err := s.plan(value)
+// trial runs the profile once, with a value of each setting that varies.
+func (s *Study) trial(ctx context.Context, values ...value) (*results.Trial, error) {
+	plan, err := s.plan(values)
 	if err == nil && plan.NeedsSA() {
 		err = s.readyTarget(ctx, plan.Settings)
 	}
@@ -144,20 +163,48 @@ func (s *Study) trial(ctx context.Context, value float64) (*results.Result, erro
 			}
 		}
 	}
+	if r != nil && s.sizing() && exit.Code(err) == exit.CodeUnavailable {
+		err = nil // an SM that a fabric kills or silences is an answer, and the next trial has its own
+	}
 	if err != nil {
 		return nil, err
 	}
-	s.Saved.Target, s.Saved.Simulated = r.Target, r.Simulated
-	s.Saved.Trials = append(s.Saved.Trials, results.Trial{Value: value, Fault: fault(r), Result: *r})
-	s.env.UI.Note(s.progress(value, r))
-	return r, nil
+	last := values[len(values)-1]
+	t := results.Trial{Value: last.number, Label: last.label, Fault: fault(r, s.sizing()), Result: *r}
+	if len(values) > 1 {
+		t.Series = values[0].String()
+	}
+	if targets := strings.Split(s.Saved.Target, " and "); !slices.Contains(targets, r.Target) {
+		s.Saved.Target = strings.TrimPrefix(s.Saved.Target+" and "+r.Target, " and ")
+	}
+	s.Saved.Simulated, s.Saved.Trials = s.Saved.Simulated || r.Simulated, append(s.Saved.Trials, t)
+	s.env.UI.Note(s.progress(&t))
+	if len(r.Events) > 0 && s.env.Target != nil || s.sizing() { // the fabric or its SM is no longer as it began
+		err = s.closeTarget()
+	}
+	return &t, err
 }
 
+// sizing reports whether the study searches for the largest fabric.
+func (s *Study) sizing() bool { return s.Saved.Study == "capacity" && s.Saved.Vary == Ports }
+
+// targetKey is all that an open target depends on.
+type targetKey struct {
+	target.Config
+	grh bool
+}
+
+// readyTarget keeps the target of the trial before if this one would make the same, and else opens its own.
 func (s *Study) readyTarget(ctx context.Context, set *settings.Run) (err error) {
-	if s.env.Target == nil {
-		if s.env.Target, err = set.OpenTarget(ctx, s.env.UI); err != nil {
-			return err
-		}
+	key := targetKey{set.Target, set.GRH}
+	if !reflect.DeepEqual(key, s.opened) {
+		err = s.closeTarget()
+	}
+	if s.opened = key; err == nil && s.env.Target == nil {
+		s.env.Target, err = set.OpenTarget(ctx, s.env.UI)
+	}
+	if err != nil {
+		return err
 	}
 	// A run ends only once the SA has worked off its requests, but the SM may still be routing the groups that they changed.
 	if len(s.Saved.Trials) > 0 && !s.env.Target.Fabric.Settle(ctx, idlePatience) && ctx.Err() == nil {

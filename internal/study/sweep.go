@@ -5,91 +5,137 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"ibstress/internal/exit"
-	"ibstress/internal/option"
+	"ibstress/internal/outfile"
 	"ibstress/internal/planner"
+	"ibstress/internal/trials"
+	"ibstress/results/compare"
 )
 
-// maxValues is the most values that a sweep takes.
-const maxValues = 100
-
-// Range is a setting, and the values that a sweep gives it.
-type Range struct {
-	Key    string
-	Values []float64
+// Sweep says what a sweep varies, and how it is judged.
+type Sweep struct {
+	// Over is one range, or two: then each value of the first has a curve over the second.
+	Over []Range
+	// Count is the number of trials of each value.
+	Count int
+	// MaxRegress is how much worse than the first a value may be; compare.NoGate if any.
+	MaxRegress float64
+	// Markdown asks for the judgement on standard output, for a pull request.
+	Markdown bool
 }
 
-// Parse reads KEY=V1,V2,...
-func (r *Range) Parse(text string) error {
-	if r.Key != "" {
-		return errors.New("a sweep varies one setting")
-	}
-	key, list, found := strings.Cut(text, "=")
-	if !found {
-		return fmt.Errorf("%q is not a setting and its values, such as window=1,4,16", text)
-	}
-	if err := option.OneOf(&r.Key, QPS, Window, Workers, Ports)(strings.TrimSpace(key)); err != nil {
-		return err
-	}
-	for word := range strings.SplitSeq(list, ",") {
-		var value float64
-		switch err := option.Float(&value, 0.001, 1e9)(strings.TrimSpace(word)); {
-		case err != nil:
-			return err
-		case slices.Contains(r.Values, value):
-			return fmt.Errorf("%s is there twice; --count repeats trials", word)
-		case len(r.Values) == maxValues:
-			return fmt.Errorf("a sweep takes %d values at most", maxValues)
-		}
-		r.Values = append(r.Values, value)
-	}
-	return nil
-}
+// maxTrials is the most trials of a sweep, which keeps them all in memory.
+const maxTrials = 10000
 
-// NewSweep returns a study that runs each value count times. It refuses, with a
+// NewSweep returns a study that runs each value Count times. It refuses, with a
 // usage error, a sweep of which any trial could not run.
-func NewSweep(r *planner.Template, over Range, count int) (*Study, error) {
-	if i := slices.IndexFunc(r.Flags, func(f planner.Flag) bool { return f.Scope == "" && f.Key == over.Key }); i >= 0 {
-		return nil, exit.Usagef("%s and --vary %s: give one of them", r.Flags[i].Typed, over.Key)
+func NewSweep(r *planner.Template, sweep Sweep) (*Study, error) {
+	if err := sweep.check(r); err != nil {
+		return nil, exit.Usage(err)
 	}
-	s := newStudy("sweep", over.Key, r)
-	for _, value := range over.Values {
-		if _, err := s.plan(value); err != nil {
+	s := newStudy("sweep", sweep.Over[len(sweep.Over)-1].key, r)
+	if len(sweep.Over) > 1 {
+		s.Saved.Series = sweep.Over[0].key
+	}
+	round := sweep.round()
+	if s.planned, s.markdown = len(round)*sweep.Count, sweep.Markdown; s.planned > maxTrials {
+		return nil, exit.Usagef("that makes %d trials, and a sweep has %d at most", s.planned, maxTrials)
+	}
+	for _, values := range round {
+		if _, err := s.plan(values); err != nil {
 			return nil, err
 		}
 	}
-	order := over.order(count)
-	s.planned = len(order)
+	if sweep.MaxRegress != compare.NoGate {
+		s.Saved.MaxRegress = &sweep.MaxRegress
+	}
+	unfit, mustJudge := sweep.unfit(), s.Saved.MaxRegress != nil || sweep.Markdown
+	switch {
+	case mustJudge && unfit != nil:
+		return nil, exit.Usage(unfit)
+	case sweep.Markdown && (outfile.IsStdout(s.Outputs.JSON) || outfile.IsStdout(s.Outputs.Bench)):
+		return nil, exit.Usagef("--markdown takes standard output: give --json and --bench a file")
+	}
 	s.conduct = func(ctx context.Context) error {
-		defer s.concludeSweep()
-		for i, value := range order {
-			if over.Key == Ports && i > 0 && value != order[i-1] {
-				if err := s.closeTarget(); err != nil {
-					return err
-				}
-			}
-			result, err := s.trial(ctx, value)
+		if unfit != nil && sweep.Count > 1 && len(sweep.Over[0].values) > 1 {
+			s.env.UI.Warn(unfit.Error())
+		}
+		defer s.concludeCurves()
+		for _, values := range slices.Repeat(round, sweep.Count) {
+			t, err := s.trial(ctx, values...)
 			if err != nil {
 				return err
 			}
-			s.code = max(s.code, exit.ResultCode(result, nil))
+			s.code = max(s.code, exit.ResultCode(&t.Result, nil))
 		}
-		return nil
+		return s.judge(sweep.MaxRegress)
 	}
 	return s, nil
 }
 
-// order returns the value of each trial. Repeats take turns, so that a drift in
-// the machine's speed favours no value, unless each value needs a new fabric.
-func (r Range) order(count int) []float64 {
-	if r.Key != Ports {
-		return slices.Repeat(r.Values, count)
+func (w Sweep) check(r *planner.Template) error {
+	switch {
+	case len(w.Over) == 0:
+		return errors.New("sweep needs a setting to vary, as in --vary window=1,4,16")
+	case len(w.Over) > 2:
+		return errors.New("a sweep varies one setting or two")
+	case len(w.Over) == 2 && w.Over[0].key == w.Over[1].key:
+		return fmt.Errorf("--vary %s is there twice: give all its values in one list", w.Over[0].key)
 	}
-	var order []float64
-	for _, value := range r.Values {
-		order = append(order, slices.Repeat([]float64{value}, count)...)
+	for _, over := range w.Over {
+		if i := slices.IndexFunc(r.Flags, over.sets); i >= 0 {
+			return fmt.Errorf("%s and --vary %s: give one of them", r.Flags[i].Typed, over.key)
+		}
 	}
-	return order
+	return nil
+}
+
+// round returns one trial of each value. Repeats go round by round, and within
+// one the values to be judged against each other are neighbours, so that a
+// drift in the machine's speed favours none of them.
+func (w Sweep) round() (round [][]value) {
+	for _, last := range w.Over[len(w.Over)-1].values {
+		if len(w.Over) == 1 {
+			round = append(round, []value{last})
+			continue
+		}
+		for _, first := range w.Over[0].values {
+			round = append(round, []value{first, last})
+		}
+	}
+	return round
+}
+
+// unfit says why the values could not be judged, whatever the trials show.
+func (w Sweep) unfit() error {
+	first := w.Over[0]
+	pairs := len(first.values) - 1
+	if pairs == 0 {
+		return fmt.Errorf("nothing to judge: give %s two values or more", first.key)
+	}
+	if len(w.Over) > 1 {
+		pairs *= len(w.Over[1].values)
+	}
+	const figures = 3 // rate, p50 and p99
+	if least := compare.LeastRepeats(figures * pairs); w.Count < least {
+		return fmt.Errorf("too few repeats to judge each %s against the first: it takes --count %d or more to tell a change from noise", first.key, least)
+	}
+	return nil
+}
+
+// judge holds each value of a whole sweep against the first.
+func (s *Study) judge(maxRegress float64) (err error) {
+	if !trials.Judged(&s.Saved) {
+		return nil
+	}
+	if s.judged, err = compare.Sweep(&s.Saved, maxRegress); err != nil {
+		return err
+	}
+	if len(s.judged.Regressions()) > 0 {
+		s.code = exit.CodeLimit
+	} else if len(s.judged.Obstacles) > 0 && s.Saved.MaxRegress != nil {
+		s.code = max(s.code, exit.CodeUsage)
+	}
+	return nil
 }

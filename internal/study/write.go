@@ -11,17 +11,21 @@ import (
 	"ibstress/internal/human"
 	"ibstress/internal/outfile"
 	"ibstress/internal/output"
+	"ibstress/internal/trials"
 	"ibstress/internal/ui"
 	"ibstress/results"
 )
 
 // progress is the line for a trial that has just ended.
-func (s *Study) progress(value float64, r *results.Result) string {
-	trial := fmt.Sprint("trial ", len(s.Saved.Trials))
+func (s *Study) progress(t *results.Trial) string {
+	trial, figure := fmt.Sprint("trial ", len(s.Saved.Trials)), human.Rate(t.Result.RatePerS)+" a second"
 	if s.planned > 0 {
 		trial += fmt.Sprint(" of ", s.planned)
 	}
-	return fmt.Sprintf("%s, %s %s: %s a second, %s", trial, s.Saved.Vary, number(value), human.Rate(r.RatePerS), outcome(r))
+	if ns, ok := trials.AllBack(&t.Result); ok && (s.sizing() || trials.IsStorm(&t.Result)) {
+		figure = "all back in " + human.Duration(ns)
+	}
+	return fmt.Sprintf("%s, %s: %s, %s", trial, trials.Name(&s.Saved, t), figure, outcome(t))
 }
 
 // Write writes the files, and then the table. If a file fails it rescues the record.
@@ -37,10 +41,18 @@ func (s *Study) Write(ui *ui.UI) error {
 	if name := s.Outputs.Bench; name != "" {
 		errBench = outfile.Write(name, ui.Stdout, s.writeBench)
 	}
-	if text := s.text(); writeString(s.Outputs.Summary(ui), text) != nil {
+	var errMarkdown error
+	summary := s.Outputs.Summary(ui)
+	if s.markdown {
+		summary = ui.Stderr
+	}
+	if text := s.text(); writeString(summary, text) != nil {
 		_ = writeString(ui.Stderr, text) // the last place left
 	}
-	err := errors.Join(errJSON, errBench)
+	if s.markdown && s.judged != nil {
+		errMarkdown = outfile.Write(outfile.Stdout, ui.Stdout, s.writeMarkdown)
+	}
+	err := errors.Join(errJSON, errBench, errMarkdown)
 	if err != nil && (s.Outputs.JSON == "" || errJSON != nil) {
 		return fmt.Errorf("%w; %s", err, output.Rescue(s.Saved.WriteJSON, ui))
 	}
@@ -50,6 +62,21 @@ func (s *Study) Write(ui *ui.UI) error {
 func writeString(w io.Writer, text string) error {
 	_, err := io.WriteString(w, text)
 	return err
+}
+
+// writeMarkdown writes the comparison, with the study's findings and cautions among its notes.
+func (s *Study) writeMarkdown(w io.Writer) error {
+	judged := *s.judged
+	judged.Notes = slices.Concat(judged.Notes, s.notes())
+	return judged.WriteMarkdown(w)
+}
+
+// notes returns the findings, and then the cautions.
+func (s *Study) notes() (notes []string) {
+	for _, f := range s.Saved.Findings {
+		notes = append(notes, f.Text)
+	}
+	return append(notes, trials.Cautions(&s.Saved)...)
 }
 
 func (s *Study) writeBench(w io.Writer) error {
@@ -88,7 +115,7 @@ func columns(unit string) []column {
 			return human.Percent(t.TimeoutShare())
 		}},
 		{"all back", func(r *results.Result) string {
-			if ns, ok := allBack(r); ok && !paced(r) {
+			if ns, ok := trials.AllBack(r); ok && !paced(r) {
 				return human.Duration(ns)
 			}
 			return ""
@@ -103,42 +130,45 @@ func (s *Study) text() string {
 	saved := &s.Saved
 	first := &saved.Trials[0].Result
 	var page strings.Builder
-	target, trials := saved.Target, human.Plural(len(saved.Trials), "trial")
+	target, count := saved.Target, human.Plural(len(saved.Trials), "trial")
 	if saved.Simulated {
 		target += " (simulated)"
 	}
 	if saved.Partial {
-		trials = "partial, cut short after " + trials
+		count = "partial, cut short after " + count
 	}
-	fmt.Fprintf(&page, "%s of %s on %s: %s\n  target: %s\n\n", saved.Study, saved.Profile, target, trials, first.TargetNote)
+	fmt.Fprintf(&page, "%s of %s on %s: %s\n  target: %s\n\n", saved.Study, saved.Profile, target, count, first.TargetNote)
 
 	shown := slices.DeleteFunc(columns(first.Unit()), func(c column) bool {
 		return !slices.ContainsFunc(saved.Trials, func(t results.Trial) bool { return c.cell(&t.Result) != "" })
 	})
 	table := tabwriter.NewWriter(&page, 0, 0, 2, ' ', tabwriter.AlignRight)
+	if saved.Series != "" {
+		fmt.Fprintf(table, "%s\t", saved.Series)
+	}
 	fmt.Fprintf(table, "%s\t", saved.Vary)
 	for _, c := range shown {
 		fmt.Fprintf(table, "%s\t", c.title)
 	}
 	fmt.Fprintln(table, "  outcome")
-	var notes []string
 	for i := range saved.Trials {
-		value, r := number(saved.Trials[i].Value), &saved.Trials[i].Result
-		fmt.Fprintf(table, "%s\t", value)
+		t := &saved.Trials[i]
+		if saved.Series != "" {
+			fmt.Fprintf(table, "%s\t", t.Series)
+		}
+		fmt.Fprintf(table, "%s\t", trials.Value(t))
 		for _, c := range shown {
-			fmt.Fprintf(table, "%s\t", c.cell(r))
+			fmt.Fprintf(table, "%s\t", c.cell(&t.Result))
 		}
-		fmt.Fprintf(table, "  %s\n", outcome(r))
-		if caveats := r.Caveats(); len(caveats) > 0 && notes == nil && saved.Study == "sweep" {
-			notes = []string{fmt.Sprintf("at %s %s %s", saved.Vary, value, caveats[0])}
-		}
+		fmt.Fprintf(table, "  %s\n", outcome(t))
 	}
 	_ = table.Flush() // into memory
-	for _, f := range slices.Backward(saved.Findings) {
-		notes = slices.Insert(notes, 0, f.Text)
-	}
-	if len(notes) > 0 {
+	if notes := s.notes(); len(notes) > 0 {
 		page.WriteString("\n  " + strings.Join(notes, "\n  ") + "\n")
+	}
+	if s.judged != nil {
+		page.WriteString("\n")
+		_ = s.judged.WriteText(&page)
 	}
 	return page.String()
 }

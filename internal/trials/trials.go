@@ -4,6 +4,7 @@ package trials
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strconv"
 
@@ -66,4 +67,68 @@ func AllBack(r *results.Result) (ns int64, ok bool) {
 		return back.Until(100)
 	}
 	return 0, false
+}
+
+// IsStorm reports whether a run's answer is when its ports were back.
+func IsStorm(r *results.Result) bool {
+	return slices.ContainsFunc(r.Phases, func(p results.Phase) bool {
+		return slices.ContainsFunc(r.Headline(&p), func(l *results.Load) bool { return l.Storm })
+	})
+}
+
+// Limit names what, other than the SM, set a run's rate or time.
+func Limit(r *results.Result) string {
+	switch r.LimitedBy {
+	case "":
+		return ""
+	case results.ByPorts:
+		return "one request for each port"
+	}
+	return "the " + string(r.LimitedBy)
+}
+
+// Costs returns the SM's CPU time for one operation in each of its busiest functions, in nanoseconds; nil without a profile.
+func Costs(r *results.Result) map[string]float64 {
+	t, err := r.Totals()
+	if r.SM == nil || r.SM.SMProfile == nil || len(r.SM.Hot) == 0 || err != nil || t.Operations() == 0 {
+		return nil
+	}
+	costs := map[string]float64{}
+	for _, f := range r.SM.Hot {
+		costs[f.Symbol] += f.Share * float64(r.SM.CPUNS) / float64(t.Operations())
+	}
+	return costs
+}
+
+var figures = regexp.MustCompile(`[\d.,]+( [nµm]?s\b)?`)
+
+// Cautions returns what a reader must know before trusting a study's figures:
+// each kind of caution and warning once, from the first trial that has it.
+func Cautions(s *results.Study) (cautions []string) {
+	seen := map[string]bool{}
+	for i := range s.Trials {
+		r := &s.Trials[i].Result
+		texts := slices.Clone(r.Warnings)
+		if s.Study == "sweep" { // a search overloads on purpose, and its findings say whose limit it met
+			texts = append(texts, r.Cautions()...)
+			if f, ok := r.Finding(results.FindingCollapse); ok {
+				texts = append(texts, f.Text)
+			}
+			if r.OwnQueue {
+				texts = append(texts, "p50 and p99 are our own queue; without load the SM answers in "+human.Duration(r.UnloadedLatencyNS))
+			}
+		}
+		for _, text := range texts {
+			if kind := figures.ReplaceAllString(text, ""); !seen[kind] {
+				seen[kind], cautions = true, append(cautions, "first at "+Name(s, &s.Trials[i])+": "+text)
+			}
+		}
+	}
+	return cautions
+}
+
+// Judged reports whether a study is a sweep with repeats, and values to hold against the first.
+func Judged(s *results.Study) bool {
+	values, curves := len(Repeats(s.Trials)), len(Curves(s.Trials))
+	return s.Study == "sweep" && len(s.Trials) > values*curves && (curves > 1 || s.Series == "" && values > 1)
 }

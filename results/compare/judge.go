@@ -141,15 +141,25 @@ func (r Row) lossFrom(old, now float64) float64 {
 // of the one-sided 95% interval of Hodges and Lehmann, over all pairs of repeats.
 func (r Row) hidden() float64 {
 	var losses []float64
-	for _, old := range r.Old.Values {
-		for _, now := range r.New.Values {
+	before, after := thinned(r.Old.Values), thinned(r.New.Values)
+	for _, old := range before {
+		for _, now := range after {
 			losses = append(losses, r.lossFrom(old, now))
 		}
 	}
 	slices.Sort(losses)
-	n, m := float64(len(r.Old.Values)), float64(len(r.New.Values))
+	n, m := float64(len(before)), float64(len(after))
 	beyond := int(n*m/2 - 1.645*math.Sqrt(n*m*(n+m+1)/12))
 	return losses[len(losses)-max(beyond, 1)]
+}
+
+// thinned keeps a few hundred of many sorted values, evenly spread.
+func thinned(values []float64) (kept []float64) {
+	step := len(values)/256 + 1
+	for i := step / 2; i < len(values); i += step {
+		kept = append(kept, values[i])
+	}
+	return kept
 }
 
 // bestP is the smallest p that samples of these sizes can give: two of all the

@@ -1,6 +1,7 @@
 package compare
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"fmt"
@@ -9,9 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"ibstress/internal/infile"
 	"ibstress/internal/trials"
 	"ibstress/results"
 )
@@ -109,19 +108,25 @@ func filesOf(path string) ([]string, error) {
 }
 
 func (s *Side) addFile(file string) error {
-	data, err := os.ReadFile(file)
+	f, err := os.Open(file)
 	if err != nil {
 		return err
 	}
-	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil {
+	defer f.Close()
+	if err := s.addText(file, bufio.NewReader(infile.Text(f))); err != nil {
 		return fmt.Errorf("%s: %w", file, err)
 	}
-	if !bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) && !strings.EqualFold(filepath.Ext(file), ".json") {
-		return s.AddBenchmarks(file, bytes.NewReader(data))
+	return nil
+}
+
+func (s *Side) addText(file string, text *bufio.Reader) error {
+	head, _ := text.Peek(text.Size()) // an error comes again, to whoever reads on
+	if !bytes.HasPrefix(bytes.TrimSpace(head), []byte("{")) && !strings.EqualFold(filepath.Ext(file), ".json") {
+		return s.AddBenchmarks(file, text)
 	}
-	saved, err := results.Read(bytes.NewReader(data))
+	saved, err := results.Read(text)
 	if err != nil {
-		return fmt.Errorf("%s: %w", file, err)
+		return err
 	}
 	if saved.Result != nil {
 		return s.AddResult(file, saved.Result)
@@ -136,7 +141,7 @@ func (s *Side) AddResult(name string, r *results.Result) error {
 
 func (s *Side) addStudy(file string, study *results.Study) error {
 	if study.Study != "sweep" {
-		return fmt.Errorf("%s is a %s search, whose trials are not repeats; compare takes a sweep with --count", file, study.Study)
+		return fmt.Errorf("the trials of a %s search are not repeats; compare takes a sweep with --count", study.Study)
 	}
 	if study.Partial {
 		s.flaw(file + " is partial")
@@ -195,7 +200,7 @@ func (s *Side) addFigures(r run, t results.Totals) {
 		speed, latency = limitsOf(r.Result)
 	}
 	s.add(series{subject: r.subject, figure: "rate", unit: r.Unit() + "/s", better: +1}, r.RatePerS, speed)
-	if isStorm(r.Result) {
+	if trials.IsStorm(r.Result) {
 		ns, ok := trials.AllBack(r.Result)
 		back := s.add(series{subject: r.subject, figure: "all back", unit: "sec", better: -1, twin: true}, float64(ns)/1e9, speed)
 		back.gaps = back.gaps || !ok
@@ -205,12 +210,6 @@ func (s *Side) addFigures(r run, t results.Totals) {
 	// A port can also fail its verification, which is not among the measured operations.
 	failures := max(t.FailureShare(), float64(len(r.Ports.Failed))/float64(max(r.Ports.Total, 1)))
 	s.add(series{subject: r.subject, figure: "failures", unit: shareUnit, better: -1}, failures, "")
-}
-
-func isStorm(r *results.Result) bool {
-	return slices.ContainsFunc(r.Phases, func(p results.Phase) bool {
-		return slices.ContainsFunc(r.Headline(&p), func(l *results.Load) bool { return l.Storm })
-	})
 }
 
 // limitsOf says what set a run's rate and its latency; nothing, where the SM did.
