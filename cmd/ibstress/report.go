@@ -2,7 +2,9 @@ package main
 
 import (
 	"bytes"
+	"errors"
 	"io"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -10,25 +12,29 @@ import (
 	"ibstress/internal/option"
 	"ibstress/internal/outfile"
 	"ibstress/results"
+	"ibstress/results/compare"
 	"ibstress/results/report"
 )
 
 func init() {
 	register(&command{
-		name: "report", category: resultCommands, usage: "draw saved results, sweeps and searches as one HTML page", args: "RESULT...",
-		help:    "Each RESULT is a file that --json wrote. Several are overlaid. The page opens offline.",
-		options: func() []option.Option { return reportOptions(new(string)) },
+		name: "report", category: resultCommands, usage: "draw saved results, sweeps and searches as one HTML page", args: "RESULT... | OLD/ NEW/",
+		help: "Each RESULT is a file that --json wrote. Several are overlaid. Two folders of repeats are judged as\n" +
+			"by compare, and drawn old against new. The page opens offline.",
+		options: func() []option.Option { return reportOptions(new(string), new(float64)) },
 		run:     writeReport,
 	})
 }
 
-func reportOptions(output *string) []option.Option {
-	return []option.Option{{Name: "output", Short: "o", Arg: "FILE", Default: "report.html", Usage: "the page to write; - is standard output", Parse: option.Text(output)}}
+func reportOptions(output *string, maxRegress *float64) []option.Option {
+	limit := maxRegressOption(maxRegress)
+	limit.Usage = "judge OLD and NEW by this limit, as compare does, such as 10%"
+	return []option.Option{{Name: "output", Short: "o", Arg: "FILE", Default: "report.html", Usage: "the page to write; - is standard output", Parse: option.Text(output)}, limit}
 }
 
 func writeReport(in *invocation) error {
-	var output string
-	if err := in.parse(reportOptions(&output)); err != nil {
+	output, maxRegress := "", compare.NoGate
+	if err := in.parse(reportOptions(&output, &maxRegress)); err != nil {
 		return err
 	}
 	if len(in.args) == 0 {
@@ -40,16 +46,8 @@ func writeReport(in *invocation) error {
 	if _, ok := savedAt(output); ok {
 		return exit.Usagef("%s holds a result, which the page would overwrite", output)
 	}
-	var inputs []report.Input
-	for _, file := range in.args {
-		saved, err := results.ReadFile(file)
-		if err != nil {
-			return exit.Usage(err)
-		}
-		inputs = append(inputs, report.Input{Name: shortName(file, in.args), Saved: saved})
-	}
 	var page bytes.Buffer
-	if err := report.Write(&page, inputs...); err != nil {
+	if err := draw(&page, in.args, maxRegress); err != nil {
 		return exit.Usage(err)
 	}
 	err := outfile.Write(output, in.ui.Stdout, func(w io.Writer) error {
@@ -60,6 +58,33 @@ func writeReport(in *invocation) error {
 		in.ui.Note("wrote " + output)
 	}
 	return err
+}
+
+func draw(w io.Writer, paths []string, maxRegress float64) error {
+	if maxRegress != compare.NoGate || slices.ContainsFunc(paths, isFolder) {
+		if len(paths) != 2 {
+			return errors.New("folders and --max-regress are for two sides, OLD and NEW; to overlay results, name their files")
+		}
+		judged, err := compareSides(paths[0], paths[1], maxRegress)
+		if err != nil {
+			return err
+		}
+		return report.WriteComparison(w, judged)
+	}
+	var inputs []report.Input
+	for _, file := range paths {
+		saved, err := results.ReadFile(file)
+		if err != nil {
+			return err
+		}
+		inputs = append(inputs, report.Input{Name: shortName(file, paths), Saved: saved})
+	}
+	return report.Write(w, inputs...)
+}
+
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
 }
 
 // shortName drops a file's folder, unless that is what tells it from another.

@@ -20,6 +20,7 @@ import (
 	"ibstress/internal/planner"
 	"ibstress/internal/runner"
 	"ibstress/internal/settings"
+	"ibstress/internal/target"
 	"ibstress/results"
 	"ibstress/results/compare"
 )

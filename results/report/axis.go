@@ -20,6 +20,8 @@ type axis struct {
 	ticks []float64
 	// tight ends the scale with the data, not at the next tick.
 	tight bool
+	// slots, if not 0, makes the scale hold so many things side by side, at 1, 2 and so on.
+	slots int
 	// atLeast is the lowest that the scale may end.
 	atLeast float64
 }
@@ -38,6 +40,9 @@ func (a axis) fit(to *plot.Axis) {
 	}
 	if !a.tight || low == high {
 		low, high = values[0], values[len(values)-1]
+	}
+	if a.slots > 0 {
+		low, high = 0.5, float64(a.slots)+0.5
 	}
 	if a.ticks != nil {
 		values = a.ticks

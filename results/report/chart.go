@@ -28,6 +28,8 @@ var (
 	faint = color.Gray{Y: 0xd8}
 )
 
+var sans = font.Font{Typeface: "Liberation", Variant: "Sans", Size: 9.5}
+
 // style is how a line looks. Its zero value is a solid line in the first colour.
 type style struct {
 	// Color indexes the palette, round and round; guide is grey.
@@ -60,12 +62,12 @@ type line struct {
 	dots, alarms plotter.XYs
 }
 
-// chart is a figure of the page. Names that users chose stay out of its SVG:
-// the template writes, and escapes, the title and the legend.
+// chart is a figure of the page. The template writes its title and its legend.
 type chart struct {
 	Title, Caption string
 	x, y           axis
 	lines          []line
+	events         events
 }
 
 // Legend returns the lines that have names, if there is a choice of lines.
@@ -99,12 +101,12 @@ func (c chart) SVG() (template.HTML, error) {
 		p.Add(&plotter.Scatter{XYs: c.drawable(l.dots), GlyphStyle: draw.GlyphStyle{Color: l.rgba(), Radius: 2.5, Shape: draw.CircleGlyph{}}},
 			&plotter.Scatter{XYs: c.drawable(l.alarms), GlyphStyle: draw.GlyphStyle{Color: alarm, Radius: 4, Shape: draw.PyramidGlyph{}}})
 	}
+	p.Add(c.events)
 	c.x.fit(&p.X)
 	y := c.y
 	y.format = func(v float64) string { return c.y.format(v) + "\u00a0" } // room for a reader whose font is wider
 	y.fit(&p.Y)
 	for _, a := range []*plot.Axis{&p.X, &p.Y} {
-		sans := font.Font{Typeface: "Liberation", Variant: "Sans", Size: 9.5}
 		a.Label.TextStyle.Font, a.Label.TextStyle.Color, a.Label.Padding = sans, ink, 5
 		a.Tick.Label.Font, a.Tick.Label.Color = sans, ink
 		a.Color, a.Tick.Color, a.Tick.Length, a.Padding = faint, faint, 4, 0

@@ -9,6 +9,7 @@ import (
 	"gonum.org/v1/plot/plotter"
 
 	"ibstress/internal/human"
+	"ibstress/internal/trials"
 	"ibstress/results"
 )
 
@@ -21,6 +22,9 @@ type track struct {
 	// timelines has one for each phase, with offsets from one origin.
 	timelines [][]results.Interval
 	back      *results.Back
+	// events have offsets from the same origin, and storm is that of the phase in which ports came back.
+	events events
+	storm  float64
 }
 
 func measured(r *results.Result) []results.Phase {
@@ -42,6 +46,12 @@ func runTrack(r run, origin time.Time) (track, error) {
 		}
 		t.timelines = append(t.timelines, timeline)
 	}
+	if i := slices.IndexFunc(r.Phases, func(p results.Phase) bool {
+		return slices.ContainsFunc(r.Headline(&p), func(l *results.Load) bool { return l.Back != nil })
+	}); i >= 0 {
+		t.storm = float64(r.Phases[i].Start.Sub(origin))
+	}
+	t.events = eventsOf(r.Result, origin, r.style)
 	return t, nil
 }
 
@@ -54,7 +64,7 @@ func loadTracks(r *results.Result) ([]track, error) {
 			if slices.ContainsFunc(tracks, func(t track) bool { return t.name == l.Name }) {
 				continue
 			}
-			alone := results.Result{Phases: slices.Clone(phases)}
+			alone := results.Result{Phases: slices.Clone(phases), Events: r.Events}
 			for i, p := range phases {
 				alone.Phases[i].Loads = slices.DeleteFunc(slices.Clone(p.Loads), func(x results.Load) bool { return x.Name != l.Name })
 			}
@@ -92,13 +102,20 @@ func runCharts(runs []run) ([]chart, error) {
 	rate := chart{Title: "Rate over time", Caption: "Operations that succeeded, a second.", x: elapsedAxis, y: axis{format: asNumber}}
 	latency := chart{Title: "Latency over time", Caption: "p99, and dashed p50, of the operations that ended in each step.", x: elapsedAxis, y: latencyAxis}
 	timeouts := chart{Title: "Timeouts over time", Caption: "Attempts that timed out, and dashed the operations given up, a second.", x: elapsedAxis, y: axis{format: asNumber, atLeast: 4}}
-	for _, t := range tracks {
+	var happened events
+	for i, t := range tracks {
+		if len(runs) == 1 { // its loads share them
+			t.events = t.events.in(style{Color: guide})
+		}
+		if i == 0 || len(runs) > 1 {
+			happened = append(happened, t.events...)
+		}
 		points, err := backCurve(t.back)
 		if err != nil {
 			return nil, err
 		}
 		if len(points) > 0 {
-			back.lines = append(back.lines, t.line(points))
+			back.lines, back.events = append(back.lines, t.line(points)), append(back.events, t.events.since(t.storm)...)
 		}
 		rate.lines = append(rate.lines, t.rates(func(i results.Interval) int64 { return i.Succeeded }))
 		latency.lines = append(latency.lines,
@@ -106,7 +123,29 @@ func runCharts(runs []run) ([]chart, error) {
 		timeouts.lines = append(timeouts.lines,
 			t.rates(func(i results.Interval) int64 { return i.TimedOut }), dashed(t.rates(func(i results.Interval) int64 { return i.Failed })))
 	}
-	return slices.DeleteFunc([]chart{percentiles, back, rate, latency, timeouts}, chart.empty), nil
+	var offered chart
+	if len(happened) > 0 || slices.ContainsFunc(runs, func(r run) bool { return r.totals.Requests.TimedOut > 0 || trials.IsStorm(r.Result) }) {
+		offered = offeredChart(tracks)
+	}
+	offered.events, rate.events, latency.events, timeouts.events = happened, happened, happened, happened
+	return slices.DeleteFunc([]chart{percentiles, back, offered, rate, latency, timeouts}, chart.empty), nil
+}
+
+// offeredChart draws the requests that were sent against the replies that came in time.
+func offeredChart(tracks []track) chart {
+	c := chart{Title: "Requests offered and answered", Caption: "Requests sent, repeats too, and dashed the answers in time, a second.", x: elapsedAxis, y: axis{format: asNumber}}
+	for _, t := range tracks {
+		sent := t.rates(func(i results.Interval) int64 { return i.Sent })
+		answered := t.rates(func(i results.Interval) int64 { return max(i.Answered, i.Succeeded) }) // older results count only successes
+		if len(tracks) > 1 {
+			c.lines = append(c.lines, sent, dashed(answered))
+			continue
+		}
+		late := t.rates(func(i results.Interval) int64 { return i.Late })
+		sent.Name, answered.Name, answered.Color, late.Name, late.Color = "offered", "answered in time", 2, "answered too late", 1
+		c.Caption, c.lines = "Requests a second, repeats too. The gap between the lines is work in vain.", []line{late, sent, answered}
+	}
+	return c
 }
 
 // tracksOf returns the tracks to draw over time, and those to draw by

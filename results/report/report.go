@@ -8,8 +8,6 @@ import (
 	"fmt"
 	"html/template"
 	"io"
-	"slices"
-	"strings"
 
 	"ibstress/internal/human"
 	"ibstress/results"
@@ -35,12 +33,14 @@ type page struct {
 }
 
 type verdict struct {
-	Name, Text, Note        string
-	Good, Simulated         bool
+	Name, Text, Note string
+	// Unsure marks a verdict that is neither good nor bad.
+	Good, Unsure, Simulated bool
 	Facts, Faults, Cautions []string
 }
 
-type tile struct{ Value, Label string }
+// tile is a figure. Its note says whose it is, if it is not the SM's.
+type tile struct{ Value, Label, Note string }
 
 type section struct {
 	Title  string
@@ -48,6 +48,20 @@ type section struct {
 	Rows   []run
 	// Keyed rows have the colours of the charts' lines.
 	Keyed bool
+	Table *table
+}
+
+// table has names in its first column, and figures in the others.
+type table struct {
+	Heads   []string
+	Rows    [][]cell
+	Caption string
+}
+
+// cell has a bar behind it if Percent is not 0.
+type cell struct {
+	Text, Note, Class string
+	Percent           int
 }
 
 // Write writes the page: the verdicts, then the curves of the studies, then the runs overlaid.
@@ -55,28 +69,35 @@ func Write(w io.Writer, inputs ...Input) error {
 	if len(inputs) == 0 {
 		return errors.New("nothing to report")
 	}
-	var p page
+	p := page{Title: "ibstress: " + human.Plural(len(inputs), "result")}
+	if len(inputs) == 1 {
+		p.Title = "ibstress: " + inputs[0].Name
+	}
 	var runs []run
 	var studies []study
 	for _, in := range inputs {
+		var v verdict
 		if in.Study != nil {
 			s, err := newStudy(in.Name, in.Study)
+			if err == nil {
+				err = p.judge(s, len(inputs) > 1)
+			}
 			if err != nil {
 				return fmt.Errorf("%s: %w", in.Name, err)
 			}
-			s.color = len(studies)
-			studies, p.Verdicts = append(studies, s), append(p.Verdicts, s.verdict())
-			continue
+			studies, v = append(studies, s), s.verdict()
+		} else {
+			r, err := newRun(in.Name, in.Result)
+			if err != nil {
+				return fmt.Errorf("%s: %w", in.Name, err)
+			}
+			r.Color = len(runs)
+			runs, v = append(runs, r), r.verdict()
 		}
-		r, err := newRun(in.Name, in.Result)
-		if err != nil {
-			return fmt.Errorf("%s: %w", in.Name, err)
+		if len(inputs) == 1 {
+			v.Name = ""
 		}
-		r.Color = len(runs)
-		runs, p.Verdicts = append(runs, r), append(p.Verdicts, r.verdict())
-	}
-	if p.Title = "ibstress: " + human.Plural(len(inputs), "result"); len(inputs) == 1 {
-		p.Title, p.Verdicts[0].Name = "ibstress: "+inputs[0].Name, ""
+		p.Verdicts = append(p.Verdicts, v)
 	}
 	if err := errors.Join(p.addStudies(studies), p.addRuns(runs)); err != nil {
 		return err
@@ -85,21 +106,29 @@ func Write(w io.Writer, inputs ...Input) error {
 }
 
 func (p *page) addStudies(studies []study) error {
-	var drawn []string
+	var curves []curve
 	for _, s := range studies {
-		if len(s.trials) > 0 && !slices.Contains(drawn, s.Vary) {
-			drawn = append(drawn, s.Vary)
-			alike := slices.DeleteFunc(slices.Clone(studies), func(x study) bool { return x.Vary != s.Vary })
-			p.Sections = append(p.Sections, section{Charts: studyCharts(alike)})
+		curves = append(curves, s.curves(len(studies) > 1)...)
+	}
+	for len(curves) > 0 {
+		first, alike, rest := curves[0], []curve(nil), []curve(nil)
+		for _, c := range curves {
+			if c.Study == first.Study || c.Vary == first.Vary && !c.labelled() && !first.labelled() {
+				c.color, alike = len(alike), append(alike, c)
+			} else {
+				rest = append(rest, c)
+			}
 		}
+		p.Sections, curves = append(p.Sections, section{Charts: studyCharts(alike)}), rest
 	}
 	for _, s := range studies {
-		charts, err := runCharts(s.typical())
+		typical := s.typical()
+		charts, err := runCharts(typical)
 		if err != nil {
 			return fmt.Errorf("%s: %w", s.name, err)
 		}
-		p.Sections = append(p.Sections, section{Title: "The trials of " + s.name, Rows: s.trials},
-			section{Title: "Typical trials, overlaid", Charts: charts})
+		p.Sections = append(p.Sections, profileSection(typical), section{Title: "Typical trials, overlaid", Charts: charts},
+			section{Title: "The trials of " + s.name, Rows: s.trials})
 		p.Details = append(p.Details, s.trials...)
 	}
 	return nil
@@ -111,10 +140,11 @@ func (p *page) addRuns(runs []run) error {
 	}
 	charts, err := runCharts(runs)
 	if p.Details = append(p.Details, runs...); len(p.Verdicts) == 1 {
-		p.Tiles, p.Sections = runs[0].tiles(), []section{{Charts: charts}}
-		return err
+		p.Tiles = runs[0].tiles()
+	} else {
+		p.Sections = append(p.Sections, section{Title: "Runs", Rows: runs, Keyed: len(runs) > 1})
 	}
-	p.Sections = append(p.Sections, section{Title: "Runs", Rows: runs, Keyed: len(runs) > 1}, section{Charts: charts})
+	p.Sections = append(p.Sections, section{Charts: charts}, profileSection(runs))
 	return err
 }
 
@@ -124,119 +154,4 @@ func (p *page) write(w io.Writer) error {
 		return err
 	}
 	return t.Execute(w, p)
-}
-
-// run is a result made ready to show.
-type run struct {
-	*results.Result
-	Name string
-	style
-	totals results.Totals
-	// fault is why a study did not pass the run.
-	fault string
-}
-
-// Verdict is the result's own, unless a study found fault with it.
-func (r run) Verdict() results.Verdict {
-	if r.fault != "" {
-		return results.Verdict{Text: r.fault}
-	}
-	return r.Result.Verdict()
-}
-
-func newRun(name string, r *results.Result) (run, error) {
-	totals, err := r.Totals()
-	return run{Result: r, Name: name, totals: totals}, err
-}
-
-func (r run) verdict() verdict {
-	outcome := r.Verdict()
-	v := verdict{
-		Name: r.Name, Text: fmt.Sprintf("%s on %s: %s", r.Result.Name(), r.Target, outcome.Text), Note: r.TargetNote,
-		Good: outcome.Good, Simulated: r.Simulated, Faults: slices.Clone(r.Errors), Cautions: slices.Concat(r.Caveats(), r.Warnings),
-	}
-	if r.Shard.Of > 1 {
-		v.Text += " (" + r.Shard.String() + ")"
-	}
-	for _, q := range r.Requirements {
-		if q.Met {
-			v.Facts = append(v.Facts, "Met "+q.String())
-		} else {
-			v.Faults = append(v.Faults, "Missed "+q.String())
-		}
-	}
-	if failed := r.Ports.Failed; len(failed) > 0 {
-		v.Faults = append(v.Faults, fmt.Sprintf("The first port that failed is %s: %s", failed[0].GUID, failed[0].Cause))
-	}
-	for _, f := range r.Findings {
-		v.Facts = append(v.Facts, f.Text)
-	}
-	canaries, err := r.Canaries()
-	if err != nil {
-		v.Faults = append(v.Faults, err.Error())
-	}
-	for _, c := range canaries {
-		v.Facts = append(v.Facts, c.Name+": "+c.String())
-	}
-	return v
-}
-
-func (r run) allBack() (ns int64, ok bool) {
-	if b := r.Back(); b != nil {
-		return b.Until(100)
-	}
-	return 0, false
-}
-
-// none stands for a figure that a run does not have.
-const none = "–"
-
-// Figures returns the run's headline figures, the same ones for every run.
-func (r run) Figures() []tile {
-	ports, back := none, none
-	if r.Ports.Total > 0 {
-		ports = human.Count(r.Ports.Total)
-	}
-	if ns, ok := r.allBack(); ok {
-		back = human.Duration(ns)
-	} else if r.Back() != nil {
-		back = "never"
-	}
-	latency := func(ns int64) string {
-		if r.totals.Latency.Count == 0 {
-			return none
-		}
-		return human.Duration(ns)
-	}
-	return []tile{
-		{ports, "ports"}, {human.Rate(r.RatePerS), r.Unit() + "/s"}, {back, "all ports back"},
-		{latency(r.LatencyNS.P50), "p50"}, {latency(r.LatencyNS.P99), "p99"}, {latency(r.LatencyNS.Max), "max"},
-		{human.Percent(r.totals.TimeoutShare()), "timeouts"}, {human.Count(r.totals.Failures()), "failed operations"},
-	}
-}
-
-func (r run) tiles() []tile {
-	return slices.DeleteFunc(r.Figures(), func(t tile) bool { return t.Value == none })
-}
-
-// Heads returns the headings of the section's table.
-func (s section) Heads() []string {
-	var heads []string
-	for _, r := range s.Rows {
-		for i, figure := range r.Figures() {
-			if i == len(heads) {
-				heads = append(heads, figure.Label)
-			} else if heads[i] != figure.Label { // runs that count different things
-				heads[i] = "operations/s"
-			}
-		}
-	}
-	return heads
-}
-
-// Summary returns the run's summary as the terminal showed it.
-func (r run) Summary() (string, error) {
-	var text strings.Builder
-	err := r.WriteText(&text)
-	return text.String(), err
 }

@@ -79,7 +79,7 @@ func TestRunsOverlaid(t *testing.T) {
 
 func TestStudies(t *testing.T) {
 	drawn(t, []Input{ofSweep(t, "ports", 64, 64, 256, 1024)}, "4 trials, all done", "the knee is here",
-		"Time until all ports were back, by ports", "Rate, by ports", "Latency, by ports", "SM CPU time", "SM memory", "ports 1,024</td>", "Latency by percentile")
+		"Time until all ports were back, by ports", "Rate, by ports", "Latency, by ports", "SM CPU time", "SM memory", "Latency by percentile", "ports 1,024</td>")
 	drawn(t, []Input{ofSweep(t, "qps", 100, 200), ofSweep(t, "window", 0, 8), ofSweep(t, "qps", 300), ofRun("a", storm(t, 5))}, "Rate, by qps", "Rate, by window", "Runs")
 }
 
