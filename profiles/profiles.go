@@ -28,7 +28,14 @@ type Phase struct {
 	// Unmeasured keeps the phase out of the figures.
 	Unmeasured bool
 	Loads      []Load
+	Events     []Event
 	Line       int
+}
+
+// Event is something to do to a lab during a phase: at, action, and for some actions node or duration.
+type Event struct {
+	Settings []Setting
+	Line     int
 }
 
 // Load is one stream of operations.

@@ -16,8 +16,9 @@ import (
 )
 
 const (
-	maxSize  = 256 << 10
-	maxLoads = 256
+	maxSize   = 256 << 10
+	maxLoads  = 256
+	maxEvents = 1024
 )
 
 // Read reads a profile, in UTF-8 or, after a byte order mark, UTF-16. Its
@@ -57,9 +58,10 @@ type reader struct {
 	parser unstable.Parser
 	// line is that of the byte at offset.
 	line, offset int
-	// seen has the line of each key of the table in hand.
-	seen  map[string]int
-	loads int
+	// table names the table in hand, and seen has the line of each of its keys.
+	table         string
+	seen          map[string]int
+	loads, events int
 }
 
 // key returns an expression's dotted key, and moves on to its line.
@@ -85,14 +87,19 @@ func (r *reader) expression(e *unstable.Node) error {
 		}
 		return nil
 	}
-	r.seen = map[string]int{}
+	r.table, r.seen = key, map[string]int{}
 	switch {
-	case e.Kind != unstable.ArrayTable || key != "phase" && key != "phase.load":
-		return r.Errorf(r.line, "the only tables are [[phase]] and [[phase.load]], each in double brackets")
+	case e.Kind != unstable.ArrayTable || key != "phase" && key != "phase.load" && key != "phase.event":
+		return r.Errorf(r.line, "the only tables are [[phase]], [[phase.load]] and [[phase.event]], each in double brackets")
 	case key == "phase":
 		r.Phases = append(r.Phases, Phase{Line: r.line})
 	case len(r.Phases) == 0:
-		return r.Errorf(r.line, "a [[phase.load]] needs a [[phase]] above it")
+		return r.Errorf(r.line, "a [[%s]] needs a [[phase]] above it", key)
+	case key == "phase.event" && r.events == maxEvents:
+		return r.Errorf(r.line, "a profile has %d events at most", maxEvents)
+	case key == "phase.event":
+		phase := &r.Phases[len(r.Phases)-1]
+		phase.Events, r.events = append(phase.Events, Event{Line: r.line}), r.events+1
 	case r.loads == maxLoads:
 		return r.Errorf(r.line, "a profile has %d loads at most", maxLoads)
 	default:
@@ -111,7 +118,10 @@ func (r *reader) set(key string, value *unstable.Node) error {
 		return r.add(&r.Settings, key, value)
 	}
 	phase := &r.Phases[len(r.Phases)-1]
-	if len(phase.Loads) == 0 {
+	if r.table == "phase.event" {
+		return r.add(&phase.Events[len(phase.Events)-1].Settings, key, value)
+	}
+	if r.table == "phase" {
 		switch key {
 		case "name":
 			return name(&phase.Name, value)

@@ -12,8 +12,8 @@ import (
 type Event struct {
 	At time.Duration
 	lab.Action
-	// Origin is where it stands in its profile.
-	Origin string
+	// Origin is where it, or its node, stands in its profile, and AtOrigin where its time does.
+	Origin, AtOrigin string
 }
 
 // checkEvents refuses events that the target cannot carry out, or that would come too late.
@@ -23,7 +23,7 @@ func (p *Plan) checkEvents() error {
 	for _, phase := range p.Phases {
 		for _, e := range phase.Events {
 			if length := phase.length(); length > 0 && e.At >= length {
-				return fmt.Errorf("%s: the %s at %v would come after its phase, which lasts %v", e.Origin, e.Kind, e.At, length)
+				return fmt.Errorf("%s: the %s at %v would come after its phase, which lasts %v", e.AtOrigin, e.Kind, e.At, length)
 			}
 			events, actions = append(events, e), append(actions, e.Action)
 		}

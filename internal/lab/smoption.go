@@ -50,19 +50,21 @@ func (o SMOption) Redacted() string {
 }
 
 // InProfile returns the option as a profile in dir means it. It refuses one that only the command line may give.
-func (o SMOption) InProfile(dir string) (SMOption, error) {
+func (o SMOption) InProfile(dir string) (string, error) {
 	switch line := o.line(); {
 	case line.isOutput():
-		return o, fmt.Errorf("a profile may not set %.60s, which has OpenSM run code, write a file or take commands; only the command line can", line.key)
+		return "", fmt.Errorf("a profile may not set %.60s, which has OpenSM run code, write a file or take commands; only the command line can", line.key)
 	case slices.Contains(inputKeys, line.key) && line.value != "" && !filepath.IsAbs(line.value):
-		return SMOption(line.key + "=" + filepath.Join(dir, line.value)), nil
+		return line.key + "=" + filepath.Join(dir, line.value), nil
 	}
-	return o, nil
+	return string(o), nil
 }
 
+// switchKeys are named like files, and take TRUE or FALSE.
+var switchKeys = []string{"honor_guid2lid_file", "accum_log_file"}
+
 func (line confLine) isOutput() bool {
-	return outputKey.MatchString(line.key) && !slices.Contains(inputKeys, line.key) && line.value != "TRUE" && line.value != "FALSE" ||
-		line.key == "daemon" || strings.Contains(line.key, "plugin")
+	return outputKey.MatchString(line.key) && !slices.Contains(inputKeys, line.key) && !slices.Contains(switchKeys, line.key)
 }
 
 // typed returns the option's line, given the keys that OpenSM knows.

@@ -23,6 +23,8 @@ type Option struct {
 	Many bool
 	// Unsaved keeps it out of results: a secret, or no part of what is measured.
 	Unsaved bool
+	// Redact, if set, returns a value as results may hold it, without its secret.
+	Redact func(string) string
 	// Parse checks a value and stores it. Its error need not name the option.
 	Parse func(string) error
 }
@@ -86,6 +88,9 @@ func (s *Set) Set(name, value string) error {
 	}
 	if !o.Many {
 		s.given[name] = nil
+	}
+	if o.Redact != nil {
+		value = o.Redact(value)
 	}
 	s.given[name] = append(s.given[name], value)
 	return nil

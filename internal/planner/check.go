@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"ibstress/internal/job"
+	"ibstress/internal/lab"
 	"ibstress/internal/option"
 	"ibstress/internal/settings"
 	"ibstress/internal/workload"
@@ -27,6 +28,9 @@ func (r *Template) check() error {
 	p := r.profile
 	var shared []*option.Set
 	for _, phase := range p.Phases {
+		if _, err := r.events(phase); err != nil {
+			return err
+		}
 		for _, l := range phase.Loads {
 			kind := workload.Find(l.Kind)
 			if kind == nil {
@@ -102,10 +106,15 @@ func (r *Template) set(set *option.Set, s profiles.Setting) error {
 	}
 	for i := 0; err == nil && i < len(values); i++ {
 		value := values[i]
-		if o.Arg == "FILE" && value != "" && value != "-" && !filepath.IsAbs(value) {
+		if (o.Arg == "FILE" || o.Arg == "DIR") && value != "" && value != "-" && !filepath.IsAbs(value) {
 			value = filepath.Join(filepath.Dir(r.path), value)
 		}
-		err = set.Set(s.Key, value)
+		if s.Key == "sm-option" {
+			value, err = lab.SMOption(value).InProfile(filepath.Dir(r.path))
+		}
+		if err == nil {
+			err = set.Set(s.Key, value)
+		}
 	}
 	if err != nil {
 		return r.profile.Errorf(s.Line, "%s: %w", s.Key, err)

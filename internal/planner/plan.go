@@ -25,9 +25,9 @@ var paceKeys = []string{"rounds", "duration", "warmup", "qps", "arrivals", "wind
 var rivals = map[string]string{"rounds": "duration", "duration": "rounds", "ports": "topology", "topology": "ports"}
 
 // replaces reports whether a key takes the place of another from further down:
-// flags are above a load's keys, and those above the defaults. Limits only add up.
+// flags are above a load's keys, and those above the defaults. Limits and OpenSM's options only add up.
 func replaces(key, lower string) bool {
-	return key != "require" && (key == lower || rivals[key] == lower)
+	return key != "require" && key != "sm-option" && (key == lower || rivals[key] == lower)
 }
 
 // builder makes one plan.
@@ -64,6 +64,10 @@ func (b *builder) plan() (*job.Plan, error) {
 	}
 	for _, p := range b.profile.Phases {
 		phase := job.Phase{Name: p.Name, Unmeasured: p.Unmeasured}
+		var err error
+		if phase.Events, err = b.events(p); err != nil {
+			return nil, err
+		}
 		for _, l := range p.Loads {
 			load, err := b.load(p.Name, l, defaults, runSettings.Options)
 			if err != nil {

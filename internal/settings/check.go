@@ -11,6 +11,7 @@ import (
 
 	"ibstress/engine"
 	"ibstress/internal/exit"
+	"ibstress/internal/lab"
 	"ibstress/internal/option"
 	"ibstress/internal/target"
 	"ibstress/internal/ui"
@@ -53,12 +54,12 @@ func TargetsOf(o option.Option) []string {
 	switch {
 	case o.Name == "lab-link":
 		return []string{target.Lab, target.Ibsim}
+	case o.Name == "ports" || o.Name == "mlids":
+		return []string{target.Lab, target.Model}
 	case o.Group == GroupLab:
 		return []string{target.Lab}
 	case o.Group == GroupModel:
 		return []string{target.Model}
-	case o.Name == "ports":
-		return []string{target.Lab, target.Model}
 	}
 	return nil
 }
@@ -94,6 +95,7 @@ func (s *Run) checkFabric() error {
 		return t.Lab.Check()
 	case target.Model:
 		t.Model.Ports, t.Model.RMPP = cmp.Or(s.Ports, DefaultPorts), true
+		t.Model.MLIDs = cmp.Or(t.Lab.MLIDs, t.Model.MLIDs)
 		if s.Ports == 0 && s.GUIDs != nil {
 			t.Model.GUIDs = s.GUIDs.GUIDs
 		}
@@ -103,6 +105,11 @@ func (s *Run) checkFabric() error {
 
 // OpenTarget opens the target of settings that Plan.Check has passed.
 func (s *Run) OpenTarget(ctx context.Context, u *ui.UI) (*target.Target, error) {
+	if s.SMPerf { // before a large lab has taken minutes to start
+		if _, err := lab.FindPerf(); err != nil {
+			return nil, exit.Unavailable(err)
+		}
+	}
 	c := s.Target
 	c.Lab.Progress = func(stage string) { u.Note("lab: " + stage) }
 	t, err := target.Open(ctx, c)

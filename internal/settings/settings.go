@@ -87,7 +87,7 @@ func New(sa bool) *Run {
 		{Name: "port", Short: "P", Arg: "N", Usage: "local port number", Parse: option.Int(&t.Port, 0, 255)},
 	}...)}
 	if sa {
-		lists = append(lists, s.saOptions(), LabOptions(&t.Lab), s.modelOptions())
+		lists = append(lists, s.saOptions(), LabOptions(&t.Lab), s.perfOption(), s.modelOptions())
 	}
 	lists = append(lists, option.In(GroupWorkers, []option.Option{
 		{Name: "workers", Arg: "N", Usage: workers, Parse: option.Int(&s.Workers, 1, MaxWorkers)},
@@ -115,7 +115,7 @@ func (s *Run) saOptions() []option.Option {
 
 // LabOptions returns the options of a lab, apart from its number of ports.
 func LabOptions(c *lab.Config) []option.Option {
-	return option.In(GroupLab, []option.Option{
+	return option.In(GroupLab, append([]option.Option{
 		{Name: "lab-link", Arg: "LINK", Usage: "how SA requests reach OpenSM: direct (the default, wherever it can be had) or ibsim", Parse: option.OneOf(&c.Link, link.Direct, link.Ibsim)},
 		{Name: "topology", Arg: "FILE", Usage: "simulate the fabric of a file from ibnetdiscover, iblinkinfo, OpenSM or ibdiagnet", Parse: option.Text(&c.Topology)},
 		{Name: "opensm", Arg: "PATH", Usage: "your own build of OpenSM", Parse: option.Text(&c.OpenSM)},
@@ -124,7 +124,7 @@ func LabOptions(c *lab.Config) []option.Option {
 			c.OpenSMArgs = append(c.OpenSMArgs, arg)
 			return nil
 		}},
-	}...)
+	}, smOptions(c)...)...)
 }
 
 func (s *Run) modelOptions() []option.Option {
