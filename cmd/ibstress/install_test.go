@@ -92,6 +92,8 @@ func runsProfiles(t *testing.T, installed string) {
 		args := []string{"run", name, "--target", "model", "--ports", "32", "--rounds", "1", "--duration", "100ms"}
 		if source, _ := profiles.Source(name); strings.Contains(source, `kind = "hbl"`) {
 			args = []string{"run", name, "--target", "sim", "--duration", "100ms"}
+		} else if strings.Contains(source, "[[phase.event]]") {
+			args = []string{"run", "--show", name} // events need a lab
 		}
 		p := prepare(t, nil, args...)
 		p.Path = installed

@@ -11,7 +11,7 @@ import (
 )
 
 func TestShippedProfiles(t *testing.T) {
-	names := []string{"ci-smoke", "hbl-churn", "ipv6-groups", "mixed", "mpi-start", "rereg-storm", "sm-failover", "soak"}
+	names := []string{"ci-smoke", "hbl-churn", "ipv6-groups", "mixed", "mpi-start", "rereg-storm", "sm-failover", "soak", "switch-failure"}
 	if !slices.Equal(profiles.Names(), names) {
 		t.Fatalf("shipped: %q", profiles.Names())
 	}
@@ -20,6 +20,10 @@ func TestShippedProfiles(t *testing.T) {
 		targets := []string{"model", "lab"}
 		if name == "hbl-churn" {
 			targets = []string{"sim"}
+		}
+		if source, _ := profiles.Source(name); strings.Contains(source, "[[phase.event]]") {
+			ibstress(t, nil, 2, "run", name, "--target", "model").says("use --target lab")
+			continue // events_test.go runs them
 		}
 		for _, target := range targets {
 			t.Run(name+"/"+target, func(t *testing.T) {

@@ -241,16 +241,21 @@ func (l *Lab) freeze(ctx context.Context, a Action, sm *opensm) error {
 // replace changes the master. Once the old one is gone it goes on after ctx has
 // ended, so that a lab that others share gets its SM back.
 func (l *Lab) replace(ctx context.Context, a Action, old *opensm, told func(Told)) (t Takeover, err error) {
+	if a.Kind == Handover && l.LinkDir() == "" {
+		// The standby may send the master a trap, and would wait for good for the answer, which ibsim drops.
+		return t, errors.New("a handover needs the timers of the direct link's library, and OpenSM runs without it")
+	}
 	var next *opensm
 	if a.needsStandby() {
 		if next, err = l.readyStandby(ctx, old); err != nil {
 			return t, err
 		}
 	}
-	feed, err := l.watchPorts(told)
+	feed, err := l.watchPorts(old, told)
 	if err != nil {
 		return t, err
 	}
+	defer feed.close()
 	l.locked(func() { l.replacing = true })
 	t.Down = l.record(a, old.host)
 	done := make(chan error, 1)
@@ -267,8 +272,11 @@ func (l *Lab) replace(ctx context.Context, a Action, old *opensm, told func(Told
 			err, waiting = context.Cause(ctx), false
 		case <-time.After(time.Millisecond):
 		}
-		feed.poll()
+		if failure := feed.poll(); failure != nil {
+			err, waiting = failure, false
+		}
 	}
+	l.readLogs()
 	l.locked(func() {
 		if l.master != old {
 			t.Master, t.Up = l.master.master, l.master.up

@@ -27,6 +27,7 @@ type actor interface {
 func attach(t *testing.T, l *lab.Lab) *lab.Remote {
 	t.Helper()
 	t.Setenv("IBSTRESS_LAB", folder(l))
+	t.Setenv("IBSIM_SOCKNAME", l.SockName())
 	remote, ok := lab.Attach()
 	if !ok {
 		t.Fatal("cannot attach")

@@ -134,6 +134,7 @@ func TestCables(t *testing.T) {
 		t.Error("attached outside a lab")
 	}
 	t.Setenv("IBSTRESS_LAB", folder(l))
+	t.Setenv("IBSIM_SOCKNAME", l.SockName())
 	console, ok := lab.Attach()
 	if !ok {
 		t.Fatal("cannot attach")

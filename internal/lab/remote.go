@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"path/filepath"
 	"time"
 )
 
@@ -108,6 +109,9 @@ type Remote struct{ dir string }
 // Attach returns the lab that this process runs in, if any.
 func Attach() (*Remote, bool) {
 	r := &Remote{os.Getenv(envLab)}
+	if filepath.Base(r.dir) != os.Getenv("IBSIM_SOCKNAME") { // then the load goes to another simulator
+		return nil, false
+	}
 	_, err := r.call(context.Background(), request{Op: "check"}, nil)
 	return r, err == nil
 }

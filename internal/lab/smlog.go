@@ -21,6 +21,15 @@ var (
 // levelError is the bit of OpenSM's log levels that marks errors.
 const levelError = 0x01
 
+// readLogs brings the lab up to date with the logs of its SMs.
+func (l *Lab) readLogs() {
+	var running []*process
+	l.locked(func() { running = l.processes() })
+	for _, p := range running {
+		p.readLog()
+	}
+}
+
 // readSMLog learns what it can from new lines of an SM's log.
 func (l *Lab) readSMLog(sm *opensm, lines []byte) {
 	l.mu.Lock()

@@ -58,6 +58,7 @@ type Status struct {
 
 // Status returns the lab's state.
 func (l *Lab) Status() Status {
+	l.readLogs()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	s := Status{
