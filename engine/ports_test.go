@@ -69,7 +69,7 @@ func TestCopiesShareAnIDAndAnyReplyCounts(t *testing.T) {
 			if q := o.Requests; len(copies) != 20 || q.Sent != 80 || q.Answered != 20 || q.TimedOut != 60 || q.Retried != 60 || o.Attempt.Min != 1e9 || o.Loads[0].Back.Time.Max != 2e9 {
 				t.Errorf("%d ids; %+v; %+v", len(copies), q, o.Loads[0].Back)
 			}
-			if !onKernel && (o.Strays.Late < 50 || o.Strays.Repeated != 0) {
+			if !onKernel && (o.Strays.Late < 60 || o.Strays.Repeated != 0) {
 				t.Errorf("the replies to the other copies are %+v", o.Strays)
 			}
 		}

@@ -234,7 +234,7 @@ func (w *worker) reply(t *Task, mad []byte, now int64) bool {
 		}
 	}
 	q.answer(t.serial, w.origin+now)
-	if t.copies > 1 && t.state == inFlight && w.limits.Backlog > 0 { // its latest copy may still wait
+	if t.copies > 1 && t.state == inFlight { // its latest copy may still wait
 		w.watch.giveUp(t, w.origin+t.sent, w.origin+now)
 	}
 	t.load = 0 // replies to its other copies are surplus, and came too late for nobody

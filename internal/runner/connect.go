@@ -26,7 +26,7 @@ func (r *runner) connect() (err error) {
 	}
 	c := engine.Config{
 		Responder: mad.SA{Local: r.Target.Local.GID(r.Target.Local.GUID), Key: r.Settings.Key},
-		CPUs:      r.Settings.CPUs, Persist: r.Settings.Target.Force,
+		CPUs:      r.Settings.CPUs, Patience: r.Settings.MaxSilence, Persist: r.Settings.Target.Force && r.Settings.MaxSilence == 0,
 	}
 	c.Excused = r.fabric.excused.Load
 	for _, conn := range r.conns {

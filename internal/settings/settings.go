@@ -35,6 +35,8 @@ type Run struct {
 	SMPerf bool
 	GRH    bool
 	Key    uint64
+	// MaxSilence is 0 if the user has left it open.
+	MaxSilence time.Duration
 	// GUIDFile is the -F file, and GUIDs what it holds once the plan is checked.
 	// A caller that runs several plans sets GUIDs, so that the file is read once.
 	GUIDFile string
@@ -109,6 +111,8 @@ func (s *Run) saOptions() []option.Option {
 		{Name: "pkey", Arg: "PKEY", Usage: "partition (default 0xffff)", Parse: s.parsePKey},
 		{Name: "sm-lid", Arg: "LID", Usage: "address the SA at this LID", Parse: option.Int(&t.SMLID, 1, mad.MaxLID)},
 		{Name: "sm-gid", Arg: "GID", Usage: "address the SA at this GID, with a GRH, on any link layer", Parse: s.parseSMGID},
+		{Name: "max-silence", Arg: "D", Usage: fmt.Sprintf("end with exit 3 when the SA has answered nothing for so long (default %v)", engine.DefaultPatience),
+			Parse: option.Duration(&s.MaxSilence, 100*time.Millisecond, 24*time.Hour)},
 		{Name: "force", Usage: "lift the guards that protect a production fabric", Parse: option.Bool(&t.Force)},
 	}...)
 }
