@@ -220,7 +220,7 @@ func (w *worker) turn() (done bool, err error) {
 		}
 		done = false
 		if silent && s.window.adaptive {
-			s.window.resize(s.window.limit) // nothing to spare, and much to give up
+			s.window.resize(max(s.window.size, ampleWindow)) // nothing to spare, and much to give up
 		}
 	}
 	if w.settle(hold && !w.hurry); done && (w.hurry || !hold) {
