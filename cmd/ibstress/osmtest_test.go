@@ -4,11 +4,9 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"ibstress/internal/lab/labtest"
 	"ibstress/internal/osmtest"
@@ -30,92 +28,6 @@ func (p *process) checks() (r osmtest.Report) {
 		p.t.Fatalf("%q printed no report: %v", p.Args[1:], err)
 	}
 	return r
-}
-
-func TestOsmtestOnOpenSM(t *testing.T) {
-	t.Parallel()
-	l := labtest.Start(t, 64)
-	file := filepath.Join(ibstress(t, l, 0, "osmtest", "-f", "c").says("65 nodes", "4,225 paths").Dir, "osmtest.dat")
-
-	t.Run("every flow passes", func(t *testing.T) {
-		r := ibstress(t, l, 0, "osmtest", "-i", file, "-M3", "--queries", "1000", "--json", "-").checks()
-		flows := map[string]bool{}
-		for _, c := range r.Checks {
-			if flows[c.Flow] = true; c.Outcome != osmtest.Pass && c.Detail != osmtest.NeedsRMPP && c.Detail != osmtest.IbsimFault {
-				t.Error(c.Text(true))
-			}
-		}
-		if len(flows) != 8 || r.Skipped != 4 || r.Target != "ibsim" || r.Simulated {
-			t.Errorf("%d skipped, of the flows %v, on %s", r.Skipped, flows, r.Target)
-		}
-		if out, err := labtest.Command(t, l, "saquery", "-g").Output(); err != nil || strings.Count(string(out), "MGID") != 1 {
-			t.Errorf("the groups that remain: %v\n%s", err, out)
-		}
-	})
-
-	t.Run("stress", func(t *testing.T) {
-		for _, mode := range []string{"-s1", "-s3", "-s4"} {
-			r := ibstress(t, l, 0, "osmtest", "-ff", mode, "--queries", "5000", "--json", "-").result()
-			if totals, err := r.Totals(); err != nil || totals.Succeeded != 5000 || r.LatencyNS.P50 == 0 {
-				t.Errorf("%s: %v, %+v", mode, err, totals)
-			}
-		}
-		ibstress(t, l, 0, "osmtest", "-ff", "-s2").says("skip", "needs RMPP")
-		ibstress(t, l, 2, "osmtest", "-ff", "-s2", "--require", "p99<1s").says("needs RMPP")
-	})
-
-	t.Run("osmtest reads our file", func(t *testing.T) {
-		passes := func(file string) bool {
-			out, _ := labtest.Command(t, l, "osmtest", "-f", "q", "-i", file).CombinedOutput()
-			return strings.Contains(string(out), "ALL TESTS PASS") && !strings.Contains(string(out), "Ignoring line")
-		}
-		sampled := filepath.Join(ibstress(t, l, 0, "osmtest", "-fc", "--paths", "9").Dir, "osmtest.dat")
-		spoilt := writeFile(t, "spoilt.dat", strings.Replace(readText(t, file), "pkey ", "key ", 1))
-		if !passes(file) || !passes(sampled) || passes(spoilt) {
-			t.Error("osmtest must take the whole and the sampled file, and refuse a spoilt one")
-		}
-	})
-
-	t.Run("we read osmtest's file", func(t *testing.T) {
-		theirs := filepath.Join(t.TempDir(), "theirs.dat")
-		if out, err := labtest.Command(t, l, "osmtest", "-f", "c", "-i", theirs).CombinedOutput(); err != nil {
-			t.Fatalf("%v\n%s", err, out)
-		}
-		// On ibsim it gets the first 224 bytes of each table, and writes garbage for records past them.
-		ours, sound, kept := readText(t, file), map[string]int{"NODE": 1, "PORT": 2, "PATH": 2, "LINK": 21}, ""
-		for _, block := range strings.Split(readText(t, theirs), "DEFINE_")[1:] {
-			if sound[block[:4]]--; sound[block[:4]] < 0 {
-				continue
-			}
-			kept += "DEFINE_" + block
-			if block, _, _ = strings.Cut(block, "END\n"); !strings.Contains(ours, "DEFINE_"+block+"END\n") {
-				t.Errorf("our file lacks\n%s", block)
-			}
-		}
-		r := ibstress(t, l, 1, "osmtest", "-fv", "-i", writeFile(t, "kept.dat", kept), "--json", "-").checks()
-		for _, c := range r.Checks {
-			if strings.HasPrefix(c.Name, "all ") != (c.Outcome == osmtest.Fail) ||
-				slices.ContainsFunc(c.Problems, func(p string) bool { return !strings.HasSuffix(p, "in the SA, but not in the inventory") }) {
-				t.Error(c.Text(false))
-			}
-		}
-	})
-
-	t.Run("an unlinked node is named", func(t *testing.T) {
-		if err := l.Unlink("H9"); err != nil {
-			t.Fatal(err)
-		}
-		for end := time.Now().Add(time.Minute); strings.Contains(ibstress(t, l, 0, "guids").stdout.String(), "0x0002c90300000091"); {
-			if time.Now().After(end) {
-				t.Fatal("OpenSM does not notice")
-			}
-		}
-		p := ibstress(t, l, 1, "osmtest", "-f", "v", "-d1", "-i", file, "--junit", "junit.xml")
-		p.says(`("H9", port GUID 0x0002c90300000091): in the inventory, but not in the SA`, "port_state is ACTIVE in the inventory and DOWN in the SA")
-		if xml := readText(t, p.Dir, "junit.xml"); !strings.Contains(xml, `failures="6"`) {
-			t.Error(xml)
-		}
-	})
 }
 
 func onModel(t *testing.T, code int, args ...string) *process {

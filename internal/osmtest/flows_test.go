@@ -352,3 +352,23 @@ func TestTheVerdictDoesNotDependOnIbsimsFault(t *testing.T) {
 	r.fault = unknownSubscriber
 	assertProblem(t, r.run(t), "events/traps 66 and 67", "unsubscribing from trap 66: status 0x0200")
 }
+
+func TestAnSAThatDropsNodeRecordsIsExplained(t *testing.T) {
+	for _, rmpp := range []bool{true, false} {
+		t.Run(fmt.Sprint("RMPP ", rmpp), func(t *testing.T) {
+			t.Parallel()
+			r := newRig(Create, small(rmpp))
+			r.fault = on(mad.Get, mad.AttrNode, silence)
+			_, err := r.subnet.Discover(t.Context(), rmpp, r.subnet.LID)
+			for _, want := range []string{"trust model", "--sm-key", "-F"} {
+				if !strings.Contains(fmt.Sprint(err), want) {
+					t.Errorf("no %q in %v", want, err)
+				}
+			}
+			r.fault = silence
+			if _, err := r.subnet.Discover(t.Context(), rmpp, r.subnet.LID); err == nil || strings.Contains(err.Error(), "trust") {
+				t.Errorf("an SA that is all silent: %v", err)
+			}
+		})
+	}
+}

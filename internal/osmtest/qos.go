@@ -20,14 +20,15 @@ var qosSteps = []step{
 	{"qos", "SL-to-VL", (*session).slToVL},
 }
 
-// livePorts returns the ports that are not down, and the LIDs of the switches.
+// livePorts returns the ports that are not down, and which LIDs are switches.
 func (s *session) livePorts() (ports []inventory.Record, isSwitch map[uint16]bool) {
 	isSwitch = map[uint16]bool{}
-	for _, n := range s.nodesOf(mad.NodeSwitch) {
-		isSwitch[n.LID] = true
+	for _, r := range s.nodes() {
+		isSwitch[r.Key().LID()] = mad.ParseNode(r.Wire).Type == mad.NodeSwitch
 	}
 	for _, p := range s.ports() {
-		if p.Number("port_state") > portDown {
+		// A limited member is shown the switch port that it is cabled to, but nothing else of that switch.
+		if _, shown := isSwitch[p.Key().LID()]; shown && p.Number("port_state") > portDown {
 			ports = append(ports, p)
 		}
 	}

@@ -10,9 +10,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"ibstress/internal/human"
 	"ibstress/internal/mad"
 	"ibstress/internal/model"
 	"ibstress/ring"
+	"ibstress/umadio"
 )
 
 const sysfsPort = "/sys/class/infiniband/rxe0/ports/1"
@@ -89,8 +91,24 @@ func TestGRH(t *testing.T) {
 		run(command+" -G", 1, sm)
 	}
 	run("mcm-rereg --workers 2 --sm-gid "+byHand.String(), 0, named)
-	run("mcm-rereg -G --sm-lid 999", 1, wellKnown) // the SA has no record for that LID
-	ibstress(t, "mcm-rereg").wantExit(t, 3).wantSaid(t, "without a GRH")
+	run("mcm-rereg -G --sm-lid 999", 1, wellKnown)                              // the SA has no record for that LID
+	for _, line := range []string{"mcm-rereg --workers 2", "doctor", "guids"} { // unasked, the port gets the kernel's own GRH
+		run(line, 0, wellKnown)
+	}
+
+	t.Run("a second fabric", func(t *testing.T) {
+		shell(t, "ip link add dummy1 address 02:00:00:00:00:02 up type dummy; rdma link add rxe1 type rxe netdev dummy1")
+		t.Cleanup(func() { shell(t, "rdma link delete rxe1; ip link delete dummy1") })
+		disguise(t, "../../../rxe1/ports/1/link_layer", "InfiniBand")
+		disguise(t, "../../../rxe1/ports/1/sm_lid", "0x63")
+		await(t, "the second port", func() bool { ports, _ := umadio.Host{}.FindAll(umadio.Want{}); return len(ports) == 2 })
+		serve(t, ports, habits{})
+		ibstress(t, "doctor", "-t", "20000").wantExit(t, 0).
+			wantSaid(t, "are on different fabrics; using rxe0 port 1, under SM "+human.GUID(smGUID), "-C rxe1 -P 1", "sends nothing without one")
+		if said := ibstress(t, "guids", "-C", "rxe0", "-t", "20000").wantExit(t, 0).stderr.String(); strings.Contains(said, "fabrics") {
+			t.Error(said)
+		}
+	})
 }
 
 // saCommands has a short run of each command that sends to the SA.

@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"cmp"
 	"encoding/binary"
 	"slices"
 	"sync"
@@ -73,7 +74,7 @@ func serve(t *testing.T, ports int, h habits) *server {
 }
 
 func (s *server) step() error {
-	m, ok, err := s.file.Read(max(s.hold, 50*time.Millisecond))
+	m, ok, err := s.file.Read(cmp.Or(s.hold, 50*time.Millisecond))
 	if err != nil || m.Expired {
 		return err
 	}
