@@ -122,7 +122,7 @@ func (s *Study) atLeast(failed float64) string {
 // blame says so if it was not the SM that failed the trial that ended a search.
 func (s *Study) blame(failed float64) {
 	if f, ok := s.ownLimit(failed); ok {
-		s.find(f.Name, cmp.Or(f.Value, failed), "the SM may take more: at %s %s %s", s.Saved.Vary, trials.Number(failed), f.Text)
+		s.find(f.Name, cmp.Or(f.Value, failed), "it was not the SM that ended the search: at %s %s, %s", s.Saved.Vary, trials.Number(failed), f.Text)
 	}
 }
 

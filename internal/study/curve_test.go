@@ -174,9 +174,11 @@ func TestGrowingFunctions(t *testing.T) {
 }
 
 func TestTheLastPortsStepsAreNoLag(t *testing.T) {
-	l := rt.Load("failover", 1120*ms, slices.Repeat([]time.Duration{20 * ms}, 1000)...)
-	l.Plan, l.Back = &results.Plan{QPS: 1000}, rt.Back(2, 140*ms, 1120*ms)
-	if got := fault(rt.Result(t, rt.Phase("load", l)), false); got != "" {
-		t.Errorf("seven steps of 20 ms for each port: %s", got)
+	for want, latency := range map[string]time.Duration{"": 20 * ms, "reached 90% of its rate": 70 * ms} {
+		l := rt.Load("failover", 1120*ms, append(slices.Repeat([]time.Duration{latency}, 999), 20*ms)...)
+		l.Storm, l.Plan, l.Back = true, &results.Plan{QPS: 1000}, rt.Back(142, 140*ms, 1120*ms)
+		if got := fault(rt.Result(t, rt.Phase("load", l)), false); got != want {
+			t.Errorf("seven steps for each port, most in %v: %q", latency, got)
+		}
 	}
 }

@@ -42,23 +42,21 @@ func sustained(r *results.Result) float64 {
 		if d, err := time.ParseDuration(l.Settings["duration"]); err == nil && l.Settings["arrivals"] == "poisson" {
 			planned = max(planned, d.Seconds()) // chance may have planned fewer
 		}
-		took := time.Duration(l.DurationNS - tail(l))
 		done := float64(t.Succeeded+t.Expected) / float64(t.Operations())
-		share = min(share, done*planned/max(took.Seconds(), planned, 1e-9))
+		share = min(share, done*planned/(planned+lag(l, t, planned)))
 	}
 	return share
 }
 
-// tail returns how long past its plan a load runs on an SM that keeps up. The
-// last task takes as long as the first did: a round trip for each of its steps.
-func tail(l *results.Load) (ns int64) {
-	if i := slices.IndexFunc(l.Timeline, func(step results.Interval) bool { return step.Latency.Count > 0 }); i >= 0 {
-		ns = l.Timeline[i].Latency.P50 + int64(len(l.Ops)-1)*l.Unloaded()
+// lag returns how many seconds a load was behind its plan at the end. On an SM that keeps up
+// it still runs over, by a round trip for each step of the last task. How much of that a
+// load really needed shows in its median latency, which holds half of a lag that grew steadily.
+func lag(l *results.Load, t results.Totals, planned float64) float64 {
+	over, trip, steps := l.DurationNS-int64(planned*1e9), l.Unloaded(), int64(len(l.Ops))
+	if l.Storm && l.Back != nil {
+		steps = max(steps, t.Operations()/max(l.Back.Ports, 1))
 	}
-	if l.Back != nil {
-		ns = max(ns, l.Back.Time.Min)
-	}
-	return ns
+	return time.Duration(max(0, over-steps*trip, min(over-trip, 2*(t.Latency.P50-trip)))).Seconds()
 }
 
 // wantsSpeed reports whether a limit is one that a low rate misses, and a higher one meets.

@@ -208,7 +208,7 @@ func (s *Study) readyTarget(ctx context.Context, set *settings.Run) (err error) 
 		return err
 	}
 	// A run ends only once the SA has worked off its requests, but the SM may still be routing the groups that they changed.
-	if len(s.Saved.Trials) > 0 && !s.env.Target.Fabric.Settle(ctx, idlePatience) && ctx.Err() == nil {
+	if (len(s.Saved.Trials) > 0 || set.Target.Name == target.Lab) && !s.env.Target.Fabric.Settle(ctx, idlePatience) && ctx.Err() == nil {
 		s.env.UI.Warn(fmt.Sprintf("OpenSM was still busy after %v, and that may slow the next trial", idlePatience))
 	}
 	return nil
