@@ -56,7 +56,7 @@ func (w *worker) noteSent(now int64, hold bool) {
 			s.hindrances.note(s, w.hindrance(s, now, hold), now)
 			s.window.filled = s.window.filled || s.held >= s.window.size
 			if s.silence.since == never && s.held > 0 {
-				s.silence.since = w.sentAt
+				s.silence.since = w.clock.Now()
 			}
 		}
 	}

@@ -35,16 +35,17 @@ func (s *silence) nextLook(now int64) int64 {
 
 // noteLook follows the silences after a look for replies, which began at looked.
 func (w *worker) noteLook(looked, now int64) {
-	heard, end := w.lastReply.Load(), looked
-	if !w.emptyHanded {
-		end = min(now, w.wakeAt)
-	}
+	heard := w.lastReply.Load()
 	replies := w.strays.Late + w.watch.probes.Answered
 	stalled := w.watch.queues[0].stalled() || w.watch.queues[1].stalled()
 	for _, s := range w.streams {
 		r, q := s.recorder, &s.silence
 		if replies += r.answered; s.finished {
 			continue
+		}
+		end := looked
+		if !w.emptyHanded {
+			end = min(now, max(w.lookedAt, q.since)+w.slept)
 		}
 		q.longest = max(q.longest, end-max(q.since, heard))
 		own := r.answered + r.late + w.watch.probes.Answered
@@ -58,7 +59,7 @@ func (w *worker) noteLook(looked, now int64) {
 	if replies != w.replies && now-heard >= heardEvery {
 		w.lastReply.Store(now)
 	}
-	w.replies = replies
+	w.replies, w.lookedAt = replies, now
 }
 
 // endSilence records a closed loop's stall. One timeout that no late reply follows is a lost request, and no stall.

@@ -9,7 +9,9 @@ import "math"
 type window struct {
 	size, limit int
 	adaptive    bool
-	low, high   int // extremes of size
+	// gentleFrom is the size from which doubling has sent too large a burst.
+	gentleFrom int
+	low, high  int // extremes of size
 
 	timeout  int64
 	fastest  int64 // latency of an empty queue, as far as seen
@@ -31,7 +33,7 @@ const (
 )
 
 func newWindow(limit int, adaptive bool, timeout int64) window {
-	w := window{size: limit, limit: limit, adaptive: adaptive, timeout: timeout, fastest: math.MaxInt64, min: math.MaxInt64}
+	w := window{size: limit, limit: limit, adaptive: adaptive, gentleFrom: limit, timeout: timeout, fastest: math.MaxInt64, min: math.MaxInt64}
 	if adaptive {
 		w.size = min(firstWindow, limit)
 	}
@@ -65,12 +67,15 @@ func (w *window) judge() {
 	switch {
 	case !w.adaptive:
 	case w.timedOut == w.ended, queued > budget:
+		if w.size > ampleWindow {
+			w.gentleFrom = max(w.size/2, ampleWindow)
+		}
 		w.resize(w.size / 2)
 	case 3*w.timedOut > w.ended && 2*w.size > lossyWindow:
 		w.resize(max(w.size/2, min(w.size, lossyWindow)))
 	case w.size > ampleWindow && w.min/2 > w.fastest: // half of it would give the same rate
 		w.resize(max(w.size-w.size/4, ampleWindow))
-	case queued < budget/4: // a few timeouts among quick replies are loss, which a smaller window does not cure
+	case queued < budget/4 && w.size < w.gentleFrom: // a few timeouts among quick replies are loss, which a smaller window does not cure
 		w.grow(w.size)
 	case queued < budget*3/4:
 		w.grow(w.size/8 + 1)

@@ -119,7 +119,6 @@ func (w *worker) send() error {
 		return nil
 	}
 	now := w.clock.Now()
-	w.sentAt = now
 	n, err := w.transport.Send(w.out)
 	for _, t := range w.staged[:n] {
 		if s := t.flight.stream; s != nil {

@@ -56,11 +56,11 @@ type worker struct {
 	cpuStart       int64
 	// emptyHanded says that the last look found nothing, so that waiting for a batch would be wasted too.
 	emptyHanded bool
-	// sentAt is the latest send, and wakeAt when the worker meant to look for replies after it.
-	sentAt, wakeAt int64
-	replies        int64         // of any kind, at the last look
-	lastReply      *atomic.Int64 // when any worker last had one
-	firstSerial    uint64        // the last one of the phase before
+	// lookedAt is the last look for replies, and slept how long the worker has meant to sleep since.
+	lookedAt, slept int64
+	replies         int64         // of any kind, at the last look
+	lastReply       *atomic.Int64 // when any worker last had one
+	firstSerial     uint64        // the last one of the phase before
 }
 
 func newWorker(t Transport, c *Config, seed uint64) *worker {
@@ -101,7 +101,7 @@ func (w *worker) prepare(p *Phase, shares []share) error {
 	w.streams, w.flights, w.lanes, w.strays, w.watch.probes = nil, nil, 0, results.Strays{}, results.Requests{}
 	w.hurry, w.guarded, w.guard, w.timeout, w.first = p.Hurry, p.Guarded, guard{}, int64(time.Second), len(shares)
 	w.watch.longest = 0
-	w.replies, w.firstSerial = 0, w.pending.serial
+	w.replies, w.lookedAt, w.firstSerial = 0, 0, w.pending.serial
 	for i, sh := range shares {
 		s := newStream(sh)
 		if i < math.MaxUint8 {
@@ -248,7 +248,7 @@ func (w *worker) maySend(s *stream, hold bool) bool {
 // rest sleeps until a reply may have come or something else is due.
 func (w *worker) rest(now int64, hold bool) error {
 	due, gather, look := int64(never), int64(never), int64(never)
-	w.wakeAt = now
+	w.slept = 0
 	for _, s := range w.streams {
 		if s.finished {
 			continue
@@ -291,7 +291,7 @@ func (w *worker) rest(now int64, hold bool) error {
 	} else {
 		wait = min(wait, look-now)
 	}
-	switch w.wakeAt = now + max(wait, 0); {
+	switch w.slept = max(wait, 0); {
 	case wait <= 0:
 	case !gathers:
 		return w.transport.Wait(time.Duration(wait))

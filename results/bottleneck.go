@@ -107,9 +107,9 @@ func (l *Load) Bottleneck() Bottleneck {
 		share = heldShareStorm
 	}
 	quick := l.roundTrip(quickPercent)
-	held := l.Held.RoundTrips * float64(quick) / float64(max(l.DurationNS, 1))
-	waited := quick >= 2*wakeUp || held > l.CPUShare // the model answers within the worker's own calls
-	if held < share || !waited || l.queued(quick, l.Held.InFlight) {
+	trips := l.Held.RoundTrips / float64(max(l.DurationNS, 1))
+	waited := quick >= 2*wakeUp || trips*float64(quick) > l.CPUShare // the model answers within the worker's own calls
+	if trips*float64(l.roundTrip(50)) < share || !waited || l.queued(quick, l.Held.InFlight) {
 		return ""
 	}
 	return l.Held.By

@@ -1,0 +1,78 @@
+package results_test
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	rt "ibstress/internal/resulttest"
+	"ibstress/results"
+)
+
+func repeated(n int, d time.Duration) []time.Duration { return slices.Repeat([]time.Duration{d}, n) }
+
+// heldRank is one of two ranks, with 8 requests in flight for a second and all but the first taking latency.
+func heldRank(t *testing.T, rank int, first, latency time.Duration) results.Part {
+	n := int(8 * time.Second / latency)
+	l := rt.Load("path", time.Second, append([]time.Duration{first}, repeated(n-1, latency)...)...)
+	l.Held = results.Held{By: results.ByWindow, InFlight: 8, RoundTrips: float64(n / 8), FastestNS: int64(first)}
+	l.LongestSilenceNS = int64(latency) + int64(rank)
+	r := rt.Result(t, rt.Phase("path", l))
+	r.Shard = results.Shard{Ranks: []int{rank}, Of: 2}
+	return results.Part{Result: r}
+}
+
+func TestFindingsHoldForTheMergedRanks(t *testing.T) {
+	late := heldRank(t, 1, 16*ms, 16*ms)
+	if late.LimitedBy != results.ByWindow {
+		t.Fatalf("alone, the rank is limited by %q", late.LimitedBy)
+	}
+	sum := must(results.Merge([]results.Part{heldRank(t, 0, 16*ms, 16*ms), late}, false))
+	if f := sum.Findings; len(f) != 1 || f[0].Name != "window_limit" || f[0].Value != 16 || sum.LongestSilenceNS != int64(16*ms)+1 {
+		t.Errorf("the findings are %+v, and the silence %d", f, sum.LongestSilenceNS)
+	}
+	// The rank that began first saw the SA without a queue, so the other's 16 ms were a wait.
+	if sum := must(results.Merge([]results.Part{heldRank(t, 0, ms, 16*ms), late}, false)); len(sum.Findings) != 0 || sum.LimitedBy != "" || sum.UnloadedLatencyNS != int64(ms) {
+		t.Errorf("a saturated SA has the findings %+v", sum.Findings)
+	}
+}
+
+func TestTheSummarySaysWhoseAFigureIs(t *testing.T) {
+	r := heldRank(t, 0, 16*ms, 16*ms).Result
+	r.Requirements = []results.Requirement{{Limit: "qps>1000", Got: "500"}}
+	l := &r.Phases[0].Loads[0]
+	for _, want := range []string{"1.00 s)\n             set by the window, not the SM: 8 in flight, and each takes 16.0 ms\n", "try a larger --window", "qps>1000 was missed at our limit"} {
+		if text := written(t, r.WriteText); !strings.Contains(text, want) {
+			t.Errorf("no %q in\n%s", want, text)
+		}
+	}
+	l.Storm, l.Back = true, rt.Back(2, ms, time.Second)
+	if text := written(t, r.WriteText); !strings.Contains(text, "first try\n             set by the window") {
+		t.Errorf("a storm's time has no word beside it:\n%s", text)
+	}
+}
+
+func TestOlderResultsAreShownAsBefore(t *testing.T) {
+	for kind, want := range map[string]string{"hbl": "calls/s", "verbs": "calls/s", "failover": "done\n  ports back", "path": "done\n  rate       200 MADs/s"} {
+		l := rt.Load(kind, time.Second, rt.Ramp(200, ms)...)
+		l.Back, l.Window.Adaptive = rt.Back(1, ms), true
+		old := rt.Result(t, rt.Phase("load", l))
+		old.OwnQueue, old.UnloadedLatencyNS = false, 0
+		r := must(results.Read(bytes.NewReader([]byte(written(t, old.WriteJSON))))).Result
+		if text := written(t, r.WriteText); !strings.Contains(text, want) || r.OwnQueue != !strings.Contains(want, "calls") {
+			t.Errorf("%s: own queue %t, and no %q in\n%s", kind, r.OwnQueue, want, text)
+		}
+	}
+}
+
+func TestACanaryThatWasNotWatchingSaysSo(t *testing.T) {
+	r := rt.Result(t, rt.Phase("before", canary(time.Second, repeated(10, ms)...)),
+		rt.Phase("storm", rt.Load("join", time.Second, ms), canary(time.Second, repeated(10, 90*ms)...)),
+		rt.Phase("after", canary(time.Second, repeated(10, ms)...)))
+	r.Phases[2].Start = r.Phases[2].Start.Add(5 * time.Second)
+	if c := must(r.Canaries())[0]; c.RecoveryNS != int64(5*time.Second) || !strings.Contains(c.String(), "5.00 s after the storm at the latest") {
+		t.Errorf("it says %q", c)
+	}
+}
