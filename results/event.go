@@ -1,8 +1,11 @@
 package results
 
 import (
+	"fmt"
 	"slices"
 	"time"
+
+	"ibstress/internal/human"
 )
 
 // Event is something that was done to the fabric or its SM during a run, or seen to happen.
@@ -33,4 +36,33 @@ func (r *Result) AddEvents(events ...Event) {
 		}
 	}
 	slices.SortStableFunc(r.Events, func(a, b Event) int { return a.Time.Compare(b.Time) })
+}
+
+const eventsShown = 8
+
+// events writes a line for each action and what followed it, timed from the start of the
+// first measured phase. A failover tells its own story.
+func (p *page) events(r *Result) {
+	i := slices.IndexFunc(r.Phases, func(phase Phase) bool { return phase.Measured })
+	if i < 0 || slices.ContainsFunc(r.Phases[i].Loads, func(l Load) bool { return l.Failover != nil && l.Settings["cause"] != "" && l.Settings["cause"] != "none" }) {
+		return
+	}
+	var lines []string
+	for _, e := range r.Events {
+		at := fmt.Sprintf(" at %.2f s", e.Time.Sub(r.Phases[i].Start).Seconds())
+		switch last := len(lines) - 1; {
+		case last >= 0 && e.Name == "sm-master":
+			lines[last] += "; " + e.String() + at
+		case last >= 0 && (e.Name == "hosts-told" || e.Name == "sa-up"):
+			lines[last] += ", " + e.Name + at
+		case e.DurationNS > 0:
+			lines = append(lines, e.String()+at+", for "+human.Duration(e.DurationNS))
+		default:
+			lines = append(lines, e.String()+at)
+		}
+	}
+	if more := len(lines) - eventsShown; more > 0 {
+		lines = append(lines[:eventsShown], "and "+human.Count(more)+" more; --json has all, in events")
+	}
+	p.row("events", lines...)
 }

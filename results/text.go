@@ -160,6 +160,7 @@ func (p *page) aside(r *Result) {
 	p.row("unmeasured", r.unmeasured())
 	p.row("strays", counts(count{strays.Late, "late"}, count{strays.Repeated, "repeated"},
 		count{strays.Foreign, "foreign"}, count{strays.Malformed, "malformed"}))
+	p.events(r)
 	p.sm(r.SM)
 }
 

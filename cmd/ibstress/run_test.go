@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"ibstress/internal/human"
 	"ibstress/internal/lab/labtest"
@@ -11,7 +12,7 @@ import (
 )
 
 func TestShippedProfiles(t *testing.T) {
-	names := []string{"ci-smoke", "hbl-churn", "ipv6-groups", "mixed", "mpi-start", "rereg-storm", "sm-failover", "soak", "switch-failure"}
+	names := []string{"ci-smoke", "hbl-churn", "ipv6-groups", "mixed", "mpi-start", "overload", "rereg-storm", "sm-failover", "soak", "switch-failure"}
 	if !slices.Equal(profiles.Names(), names) {
 		t.Fatalf("shipped: %q", profiles.Names())
 	}
@@ -20,6 +21,8 @@ func TestShippedProfiles(t *testing.T) {
 		targets := []string{"model", "lab"}
 		if name == "hbl-churn" {
 			targets = []string{"sim"}
+		} else if name == "overload" {
+			continue // it is meant to fail, and has a test of its own
 		}
 		if source, _ := profiles.Source(name); strings.Contains(source, "[[phase.event]]") {
 			ibstress(t, nil, 2, "run", name, "--target", "model").says("use --target lab")
@@ -74,4 +77,14 @@ func TestAProfilesLimitsAndMistakes(t *testing.T) {
 	ibstress(t, nil, 2, "run", writeFile(t, "p.toml", load+"windw = 3\n")).says("p.toml, line 6", `"windw"`)
 	ibstress(t, nil, 2, "run", "hbl-churn", "--target", "sim", "--window", "4").says("--window: no load of hbl-churn")
 	ibstress(t, nil, 2, "run", "--target", "model").says("give one profile")
+}
+
+// A model that serves 2,000 a second gets 4,000 requests in half a second, and needs 1.5 s more for them.
+func TestAnOverloadOutlivesItsJob(t *testing.T) {
+	t.Parallel()
+	r := ibstress(t, nil, 1, "run", "overload", "--target=model", "--ports=64", "--model-rate=2000", "--qps=8000", "--retries=0", "--json=-").result()
+	canaries, err := r.Canaries()
+	if err != nil || len(canaries) != 1 || canaries[0].RecoveryNS < int64(time.Second) {
+		t.Errorf("%+v, %v", canaries, err)
+	}
 }

@@ -146,13 +146,13 @@ func (l *Lab) readyStandby(ctx context.Context, master *opensm) (standby *opensm
 			}
 		}
 	})
-	if standby != nil && standby.priority == standbyPriority {
+	if standby != nil && standby.priority == standbyPriority && l.isIn(standby, stateStandby) {
 		return standby, nil
 	}
 	if host == "" {
 		return nil, errors.New("no host with a cable is left for a standby")
 	}
-	if standby != nil { // a former master, which has given way
+	if standby != nil { // a former master
 		if err := l.killSM(standby); err != nil {
 			return nil, err
 		}

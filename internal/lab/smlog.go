@@ -67,6 +67,7 @@ func (l *Lab) readSMLine(sm *opensm, line string) {
 			l.events = append(l.events, Event{Name: SMMaster, Time: at, Node: sm.host})
 		} else if sm.state == stateStandby {
 			sm.yielded = at
+			l.rejoin(sm, at)
 		}
 	}
 	if text == fmt.Sprint("Loading Cached Option:sm_priority = ", sm.priority) {
@@ -88,6 +89,15 @@ func (l *Lab) readSMLine(sm *opensm, line string) {
 	}
 	if level&levelError != 0 {
 		sm.lastError = redact(text)
+	}
+}
+
+// rejoin follows a master that gives way to an SM that never ceased to be one, as after a freeze that a standby took for a crash.
+func (l *Lab) rejoin(yielding *opensm, at time.Time) {
+	for _, sm := range l.sms {
+		if l.master == yielding && sm.running() && sm.state == stateMaster {
+			l.master, l.events = sm, append(l.events, Event{Name: SMMaster, Time: at, Node: sm.host})
+		}
 	}
 }
 

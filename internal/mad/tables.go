@@ -59,6 +59,8 @@ type SMInfo struct {
 	LID             uint16
 	GUID            uint64
 	Priority, State uint8
+	// ActCount grows with the SM's work. Put leaves it alone.
+	ActCount uint32
 }
 
 // Put writes the record at the start of b, whose other fields stay as they are.
@@ -70,7 +72,7 @@ func (r *SMInfo) Put(b []byte) {
 
 // ParseSMInfo reads the record at the start of b, which has SMInfoSize bytes or more.
 func ParseSMInfo(b []byte) SMInfo {
-	return SMInfo{LID: LIDOf(b), GUID: be.Uint64(b[4:]), Priority: b[24] >> 4, State: b[24] & 0xf}
+	return SMInfo{LID: LIDOf(b), GUID: be.Uint64(b[4:]), Priority: b[24] >> 4, State: b[24] & 0xf, ActCount: be.Uint32(b[20:])}
 }
 
 // MulticastCapOf returns how many MLIDs the switch of a SwitchInfoRecord can forward.

@@ -26,10 +26,9 @@ type fabricWatch struct {
 	// due counts the events of the phase that are still to come.
 	due atomic.Int32
 
-	mu    sync.Mutex // guards the rest
-	smLID uint16
-	// moves are the changes of SM that were seen from the local port, on a fabric that is no lab.
-	moves []results.Event
+	// foreign is nil for a lab and for the model. mu guards its fields.
+	mu      sync.Mutex
+	foreign *foreignSM
 }
 
 // watchEvery is how often a lab is asked for its status.
@@ -39,9 +38,12 @@ const watchEvery = 100 * time.Millisecond
 // context and the clean-up's: there is nothing to restore. The caller calls stop.
 func (r *runner) watchFabric(ctx context.Context) (_ context.Context, stop func()) {
 	t := r.Target
-	w := &fabricWatch{target: t, before: t.Fabric.Status(), smLID: t.Local.SMLID}
+	w := &fabricWatch{target: t, before: t.Fabric.Status()}
 	r.fabric, r.SMChanges = w, w.smChanges
 	if w.before.Version == "" {
+		if !t.Simulated {
+			w.foreign = &foreignSM{lid: t.Local.SMLID}
+		}
 		return ctx, func() {}
 	}
 	for _, warning := range w.before.Warnings {
@@ -76,14 +78,13 @@ func (r *runner) watchFabric(ctx context.Context) (_ context.Context, stop func(
 
 // events returns what has happened since the run began.
 func (w *fabricWatch) events(s lab.Status) []results.Event {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if s.Version == "" && w.before.Version == "" {
-		if lid := w.target.SMLID(); lid != 0 && lid != w.smLID {
-			w.smLID, w.moves = lid, append(w.moves, results.Event{Name: lab.SMMaster, Time: time.Now(), Node: fmt.Sprint("LID ", lid)})
-		}
+	if w.foreign != nil {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.foreign.follow(w.target.SMLID())
+		return slices.Clone(w.foreign.changes)
 	}
-	events := slices.Clone(w.moves)
+	var events []results.Event
 	for _, e := range s.Events[min(len(w.before.Events), len(s.Events)):] {
 		events = append(events, saved(e))
 	}

@@ -31,6 +31,9 @@ func (r *runner) runPhase(ctx context.Context, p job.Phase) error {
 	if p.Loads = slices.DeleteFunc(slices.Clone(p.Loads), func(l *job.Load) bool { return !hasWork(l) }); len(p.Loads) == 0 {
 		return nil
 	}
+	if err := r.identifySM(ctx, p.Loads, nil); err != nil {
+		return err
+	}
 	if err := r.warmUp(ctx, p); err != nil {
 		return err
 	}
@@ -47,6 +50,9 @@ func (r *runner) runRounds(ctx context.Context, p job.Phase) error {
 		phase, err := r.runSideBySide(ctx, p.Name, r.entries(p.Loads), !p.Unmeasured)
 		for i, part := range phase.Loads {
 			r.records[first+i].parts = append(r.records[first+i].parts, part)
+		}
+		if err == nil {
+			err = r.identifySM(ctx, p.Loads, &phase)
 		}
 		if err != nil {
 			return err
