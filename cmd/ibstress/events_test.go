@@ -83,7 +83,7 @@ func TestEvents(t *testing.T) {
 			ibstress(t, nil, 1, "run", eventProfile(t, "1s", "at = '1h'; action = 'sweep'"), "--target=lab", "--ports=8", "--rounds=1").says("ended before its sweep")
 		},
 		"a spine fails": func(t *testing.T) {
-			r := prepare(t, nil, "run", "switch-failure", "--target=lab", "--ports=256", "--json=-").exitsWith(0, 1).result()
+			r := startUntil(prepare(t, nil, "run", "switch-failure", "--target=lab", "--ports=256", "--json=-"), "lab: ").exitsWith(0, 1).result()
 			if eventNames(r) != "unlink S0, relink S0" || r.Partial {
 				t.Errorf("%s; %v", eventNames(r), r.Errors)
 			}
@@ -167,8 +167,8 @@ func TestTheSMIsProfiledAndItsFilesAreKept(t *testing.T) {
 	need.Program(t, "perf")
 	keep := t.TempDir()
 	p := prepare(t, nil, "mcm-rereg", "--target=lab", "--ports=1024", "--rounds=4", "-t5s", "--sm-perf", "--keep-lab", keep,
-		"--sm-option=sm_key=0x5ec2e7", "--opensm-arg=--cc_key=0x5ec2e7", "--opensm-arg=-Rnosuch", "--json=-").exitsWith(0, 3)
-	if p.ProcessState.ExitCode() == 3 {
+		"--sm-option=sm_key=0x5ec2e7", "--opensm-arg=--cc_key=0x5ec2e7", "--opensm-arg=-Rnosuch", "--json=-")
+	if startUntil(p, "lab: ").exitsWith(0, 3).ProcessState.ExitCode() == 3 {
 		p.says("perf cannot profile OpenSM")
 		t.Skip("this system refuses perf")
 	}

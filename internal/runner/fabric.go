@@ -23,6 +23,8 @@ type fabricWatch struct {
 	before lab.Status
 	// excused says that the run itself keeps the SA from answering.
 	excused atomic.Bool
+	// abandoned says that nothing is cleaned up, as the lab has died or is about to go.
+	abandoned atomic.Bool
 	// due counts the events of the phase that are still to come.
 	due atomic.Int32
 
@@ -63,9 +65,11 @@ func (r *runner) watchFabric(ctx context.Context) (_ context.Context, stop func(
 			}
 			switch {
 			case s.Err != nil:
+				w.abandoned.Store(true)
 				cancel(exit.Unavailable(s.Err))
 				skipCleanup(exit.Unavailable(s.Err))
 			case s.Down && ctx.Err() != nil && r.ownTarget: // nobody wants to wait for the takeover of a lab that is about to go
+				w.abandoned.Store(true)
 				skipCleanup(context.Cause(ctx))
 			case s.Waiting != waiting && s.Waiting != "":
 				r.UI.Note("lab: " + s.Waiting)

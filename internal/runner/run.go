@@ -114,6 +114,9 @@ func (r *runner) run(ctx context.Context, p *job.Plan) (err error) {
 		ctx, stop = r.watchFabric(ctx)
 		defer func() {
 			stop()
+			if dead := t.Fabric.Status().Err; dead != nil && !errors.Is(err, exit.ErrInterrupted) {
+				err = exit.Unavailable(dead) // the cause, of which a load may have seen an effect first
+			}
 			if r.reportFabric(); !r.ownTarget {
 				r.relink()
 			}
@@ -152,7 +155,12 @@ func (r *runner) prepared(ctx context.Context, loads []*job.Load, body func() er
 	if err == nil {
 		err = r.prepared(ctx, loads[1:], body)
 	}
-	return cmp.Or(err, l.Job.Finish(r.cleanup, r.Session, l, err == nil && slices.Contains(r.whole, l)))
+	known := len(r.Result.Errors)
+	err = cmp.Or(err, l.Job.Finish(r.cleanup, r.Session, l, err == nil && slices.Contains(r.whole, l)))
+	if l.Kind.SA && r.fabric.abandoned.Load() {
+		r.Result.Errors = r.Result.Errors[:known] // they say what is left to clean up
+	}
+	return err
 }
 
 // conclude completes the result of a run that ended with err.
