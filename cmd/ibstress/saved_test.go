@@ -89,6 +89,14 @@ func TestCompareCommand(t *testing.T) {
 	ibstress(t, nil, 0, "compare", fast, fast, "--max-regress", "0%").says("same")
 	ibstress(t, nil, 0, "compare", fast, slow).says("Significantly worse: rate -23.0%")
 
+	page := ibstress(t, nil, 0, "report", fast, slow, "--max-regress", "10%", "-o", "-").says("verdict bad", "Rate, by side", "Latency by percentile").stdout.String()
+	if _, first, _ := strings.Cut(page, "<h2>"); !strings.Contains(first[:100], "Regression of more than 10%: rate -23.0%") {
+		t.Errorf("the verdict is not first: %.200s", first)
+	}
+	ibstress(t, nil, 0, "report", fast+"/0.json", slow, "-o", "-").says("verdict unsure", "Cannot judge: too few samples")
+	ibstress(t, nil, 2, "report", fast).says("two sides")
+
+	ibstress(t, nil, 2, "compare", "/dev/zero", fast).says("/dev/zero")
 	ibstress(t, nil, 2, "compare", fast+"/0.json", slow+"/0.json", "--max-regress", "10%").says("too few samples")
 	ibstress(t, nil, 2, "compare", fast, slow, "--max-regress", "10").says("such as 10%")
 	ibstress(t, nil, 2, "compare", fast).says("two sides")

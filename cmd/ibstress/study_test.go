@@ -206,3 +206,25 @@ func TestLargestFabricOfARateLimitedModel(t *testing.T) {
 	finding(t, s, "search_limit")
 	ibstress(t, nil, 4, append(args, "back<1ms")...).says("no fabric passes: even at 16 ports, missed back<1ms")
 }
+
+// 64 ports with one request each cannot ask more than 2,133 a second of an SA that takes 30 ms.
+func TestCapacitySaysThatThePortsEndedIt(t *testing.T) {
+	t.Parallel()
+	s := ibstress(t, nil, 0, "capacity", "mcm-rereg", "--target", "model", "--model-delay", "30ms", "-t", "5000", "--require", "p99<1s",
+		"--duration", "1s", "--start-qps", "4000", "--precision", "100%", "--json", "-").says("capacity at least").study()
+	if f := finding(t, s, "window_limit"); !strings.Contains(f.Text, "one request for each port") || s.Findings[0].Value > 2140 {
+		t.Errorf("%+v", s.Findings)
+	}
+}
+
+func TestEachTrialKeepsItsLab(t *testing.T) {
+	t.Parallel()
+	labtest.Need(t)
+	dir := t.TempDir()
+	ibstress(t, nil, 0, "sweep", "mcm-rereg", "--target", "lab", "--ports", "16", "--sm-option", "sm_priority=3", "--vary", "sm.max_wire_smps=5,7", "--keep-lab", dir)
+	for trial, want := range map[string]string{"trial-001": "max_wire_smps 5", "trial-002": "max_wire_smps 7"} {
+		if conf, err := os.ReadFile(filepath.Join(dir, trial, "opensm.conf")); !bytes.Contains(conf, []byte(want)) || !bytes.Contains(conf, []byte("sm_priority 3")) {
+			t.Errorf("%s: %v\n%s", trial, err, conf)
+		}
+	}
+}

@@ -155,21 +155,27 @@ func TestTheExponentsIntervalHoldsTheTruth(t *testing.T) {
 }
 
 func TestGrowingFunctions(t *testing.T) {
-	got := conclude(Ports, []float64{1000, 4000}, func(ports float64) *results.Result {
+	samples := int64(1000)
+	run := func(ports float64) *results.Result {
 		r := madeUp(t, time.Second, 0) // of 1,000 requests
 		walk, sort, flat := 10*ports, ports-1000, 10000.0
 		all := walk + sort + flat
-		r.SM = &results.SMUsage{CPUNS: int64(1000 * all), SMProfile: &results.SMProfile{Hot: []results.HotFunction{
+		r.SM = &results.SMUsage{CPUNS: int64(1000 * all), SMProfile: &results.SMProfile{Samples: samples, Hot: []results.HotFunction{
 			{Symbol: "walk", Share: walk / all}, {Symbol: "flat", Share: flat / all}, {Symbol: "sort", Share: sort / all},
 		}}}
 		if sort == 0 {
 			r.SM.Hot = r.SM.Hot[:2]
 		}
 		return r
-	})
+	}
+	got := conclude(Ports, []float64{1000, 4000}, run)
 	const want = "walk grows with the fabric: from 1,000 to 4,000 ports its cost for a request goes from 10.0 µs to 40.0 µs"
 	if len(got) != 3 || got[2].Text != want || math.Abs(got[2].Value-4) > 0.01 {
 		t.Errorf("%+v", got)
+	}
+	samples = 5
+	if got := conclude(Ports, []float64{1000, 4000}, run); got[2].Name != "no_growing_function" {
+		t.Errorf("from five samples: %+v", got)
 	}
 }
 
@@ -179,6 +185,35 @@ func TestTheLastPortsStepsAreNoLag(t *testing.T) {
 		l.Storm, l.Plan, l.Back = true, &results.Plan{QPS: 1000}, rt.Back(142, 140*ms, 1120*ms)
 		if got := fault(rt.Result(t, rt.Phase("load", l)), false); got != want {
 			t.Errorf("seven steps for each port, most in %v: %q", latency, got)
+		}
+	}
+}
+
+func TestAKneeSaysWhoseItIs(t *testing.T) {
+	for _, c := range []struct {
+		vary    string
+		values  []float64
+		limited float64
+		want    string
+	}{
+		{Window, []float64{1, 64, 256}, 256, "the best rate and the knee are not the SM's: at window 256, the ports"},
+		{Window, []float64{1, 64, 256}, 1, ""},
+		{QPS, []float64{1000, 2000, 4000}, 2000, "the knee is not the SM's: at qps 2,000, the ports"},
+		{QPS, []float64{1000, 2000, 4000}, 4000, ""},
+		{Ports, []float64{16, 64}, 16, "the knee and the growth are not the SM's: at ports 16, the ports"},
+	} {
+		found := results.Result{Findings: conclude(c.vary, c.values, func(v float64) *results.Result {
+			r := madeUp(t, time.Second, 0)
+			if c.vary == QPS {
+				r = madeUp(t, time.Second, v)
+			}
+			if v == c.limited {
+				r.LimitedBy, r.Findings = results.ByPorts, []results.Finding{{Name: results.FindingWindowLimit, Text: "the ports"}}
+			}
+			return r
+		})}
+		if f, _ := found.Finding(results.FindingWindowLimit); f.Text != c.want {
+			t.Errorf("%s, limited at %g: %+v", c.vary, c.limited, found.Findings)
 		}
 	}
 }

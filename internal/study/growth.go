@@ -92,10 +92,12 @@ func exponent(points []point) (k, margin float64, known bool) {
 }
 
 // A function is named if it has notableShare of the SM's listed cost on the largest
-// fabric, and costs at least notableGrowth times what it did on the smallest.
+// fabric, and costs at least notableGrowth times what it did on the smallest: by more
+// than chanceErrors standard errors of the two counts of samples.
 const (
 	notableShare  = 0.05
 	notableGrowth = 1.5
+	chanceErrors  = 2.5
 )
 
 // growingFunctions names the functions of a profiled SM whose cost for a request grows with the fabric.
@@ -118,15 +120,26 @@ func (c *curve) growingFunctions() {
 		if from == 0 { // it was not among the busiest, so it cost less than the last of them
 			from, bound = least, "under "
 		}
-		if to := after[symbol]; from > 0 && to >= notableShare*total && to >= notableGrowth*from {
+		to := after[symbol]
+		chance := chanceErrors * math.Sqrt(from*sampleCost(small)+to*sampleCost(large))
+		if from > 0 && to >= notableShare*total && to >= notableGrowth*from && to-from > chance {
 			found = true
 			c.find("growing_function", to/from, "%s grows with the fabric: %s its cost for a request goes from %s%s to %s",
 				symbol, span, bound, human.Duration(int64(from)), human.Duration(int64(to)))
 		}
 	}
 	if !found {
-		c.find("no_growing_function", 0, "none of the SM's busiest functions grows with the fabric: %s none costs %.1f times as much for a request", span, notableGrowth)
+		c.find("no_growing_function", 0, "none of the SM's busiest functions is shown to grow with the fabric: %s none clearly costs %.1f times as much for a request", span, notableGrowth)
 	}
+}
+
+// sampleCost returns the cost for a request that one sample stands for, in all the repeats together.
+func sampleCost(repeats []results.Trial) float64 {
+	var samples float64
+	for _, t := range repeats {
+		samples += float64(t.Result.SM.Samples)
+	}
+	return trials.Cost(&repeats[0].Result) / max(samples, 1)
 }
 
 // medianCosts returns each function's median cost in the repeats that list it.

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strconv"
@@ -197,6 +198,9 @@ type targetKey struct {
 
 // readyTarget keeps the target of the trial before if this one would make the same, and else opens its own.
 func (s *Study) readyTarget(ctx context.Context, set *settings.Run) (err error) {
+	if keep := &set.Target.Lab.Keep; *keep != "" { // a folder for each trial, and so a lab for each
+		*keep = filepath.Join(*keep, fmt.Sprintf("trial-%03d", len(s.Saved.Trials)+1))
+	}
 	key := targetKey{set.Target, set.GRH}
 	if !reflect.DeepEqual(key, s.opened) {
 		err = s.closeTarget()

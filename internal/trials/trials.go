@@ -4,6 +4,7 @@ package trials
 
 import (
 	"cmp"
+	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -87,20 +88,48 @@ func Limit(r *results.Result) string {
 	return "the " + string(r.LimitedBy)
 }
 
-// Costs returns the SM's CPU time for one operation in each of its busiest functions, in nanoseconds; nil without a profile.
+// Cost returns the SM's CPU time for one measured request, in nanoseconds; 0 if that is not known.
+func Cost(r *results.Result) float64 {
+	var requests int64
+	for _, p := range r.Phases {
+		for i := 0; p.Measured && i < len(p.Loads); i++ {
+			for _, op := range p.Loads[i].Ops {
+				requests += op.Requests.Sent
+			}
+		}
+	}
+	if r.SM == nil || requests == 0 {
+		return 0
+	}
+	return float64(r.SM.CPUNS) / float64(requests)
+}
+
+// Costs returns the part of Cost that each of the SM's busiest functions has; nil without a profile.
 func Costs(r *results.Result) map[string]float64 {
-	t, err := r.Totals()
-	if r.SM == nil || r.SM.SMProfile == nil || len(r.SM.Hot) == 0 || err != nil || t.Operations() == 0 {
+	all := Cost(r)
+	if all == 0 || r.SM.SMProfile == nil || len(r.SM.Hot) == 0 {
 		return nil
 	}
 	costs := map[string]float64{}
 	for _, f := range r.SM.Hot {
-		costs[f.Symbol] += f.Share * float64(r.SM.CPUNS) / float64(t.Operations())
+		costs[f.Symbol] += f.Share * all
 	}
 	return costs
 }
 
-var figures = regexp.MustCompile(`[\d.,]+( [nµm]?s\b)?`)
+// Complaints returns a line for each error code in the log of a run's SM, the most frequent few.
+func Complaints(r *results.Result) (lines []string) {
+	if r.SM == nil || r.SM.SMLog == nil {
+		return nil
+	}
+	for _, c := range r.SM.Complaints[:min(len(r.SM.Complaints), 3)] {
+		lines = append(lines, fmt.Sprintf("the SM logged ERR %s, %s: %.140s", c.Code, human.Plural(c.Count, "time"), c.Example))
+	}
+	return lines
+}
+
+// particulars are what differs between two cautions of one kind: figures, and a complaint's example.
+var particulars = regexp.MustCompile(`, [\d,]+ times?: .*|\b(ERR \w+)|[\d.,]+( [nµm]?s\b)?`)
 
 // Cautions returns what a reader must know before trusting a study's figures:
 // each kind of caution and warning once, from the first trial that has it.
@@ -108,7 +137,7 @@ func Cautions(s *results.Study) (cautions []string) {
 	seen := map[string]bool{}
 	for i := range s.Trials {
 		r := &s.Trials[i].Result
-		texts := slices.Clone(r.Warnings)
+		texts := slices.Concat(r.Warnings, Complaints(r))
 		if s.Study == "sweep" { // a search overloads on purpose, and its findings say whose limit it met
 			texts = append(texts, r.Cautions()...)
 			if f, ok := r.Finding(results.FindingCollapse); ok {
@@ -119,7 +148,7 @@ func Cautions(s *results.Study) (cautions []string) {
 			}
 		}
 		for _, text := range texts {
-			if kind := figures.ReplaceAllString(text, ""); !seen[kind] {
+			if kind := particulars.ReplaceAllString(text, "$1"); !seen[kind] {
 				seen[kind], cautions = true, append(cautions, "first at "+Name(s, &s.Trials[i])+": "+text)
 			}
 		}

@@ -75,7 +75,16 @@ type Comparison struct {
 // has regressed if it is significantly worse, and its median by more than
 // maxRegress (0.1 for 10%). A rate is judged by the time for one operation.
 func Compare(before, after *Side, maxRegress float64) *Comparison {
-	return compare(before, after, maxRegress, mismatches(before, after))
+	c := compare(before, after, maxRegress, mismatches(before, after))
+	for _, side := range c.sides {
+		for _, r := range side.runs {
+			for i := 0; r.SM != nil && r.SM.SMLog != nil && i < len(r.SM.Cautions); i++ {
+				c.Notes = append(c.Notes, "in "+side.Name+": "+r.SM.Cautions[i])
+			}
+		}
+	}
+	c.Notes = distinct(c.Notes)
+	return c
 }
 
 func compare(before, after *Side, maxRegress float64, mismatches []string) *Comparison {

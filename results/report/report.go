@@ -114,7 +114,8 @@ func (p *page) addStudies(studies []study) error {
 		first, alike, rest := curves[0], []curve(nil), []curve(nil)
 		for _, c := range curves {
 			if c.Study == first.Study || c.Vary == first.Vary && !c.labelled() && !first.labelled() {
-				c.color, alike = len(alike), append(alike, c)
+				c.color = len(alike)
+				alike = append(alike, c)
 			} else {
 				rest = append(rest, c)
 			}

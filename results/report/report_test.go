@@ -136,3 +136,47 @@ func TestCurvesShowTheData(t *testing.T) {
 		}
 	}
 }
+
+func TestFiguresSayWhoseTheyAre(t *testing.T) {
+	r := storm(t, 500)
+	r.LimitedBy, r.OwnQueue, r.UnloadedLatencyNS, r.LongestSilenceNS = results.ByPorts, true, 40e3, 5e9
+	r.Findings = []results.Finding{{Name: results.FindingWindowLimit, Text: "it was the ports"}}
+	drawn(t, []Input{ofRun("a", r)}, "answered nothing for 5.00 s", `"caution">it was the ports`, "MADs/s", "set by one request for each port",
+		"p99", "our own queue", "40.0 µs", "without load", "5.00 s", "longest silence")
+	drawn(t, []Input{ofRun("a", r), ofRun("b", storm(t, 5))}, "<th>longest silence", "set by one request for each port", "our own queue")
+}
+
+func TestEventsAndOfferedRequests(t *testing.T) {
+	r := storm(t, 1000)
+	r.Events = []results.Event{{Name: "unlink", Node: "<L0>", Time: rt.Start.Add(250 * ms)}, {Name: "sa-up", Time: rt.Start.Add(time.Hour)}}
+	step := &r.Phases[0].Loads[0].Timeline[0]
+	step.Sent, step.Answered, step.Late = 700, 150, 300
+	page := drawn(t, []Input{ofRun("a", r)}, "unlink &lt;L0&gt; at 250 ms, sa-up at 60.0 min", "Requests offered and answered", "answered in time")
+	if n := strings.Count(page, ">unlink &lt;L0&gt;</text>"); n != 5 || strings.Contains(page, "sa-up</text>") {
+		t.Errorf("the event is on %d charts over time, or one is drawn past their end", n)
+	}
+	one, _ := newRun("a", r)
+	charts, _ := runCharts([]run{one})
+	offered := charts[2]
+	for i, want := range []float64{3000, 7000, 1500} {
+		if got := offered.lines[i].pieces[0][0].Y; got != want || offered.events[0].at != 250e6 {
+			t.Errorf("%s: %g, with events %v", offered.lines[i].Name, got, offered.events)
+		}
+	}
+}
+
+func TestTwoBuildsOverPorts(t *testing.T) {
+	s := &results.Study{Study: "sweep", Series: "opensm", Vary: "ports", MaxRegress: new(0.1)}
+	for i := range 5 {
+		for _, ports := range []int{100, 400} {
+			for build, name := range []string{"old", "new"} {
+				r := rt.Simple(t, time.Duration(ports*(1+build)+i)*ms, rt.Ramp(ports, ms)...)
+				r.SM = &results.SMUsage{CPUNS: 4e8, SMProfile: &results.SMProfile{BusiestThread: 0.97, Hot: []results.HotFunction{{Symbol: "walk<T>", Share: 0.5}}}}
+				s.Trials = append(s.Trials, results.Trial{Value: float64(ports), Series: name, Result: *r})
+			}
+		}
+	}
+	drawn(t, []Input{{"ab", results.Saved{Study: s}}}, "verdict bad", "Regression of more than 10%: ports=100 rate -49.5%", "20 trials", "REGRESSION",
+		"Rate, by ports", "#0072B2", "#D55E00", "opensm old</span>", "opensm new</span>", "cost for a request, by ports: opensm new",
+		"Where the SM spent its time", "walk&lt;T&gt;", "50.0%", "500 µs", "its busiest thread", "97.0%")
+}
