@@ -41,11 +41,10 @@ type Inventory struct {
 	Sampled bool
 }
 
-// Sort puts the records of each kind in the order of their keys.
-func (inv *Inventory) Sort() {
-	for _, records := range inv.Records {
-		slices.SortStableFunc(records, func(a, b Record) int { return cmp.Compare(a.Key(), b.Key()) })
-	}
+// Sorted puts records in the order of their keys, and returns them.
+func Sorted(records []Record) []Record {
+	slices.SortStableFunc(records, func(a, b Record) int { return cmp.Compare(a.Key(), b.Key()) })
+	return records
 }
 
 // Record is an SA record, and which of its fields are known.
@@ -83,13 +82,7 @@ func (r Record) Number(key string) uint64 {
 }
 
 func (k Kind) field(key string) int {
-	fields := layouts[k].fields
-	for i := range fields {
-		if len(key) == len(fields[i].key) && strings.EqualFold(key, fields[i].key) {
-			return i
-		}
-	}
-	return -1
+	return slices.IndexFunc(layouts[k].fields, func(f field) bool { return len(key) == len(f.key) && strings.EqualFold(key, f.key) })
 }
 
 // Key tells a record from the others of its kind: a LID, then a port number or a path's destination LID.

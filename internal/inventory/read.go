@@ -30,7 +30,9 @@ func Read(r io.Reader, name string) (*Inventory, error) {
 	case len(p.inv.Records[Node]) == 0:
 		return nil, fmt.Errorf("%s has no DEFINE_NODE block, so it is no inventory", name)
 	}
-	p.inv.Sort()
+	for _, records := range p.inv.Records {
+		Sorted(records)
+	}
 	return &p.inv, nil
 }
 

@@ -7,7 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"ibstress/engine"
 	"ibstress/internal/human"
+	"ibstress/internal/lab"
 	"ibstress/internal/mad"
 	"ibstress/internal/sa"
 	"ibstress/ring"
@@ -111,7 +113,7 @@ func (s *session) listSubscriptions() {
 // inbox takes the Reports that come during one check.
 type inbox struct {
 	*session
-	listener Listener
+	listener engine.Transport
 	in       *ring.Inbox
 	out      *ring.Outbox
 	notices  []mad.Notice
@@ -226,7 +228,7 @@ func (s *session) portTraps(b *inbox) {
 	if !s.subscribe(mad.TrapPortUp, mad.TrapPortDown) {
 		return
 	}
-	if s.Cables == nil {
+	if _, ours := s.Fabric.NodeOf(s.GID.GUID()); !ours {
 		s.awaitPorts(b)
 		return
 	}
@@ -235,16 +237,17 @@ func (s *session) portTraps(b *inbox) {
 		s.skip("the fabric has no CA to unlink but this one and the SM's")
 		return
 	}
-	if err := s.Cables.Unlink(other.PortGUID); err != nil {
-		s.failf("%v", err)
-		return
-	}
-	gid := s.gidOf(other.PortGUID)
-	down := b.expectReport(mad.TrapPortDown, gid)
-	if err := s.Cables.Relink(other.PortGUID); err != nil {
-		s.failf("%v", err)
-	} else if down {
-		b.expectReport(mad.TrapPortUp, gid)
+	node, _ := s.Fabric.NodeOf(other.PortGUID)
+	for _, move := range []struct {
+		kind string
+		trap uint16
+	}{{lab.Unlink, mad.TrapPortDown}, {lab.Relink, mad.TrapPortUp}} {
+		// The cable goes back in even after an interrupt.
+		if _, err := s.Fabric.Do(context.WithoutCancel(s.ctx), lab.Action{Kind: move.kind, Node: node}, nil); err != nil {
+			s.failf("%v", err)
+		} else if !s.failed() {
+			b.expectReport(move.trap, s.gidOf(other.PortGUID))
+		}
 	}
 	s.note("port " + human.GUID(other.PortGUID) + " was unlinked and linked again")
 }

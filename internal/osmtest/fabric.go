@@ -1,7 +1,6 @@
 package osmtest
 
 import (
-	"cmp"
 	"errors"
 	"math/bits"
 	"slices"
@@ -11,16 +10,6 @@ import (
 	"ibstress/internal/mad"
 	"ibstress/internal/sa"
 )
-
-// fabric is what the SA has said of the subnet, kept for later checks.
-type fabric struct {
-	nodes, ports []inventory.Record
-}
-
-func sorted(records []inventory.Record) []inventory.Record {
-	slices.SortStableFunc(records, func(a, b inventory.Record) int { return cmp.Compare(a.Key(), b.Key()) })
-	return records
-}
 
 // byKey is the request for one record of an inventory.
 func byKey(kind inventory.Kind, key inventory.Key) sa.Request {
@@ -51,7 +40,7 @@ func (s *session) tables(kind inventory.Kind, n int, build func(i int) sa.Reques
 			found = append(found, inventory.FromWire(kind, wire))
 		}
 	})
-	return sorted(found)
+	return inventory.Sorted(found)
 }
 
 func (s *session) wholeTable(kind inventory.Kind) []inventory.Record {
@@ -71,17 +60,13 @@ func (s *session) scan(kind inventory.Kind, n int, key func(i int) inventory.Key
 		}
 		found = append(found, inventory.FromWire(kind, wire))
 	})
-	return sorted(found)
-}
-
-func (s *session) scanKeys(kind inventory.Kind, keys []inventory.Key) []inventory.Record {
-	return s.scan(kind, len(keys), func(i int) inventory.Key { return keys[i] }, func(i int) sa.Request { return byKey(kind, keys[i]) })
+	return inventory.Sorted(found)
 }
 
 // nodes returns the SA's nodes. It fails the check, and returns nothing, if they are not all to be had.
 func (s *session) nodes() []inventory.Record {
-	if s.fabric.nodes != nil || s.stopped != nil {
-		return s.fabric.nodes
+	if s.knownNodes != nil || s.stopped != nil {
+		return s.knownNodes
 	}
 	known := max(s.LID, s.SMLID)
 	if s.Inventory != nil {
@@ -97,10 +82,10 @@ func (s *session) nodes() []inventory.Record {
 		s.failf("the SA lists no node, not even this one")
 	default:
 		for _, wire := range records {
-			s.fabric.nodes = append(s.fabric.nodes, inventory.FromWire(inventory.Node, wire))
+			s.knownNodes = append(s.knownNodes, inventory.FromWire(inventory.Node, wire))
 		}
 	}
-	return sorted(s.fabric.nodes)
+	return inventory.Sorted(s.knownNodes)
 }
 
 // nodesOf returns the nodes of one type.
@@ -128,31 +113,25 @@ func (s *session) portKeys(first uint16) (keys []inventory.Key) {
 	return keys
 }
 
-// ports is as nodes.
-func (s *session) ports() []inventory.Record {
-	if s.fabric.ports != nil {
-		return s.fabric.ports
-	}
-	var ports []inventory.Record
+// allOf returns the ports or the links: as a table, or else by asking about each port, a switch's from first.
+func (s *session) allOf(kind inventory.Kind, first uint16) []inventory.Record {
 	if s.RMPP {
-		ports = s.wholeTable(inventory.Port)
-	} else {
-		ports = s.scanKeys(inventory.Port, s.portKeys(0))
+		return s.wholeTable(kind)
 	}
-	if len(ports) == 0 && !s.failed() {
-		s.failf("the SA lists no port, not even this one")
-	}
-	if !s.failed() {
-		s.fabric.ports = ports
-	}
-	return s.fabric.ports
+	keys := s.portKeys(first)
+	return s.scan(kind, len(keys), func(i int) inventory.Key { return keys[i] }, func(i int) sa.Request { return byKey(kind, keys[i]) })
 }
 
-func (s *session) links() []inventory.Record {
-	if s.RMPP {
-		return s.wholeTable(inventory.Link)
+func (s *session) links() []inventory.Record { return s.allOf(inventory.Link, 1) }
+
+// ports is as nodes.
+func (s *session) ports() []inventory.Record {
+	if s.knownPorts == nil {
+		if ports := s.allOf(inventory.Port, 0); !s.failed() && (len(ports) > 0 || s.failf("the SA lists no port, not even this one")) {
+			s.knownPorts = ports
+		}
 	}
-	return s.scanKeys(inventory.Link, s.portKeys(1))
+	return s.knownPorts
 }
 
 // paths returns the paths from some nodes to all, or limit of them, spread evenly.

@@ -15,6 +15,7 @@ import (
 	"ibstress/internal/inventory"
 	"ibstress/internal/mad"
 	"ibstress/internal/model"
+	"ibstress/internal/target"
 	"ibstress/ring"
 )
 
@@ -258,7 +259,7 @@ func TestALeaseThatEndsTooSoonFails(t *testing.T) {
 
 func TestWhatCannotBeCheckedIsSkipped(t *testing.T) {
 	r := newRig(Events, small(true))
-	r.subnet.Listen = func() (Listener, error) { return nil, errors.New("the kernel has them") }
+	r.subnet.Listen = func() (target.Conn, error) { return nil, errors.New("the kernel has them") }
 	if c := r.run(t).Checks[1]; c.Outcome != Skip || !strings.Contains(c.Detail, "the kernel has them") {
 		t.Error(c.Text(false))
 	}
@@ -270,9 +271,13 @@ func TestWhatCannotBeCheckedIsSkipped(t *testing.T) {
 	assertOutcomes(t, r.run(t), "multicast/proxy", "traps/traps 65 and 64")
 }
 
+type noCables struct{ target.Fabric }
+
+func (noCables) NodeOf(uint64) (string, bool) { return "", false }
+
 func TestTrapsWaitForSomeoneToPullACable(t *testing.T) {
 	r := newRig(Traps, small(true))
-	r.subnet.Cables = nil
+	r.subnet.Fabric = noCables{}
 	assertProblem(t, r.run(t), "traps/traps 65 and 64", "no Report came within 20ms")
 
 	r.Config.Wait = time.Minute

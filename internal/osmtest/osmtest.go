@@ -11,7 +11,6 @@ import (
 	"slices"
 	"time"
 
-	"ibstress/engine"
 	"ibstress/internal/inventory"
 	"ibstress/internal/mad"
 	"ibstress/internal/sa"
@@ -34,36 +33,6 @@ const (
 	// Clean is no flow of osmtest's: it only removes what an earlier run with the same Tag left.
 	Clean Flow = "clean"
 )
-
-// Listener receives Reports, and sends the answers to them.
-type Listener interface {
-	engine.Transport
-	io.Closer
-}
-
-// Cables pulls and plugs the cables of the node that has a port.
-type Cables interface {
-	Unlink(portGUID uint64) error
-	Relink(portGUID uint64) error
-}
-
-// Subnet is the SA under test, as seen from the local port.
-type Subnet struct {
-	// Client's engine must have one worker.
-	*sa.Client
-	GID        mad.GID
-	LID, SMLID uint16
-	RMPP       bool
-	// ViaIbsim says that the SM gets its requests from ibsim's library.
-	ViaIbsim bool
-	// Limited says that the local port is a limited member, from which the SA hides most of the fabric.
-	Limited bool
-	// Guarded skips what could harm a production fabric.
-	Guarded bool
-	Listen  func() (Listener, error)
-	// Cables is nil on a fabric that the program cannot change.
-	Cables Cables
-}
 
 // Config says what to check, and how.
 type Config struct {
@@ -140,11 +109,12 @@ type session struct {
 	check   *Check
 
 	capabilities uint16
-	fabric       fabric
-	taken        *inventory.Inventory
-	made         made
-	leaseBegan   time.Time
-	groupsBefore []mad.Member
+	// knownNodes and knownPorts are what the SA has said, kept for later checks.
+	knownNodes, knownPorts []inventory.Record
+	taken                  *inventory.Inventory
+	made                   made
+	leaseBegan             time.Time
+	groupsBefore           []mad.Member
 }
 
 // Run runs a flow but for its stress load, which is the runner's, and then removes what it made, even if ctx has ended. An

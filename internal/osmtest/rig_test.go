@@ -12,6 +12,7 @@ import (
 	"ibstress/internal/mad"
 	"ibstress/internal/model"
 	"ibstress/internal/sa"
+	"ibstress/internal/target"
 	"ibstress/ring"
 )
 
@@ -81,7 +82,7 @@ func newRig(flow Flow, c model.Config) *rig {
 				Engine:  engine.New(engine.Config{Transports: []engine.Transport{w}, Responder: mad.SA{Local: gid}, Patience: time.Second}),
 				Timeout: 2 * time.Millisecond, Retries: 1,
 			},
-			GID: gid, LID: lid, SMLID: smLID, RMPP: c.RMPP, Cables: m, Listen: func() (Listener, error) { return m.Listen(), nil },
+			GID: gid, LID: lid, SMLID: smLID, RMPP: c.RMPP, Fabric: target.OnModel(m).Fabric, Listen: func() (target.Conn, error) { return m.Listen(), nil },
 		},
 		Config: Config{
 			Flow: flow, Tag: testTag, PKey: mad.DefaultPKey, Wait: 20 * time.Millisecond,

@@ -103,7 +103,7 @@ func (s *session) sample(paths []inventory.Record) []inventory.Record {
 	for i := range some {
 		some[i] = paths[pick(i)]
 	}
-	return sorted(some)
+	return inventory.Sorted(some)
 }
 
 // betweenNodes returns the paths whose ends are both the first LID of a node.

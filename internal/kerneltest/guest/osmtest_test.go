@@ -11,6 +11,7 @@ import (
 	"ibstress/internal/mad"
 	"ibstress/internal/osmtest"
 	"ibstress/internal/sa"
+	"ibstress/internal/target"
 	"ibstress/ring"
 	"ibstress/umadio"
 )
@@ -20,7 +21,7 @@ import (
 type reporter struct {
 	*umadio.Listener
 	t     *testing.T
-	model osmtest.Listener
+	model target.Conn
 	file  *umadio.File
 	agent umadio.AgentID
 	route umadio.Route
@@ -55,8 +56,8 @@ func TestOsmtestFlows(t *testing.T) {
 			Engine:  engine.New(engine.Config{Transports: []engine.Transport{transport}, Responder: mad.SA{Local: gid}}),
 			Timeout: 4 * time.Second, Retries: 5,
 		},
-		GID: gid, LID: lid, SMLID: smLID, RMPP: true, Cables: server,
-		Listen: func() (osmtest.Listener, error) {
+		GID: gid, LID: lid, SMLID: smLID, RMPP: true, Fabric: target.OnModel(server.SA).Fabric,
+		Listen: func() (target.Conn, error) {
 			l, err := umadio.NewListener(p, loopback(p))
 			return &reporter{Listener: l, t: t, model: server.Listen(), file: file, agent: agent, route: loopback(p), sent: &reports}, err
 		},
