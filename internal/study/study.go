@@ -181,6 +181,11 @@ func (s *Study) trial(ctx context.Context, values ...value) (*results.Trial, err
 	}
 	s.Saved.Simulated, s.Saved.Trials = s.Saved.Simulated || r.Simulated, append(s.Saved.Trials, t)
 	s.env.UI.Note(s.progress(&t))
+	if s.env.Target != nil && s.env.Target.Guarded {
+		if err := spareSM(s.Saved.Trials); err != nil {
+			return nil, err
+		}
+	}
 	if len(r.Events) > 0 && s.env.Target != nil || s.sizing() { // the fabric or its SM is no longer as it began
 		err = s.closeTarget()
 	}
