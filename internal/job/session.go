@@ -13,6 +13,10 @@ type Session struct {
 	UI       *ui.UI
 	// Target is nil if the plan has no SA load.
 	Target *target.Target
+	// OwnTarget says that it is a lab or a model that ends with this run.
+	OwnTarget bool
+	// Loads is those of all phases.
+	Loads  []*Load
 	Report *Report
 	Ports  *PortList
 	Groups *TemporaryGroups

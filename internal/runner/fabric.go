@@ -68,7 +68,7 @@ func (r *runner) watchFabric(ctx context.Context) (_ context.Context, stop func(
 				w.abandoned.Store(true)
 				cancel(exit.Unavailable(s.Err))
 				skipCleanup(exit.Unavailable(s.Err))
-			case s.Down && ctx.Err() != nil && r.ownTarget: // nobody wants to wait for the takeover of a lab that is about to go
+			case s.Down && ctx.Err() != nil && r.OwnTarget: // nobody wants to wait for the takeover of a lab that is about to go
 				w.abandoned.Store(true)
 				skipCleanup(context.Cause(ctx))
 			case s.Waiting != waiting && s.Waiting != "":
@@ -135,7 +135,7 @@ func (r *runner) reportFabric() {
 	}
 	for _, c := range s.Complaints {
 		// What OpenSM said before the run is this run's business only if it started the lab.
-		if i := slices.IndexFunc(r.fabric.before.Complaints, func(old lab.Complaint) bool { return old.Code == c.Code }); i >= 0 && !r.ownTarget {
+		if i := slices.IndexFunc(r.fabric.before.Complaints, func(old lab.Complaint) bool { return old.Code == c.Code }); i >= 0 && !r.OwnTarget {
 			c.Count -= r.fabric.before.Complaints[i].Count
 		}
 		if c.Count > 0 {

@@ -58,8 +58,9 @@ func Run(ctx context.Context, p *job.Plan, env Env) (*results.Result, error) {
 			return nil, err
 		}
 		defer t.Close()
-		r.Target, r.ownTarget = t, t.Disposable
+		r.Target, r.OwnTarget = t, t.Disposable
 	}
+	r.Loads = p.Loads()
 	throttled := throttledPeriods()
 	err := r.withVerbs(ctx, set.Verbs, func() error { return r.run(ctx, p) })
 	if exit.Code(err) == exit.CodeUsage || len(r.Result.Phases) == 0 && err != nil {
@@ -86,11 +87,10 @@ type runner struct {
 	whole []*job.Load
 	// records has, for each load, what each of its measured phases recorded.
 	records []record
-	// fabric is nil until the target is in use. ownTarget says that its fabric ends with the run.
-	fabric    *fabricWatch
-	ownTarget bool
-	smCPU     time.Duration
-	profiler  *lab.Profiler
+	// fabric is nil until the target is in use.
+	fabric   *fabricWatch
+	smCPU    time.Duration
+	profiler *lab.Profiler
 	// onStart, if set, is told when the next phase begins; unlinked has the nodes that events have left out.
 	onStart  func(time.Time)
 	unlinked []string
@@ -117,7 +117,7 @@ func (r *runner) run(ctx context.Context, p *job.Plan) (err error) {
 			if dead := t.Fabric.Status().Err; dead != nil && !errors.Is(err, exit.ErrInterrupted) {
 				err = exit.Unavailable(dead) // the cause, of which a load may have seen an effect first
 			}
-			if r.reportFabric(); !r.ownTarget {
+			if r.reportFabric(); !r.OwnTarget {
 				r.relink()
 			}
 		}()

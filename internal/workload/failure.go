@@ -2,6 +2,7 @@ package workload
 
 import (
 	"fmt"
+	"strings"
 	"sync/atomic"
 
 	"ibstress/engine"
@@ -89,7 +90,7 @@ func (ts failures) report(s *job.Session, l *job.Load, guids []uint64) {
 	for port := range ts {
 		if t, ok := ts.at(port); ok {
 			if causes[t] == "" {
-				causes[t] = t.String()
+				causes[t] = strings.Replace(t.String(), causeLost, lostBecause(s), 1)
 			}
 			s.Report.FailPort(guids[port], causes[t])
 		} else if ts[port].Load() == 0 {
@@ -101,6 +102,14 @@ func (ts failures) report(s *job.Session, l *job.Load, guids []uint64) {
 
 // causeLost is the likely reason why a port that had joined is no member.
 const causeLost = "the SM has lost the membership, as it does when it restarts or the port goes down"
+
+// lostBecause is causeLost, or the reason if it is known.
+func lostBecause(s *job.Session) string {
+	if s.SMChanges() > 0 {
+		return "the SM changed during the run, and the new one did not have the membership"
+	}
+	return causeLost
+}
 
 // causeUnknown is the failure of a port to which the SA has no path.
 const causeUnknown = "unknown to the SM, or in no partition with the local port (one of the two must be a full member)"
