@@ -56,7 +56,7 @@ func (f *Failover) takeover() string {
 	return fmt.Sprintf("%s: %s, %s, %s, %s", f.Cause, at("down", f.DownNS), at("master", f.MasterNS), told, at("open", f.OpenNS))
 }
 
-// spent tells where the time went. With ours, the SA did not set the wait for its answers.
+// spent tells where the time went. With ours, requests waited long to leave.
 func (f *Failover) spent(ours bool) string {
 	queue := "in the SA's queue"
 	if ours {
@@ -84,8 +84,8 @@ func (p *page) storm(l *Load) {
 		p.back(l.Back, true, l.whose())
 		return
 	}
-	p.row("SM", f.takeover())
+	p.row("takeover", f.takeover())
 	p.back(l.Back, true, l.whose())
-	p.row("last port", f.spent(l.whose() != ""))
+	p.row("last port", f.spent(l.whose() != "" || l.Plan != nil && l.Plan.BehindNS > f.QueueNS/4))
 	p.row("hosts", f.Notes...)
 }

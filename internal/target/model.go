@@ -20,7 +20,7 @@ func openModel(c Config) *Target {
 // OnModel returns a target for a model that sends tables whole.
 func OnModel(sa *model.SA) *Target {
 	t := &Target{
-		Name: Model, Simulated: true, RMPP: true, CarriesGRH: true, Disposable: true, Fabric: ModelFabric{SA: sa},
+		Name: Model, Simulated: true, RMPP: true, CarriesGRH: true, OwnLIDs: true, Disposable: true, Fabric: ModelFabric{SA: sa},
 		Note:    "a simulated SA inside ibstress; the figures measure the generator, not an SM",
 		Local:   Local{Name: "model", Prefix: mad.DefaultPrefix},
 		connect: func(int) (Conn, error) { return sa.Connect(), nil },

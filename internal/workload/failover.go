@@ -28,7 +28,7 @@ func init() {
 			"asks for the paths to its peers. It sends each request up to 11 times, and after a failed join waits\n" +
 			"2 s, doubling to 16 s. On a lab, --cause replaces the SM for real. On a real port the groups are\n" +
 			"temporary. A typed -t, --retries, --window or --qps replaces the hosts' own timing.",
-		New: func() job.Job { return new(failover) },
+		New: func() job.Job { return &failover{cause: causeNone, giveUp: 5 * time.Minute} },
 	})
 }
 
@@ -65,12 +65,12 @@ type failover struct {
 
 func (f *failover) Options() []option.Option {
 	return []option.Option{
-		{Name: "cause", Arg: "HOW", Default: causeNone, Usage: "what starts the storm: none, or on a lab the SM's restart, crash or handover",
+		{Name: "cause", Arg: "HOW", Usage: "what starts the storm: none (the default), or on a lab the SM's restart, crash or handover",
 			Parse: option.OneOf(&f.cause, causeNone, lab.Restart, lab.Crash, lab.Handover)},
 		{Name: "groups", Arg: "N", Default: "2", Usage: "groups that every port joins after the broadcast group", Parse: option.Int(&f.groups, 0, 1000)},
 		{Name: "solicited-node", Usage: "every port also joins an IPv6 group of its own", Parse: option.Bool(&f.solicited)},
 		{Name: "paths", Arg: "N", Default: "4", Usage: "peers that every port resolves", Parse: option.Int(&f.paths, 0, 1<<20)},
-		{Name: "give-up", Arg: "D", Default: "5m", Usage: "when ports that are not back count as failed", Parse: option.Duration(&f.giveUp, time.Millisecond, 24*time.Hour)},
+		{Name: "give-up", Arg: "D", Usage: "when ports that are not back count as failed (default 5m)", Parse: option.Duration(&f.giveUp, time.Millisecond, 24*time.Hour)},
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 )
 
 // causeGone is the failure of a port that the SM knew when the run began.
-const causeGone = "left the fabric during the run: the SA had no path to it"
+const causeGone = "left the fabric during the run: the SM no longer knew it"
 
 // blame finds the port that is gone when a request fails: a path has two ends,
 // and the one that asked is mostly the healthy one. Ports are indices into a
@@ -41,6 +41,16 @@ func (b blame) excuses(port int) bool {
 	return peer > 0 && b[peer-1].gone.Load()
 }
 
+// unexplained returns a refused path of which neither end is gone.
+func (b blame) unexplained() (from, to int, ok bool) {
+	for from := range b {
+		if peer := b[from].peer.Load(); peer > 0 && !b[from].gone.Load() && !b.excuses(from) {
+			return from, int(peer - 1), true
+		}
+	}
+	return 0, 0, false
+}
+
 // judge weighs the reply to a request that locate has filled.
 func (b blame) judge(t *engine.Task, reply []byte, port int) engine.Verdict {
 	if mad.Status(t.Status) == mad.NoRecords {
@@ -61,7 +71,7 @@ func (b blame) check(ctx context.Context, l *job.Load, r *requests, f *fabric) e
 		return nil
 	}
 	_, err := l.Client.Pass(ctx, "find-gone", each(len(suspects), []string{"path"}, &sa.Steps{
-		OnFill:  func(t *engine.Task, request *ring.MAD) { r.locate(request, f.all[suspects[t.ID]].guid) },
+		OnFill:  func(t *engine.Task, request *ring.MAD) { r.locate(request, &f.all[suspects[t.ID]]) },
 		OnJudge: func(t *engine.Task, reply []byte) engine.Verdict { return b.judge(t, reply, suspects[t.ID]) },
 	}))
 	return err

@@ -122,8 +122,13 @@ func (h *hosts) Fill(t *engine.Task, request *ring.MAD) {
 	case opClassPortInfo:
 		mad.Request(request, mad.Get, mad.AttrClassPortInfo, 0, h.key)
 	default:
-		h.wake(t)
-		h.restFrom(t, t.Now+int64(h.policies[t.Op].Timeout))
+		gap, open := int64(h.policies[t.Op].Timeout), h.open.Load()
+		if t.Step != 0 && int64(t.Step>>8)-gap < open { // all that it has sent went to a closed SA
+			t.Scratch = uint64(max(t.Now-open, 0))
+		} else {
+			h.wake(t)
+		}
+		h.restFrom(t, t.Now+gap)
 		h.fillJoin(request, int(t.ID), t.Part)
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"ibstress/internal/mad"
 	"ibstress/internal/model"
@@ -117,25 +116,6 @@ func TestFailoverAndRemove(t *testing.T) {
 		// All MLIDs are to be had again, so no group of either remains.
 		run(t, on, 0, "mcm-churn", "groups=1023")
 	})
-}
-
-func TestFailoverBacksOffAsIPoIBDoes(t *testing.T) {
-	for retry, want := range []time.Duration{2, 4, 8, 16, 16} {
-		if got := ipoibBackoff(retry + 1); got != want*time.Second {
-			t.Errorf("retry %d waits %v", retry+1, got)
-		}
-	}
-	on, spoiled := onModel(model.Faults{}), false
-	watch := &spy{replied: func(m mad.Message) {
-		if !spoiled {
-			spoiled = true
-			clear(m.Data())
-		}
-	}}
-	back := measured(t, runnertest.Run(t, on, 0, watch.kind("failover"), "timeout=5000")).Back
-	if last := back.Stragglers[0]; back.FirstTry != testPorts-1 || last.TimeNS < 2e9 || last.GUID != "0x0002c90300000001" {
-		t.Errorf("%d ports at the first try, and last %+v", back.FirstTry, last)
-	}
 }
 
 // The runtime and the lab allocate now and then, so one clean stretch is the proof.

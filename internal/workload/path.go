@@ -47,12 +47,17 @@ type paths struct {
 	fabric
 	failures failures
 	blame    blame
+	// fruitless counts the refusals since a port was last found gone.
+	fruitless atomic.Int64
 	// sls counts the paths of each service level, under rdmaCM.
 	sls [16]atomic.Int64
 }
 
 // After a refused path, a task asks whether its far end is gone, and then its near one.
 const opFindGone = 1
+
+// When routes are missing and no port is, only the first few refusals and then one in many start a search.
+const eagerSearches, searchEvery = 16, 64
 
 func (p *paths) Options() []option.Option {
 	return []option.Option{
@@ -137,7 +142,7 @@ func (p *paths) Start(t *engine.Task) bool {
 func (p *paths) Fill(t *engine.Task, request *ring.MAD) {
 	switch from, to := &p.mine[t.Step], &p.all[t.Scratch]; {
 	case t.Op == opFindGone:
-		p.locate(request, to.guid)
+		p.locate(request, to)
 	case p.byLID:
 		*request = p.pathByLID
 		mad.PutPathLIDs(request[mad.HeaderSize:], from.lid, to.lid)
@@ -168,16 +173,21 @@ func (p *paths) Judge(t *engine.Task, reply []byte) engine.Verdict {
 func (p *paths) Next(t *engine.Task, end engine.End) bool {
 	from, to := p.first+t.Step, int(t.Scratch)
 	if t.Op == opFindGone {
-		t.Scratch = uint64(from)
+		if t.Scratch = uint64(from); end == engine.Expected {
+			p.fruitless.Store(0)
+		}
 		return end == engine.Succeeded && to != from
 	}
-	noPath := end == engine.Refused && mad.Status(t.Status) == mad.NoRecords
-	if noPath && p.blame.noPath(from, to) {
-		noPath, end = false, engine.Expected
+	if end != engine.Refused || mad.Status(t.Status) != mad.NoRecords {
+		p.failures.note(t.Step, stepPath, t, end)
+		return false
 	}
-	p.failures.note(t.Step, stepPath, t, end)
+	if p.failures.note(t.Step, stepPath, t, engine.Expected); p.blame.noPath(from, to) { // it is not the asker's fault
+		return false
+	}
+	n := p.fruitless.Add(1)
 	t.Op = opFindGone
-	return noPath
+	return n <= eagerSearches || n%searchEvery == 0
 }
 
 func (p *paths) Finish(ctx context.Context, s *job.Session, l *job.Load, whole bool) (err error) {
@@ -186,6 +196,10 @@ func (p *paths) Finish(ctx context.Context, s *job.Session, l *job.Load, whole b
 	}
 	p.blame.report(s, &p.fabric, p.failures)
 	p.failures.report(s, l, p.guids())
+	if from, to, ok := p.blame.unexplained(); ok {
+		s.Report.Fail(fmt.Sprintf("the SA had no path between ports that it knows, such as from %s to %s: it had no route, or they share no partition",
+			human.GUID(p.all[from].guid), human.GUID(p.all[to].guid)))
+	}
 	p.reportSLs(s)
 	return err
 }

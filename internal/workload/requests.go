@@ -134,11 +134,16 @@ func (r *requests) path(request *ring.MAD, from, to uint64) {
 	mad.PathDGIDOf(request[mad.HeaderSize:]).Set(r.prefix, to)
 }
 
-// locate fills a request that fails with "no records" if the SM no longer knows a port.
-func (r *requests) locate(request *ring.MAD, guid uint64) {
+// locate fills a request that fails with "no records" only if the SM no longer knows a port.
+// A path to itself needs no route, and unlike a NodeRecord no search, but a limited member has none.
+func (r *requests) locate(request *ring.MAD, port *endpoint) {
+	if port.limited {
+		(&mad.Node{PortGUID: port.guid}).Put(mad.Request(request, mad.Get, mad.AttrNode, mad.NodeByPortGUID, r.key).Data())
+		return
+	}
 	*request = r.anyPath
-	mad.PathSGIDOf(request[mad.HeaderSize:]).Set(r.prefix, r.local)
-	mad.PathDGIDOf(request[mad.HeaderSize:]).Set(r.prefix, guid)
+	mad.PathSGIDOf(request[mad.HeaderSize:]).Set(r.prefix, port.guid)
+	mad.PathDGIDOf(request[mad.HeaderSize:]).Set(r.prefix, port.guid)
 }
 
 // judgePath weighs the reply to a request that path has filled.

@@ -1,0 +1,287 @@
+package workload
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"ibstress/internal/exit"
+	"ibstress/internal/job"
+	"ibstress/internal/lab"
+	"ibstress/internal/lab/labtest"
+	"ibstress/internal/mad"
+	"ibstress/internal/model"
+	"ibstress/internal/runner/runnertest"
+	"ibstress/internal/target"
+	"ibstress/results"
+)
+
+const ms = time.Millisecond
+
+// virtually runs a test on a model whose clock stands still while anything can run, so that every time is exact.
+func virtually(t *testing.T, c model.Config, test func(t *testing.T, on *target.Target, sa *model.SA)) {
+	synctest.Test(t, func(t *testing.T) {
+		c.VirtualTime, c.RMPP = true, true
+		sa := model.New(c)
+		test(t, target.OnModel(sa), sa)
+	})
+}
+
+// linux runs failover with the hosts' own timing.
+func linux(t *testing.T, on *target.Target, code int, flags ...string) *results.Result {
+	t.Helper()
+	return runnertest.Run(t, on, code, Find("failover"), flags...)
+}
+
+func summary(t *testing.T, r *results.Result) string {
+	t.Helper()
+	var text strings.Builder
+	if err := r.WriteText(&text); err != nil {
+		t.Fatal(err)
+	}
+	return text.String()
+}
+
+func wantBack(t *testing.T, r *results.Result, want time.Duration) {
+	t.Helper()
+	if back := measured(t, r).Back; back.Time.Count != back.Ports || back.Time.Max != int64(want) {
+		t.Errorf("%d of %d ports were back, after %v and not %v", back.Time.Count, back.Ports, time.Duration(back.Time.Max), want)
+	}
+}
+
+func TestAStormTakesTwoRoundTrips(t *testing.T) {
+	for _, ports := range []int{1, 64, 16384} {
+		virtually(t, model.Config{Ports: ports, Faults: model.Faults{Delay: 10 * ms}}, func(t *testing.T, on *target.Target, _ *model.SA) {
+			r := linux(t, on, 0)
+			wantBack(t, r, 20*ms)
+			if _, limited := r.Finding(results.FindingWindowLimit); limited || finding(t, r, results.FindingAmplification).Value != 1 {
+				t.Errorf("%d ports: %v", ports, r.Findings)
+			}
+			wantNoGroups(t, on)
+		})
+	}
+}
+
+func TestHostsSendLinuxsRequests(t *testing.T) {
+	virtually(t, model.Config{Ports: 8, Faults: model.Faults{Delay: 950 * ms}}, func(t *testing.T, on *target.Target, sa *model.SA) {
+		sent, members := map[string]int{}, 0
+		watch := &spy{filled: func(m mad.Message) {
+			switch r := mad.ParseMember(m.Data()); {
+			case m.Attribute() == mad.AttrPath:
+				sent[fmt.Sprintf("path %x", m.Mask())]++
+			case m.Attribute() == mad.AttrClassPortInfo:
+				sent["class"]++
+			case r.PortGID.GUID() == on.Fabric.GUIDs()[3]:
+				sent[fmt.Sprintf("%v %x", r.MGID, m.Mask())]++
+			}
+			members = len(sa.Members(mad.Broadcast))
+		}}
+		r := runnertest.Run(t, on, 0, watch.kind("failover"), "solicited-node", "paths=2")
+		want := map[string]int{
+			"ff12:401b:ffff::ffff:ffff 10083": 4, "ff12:401b:ffff::1 173f7": 4, "ff12:601b:ffff::1 173f7": 4, "ff12:601b:ffff::1:ff00:31 173f7": 4,
+			"path 340c": 8 * 2 * 10, "class": 8 * 3,
+		}
+		if sent["class"] = min(sent["class"], 8*3); !maps.Equal(sent, want) || members != 8 || measured(t, r).Failover.Notes != nil { // the fourth is due as the storm ends
+			t.Errorf("sent %v\n%s", sent, summary(t, r))
+		}
+		wantBack(t, r, 1900*ms)
+	})
+}
+
+func TestFourCopiesUnderADelayOfASecond(t *testing.T) {
+	virtually(t, model.Config{Ports: 64, Faults: model.Faults{Delay: time.Second}}, func(t *testing.T, on *target.Target, _ *model.SA) {
+		r := linux(t, on, 0, "paths=0")
+		if ops := measured(t, r).Ops; ops[opJoinMain].Requests.Sent != 4*64 || ops[opJoinOther].Requests.Sent != 4*2*64 {
+			t.Error(summary(t, r))
+		}
+		wantBack(t, r, 2*time.Second)
+
+		r = linux(t, on, 0, "paths=0", "timeout=1500", "window=32")
+		if text := summary(t, r); measured(t, r).Ops[opJoinMain].Requests.Sent != 64 || !strings.Contains(text, "not Linux's hosts: their timing is set by --timeout, --window") {
+			t.Error(text)
+		}
+	})
+}
+
+// 1,024 hosts with 16 peers each offer 163,840 path queries a second while they wait.
+func TestACollapseBelowSomeRateAndNoneAbove(t *testing.T) {
+	for rate, code := range map[float64]int{5000: 1, 200000: 0} {
+		virtually(t, model.Config{Ports: 1024, Faults: model.Faults{Rate: rate}}, func(t *testing.T, on *target.Target, sa *model.SA) {
+			r := linux(t, on, code, "paths=16", "give-up=8s")
+			if _, collapsed := r.Finding(results.FindingCollapse); collapsed != (code == 1) || len(r.Errors) > 0 {
+				t.Fatal(summary(t, r))
+			}
+			l := measured(t, r)
+			if code == 1 && (l.DurationNS != 8e9 || int(l.Back.Time.Count)+len(r.Ports.Failed) != 1024 || !strings.Contains(r.Ports.Failed[0].Cause, "collapse")) {
+				t.Error(summary(t, r))
+			}
+			if wantNoGroups(t, on); len(sa.Members(mad.Broadcast)) > 0 {
+				t.Error("hosts remain in the broadcast group")
+			}
+		})
+	}
+}
+
+// Against a silent SA, joins start at 0, 5.3 and 12.6 s.
+func TestHostsSleepInTheirBackOff(t *testing.T) {
+	virtually(t, model.Config{Ports: 4, Faults: model.Faults{Delay: ms}}, func(t *testing.T, on *target.Target, sa *model.SA) {
+		var once bool
+		watch := &spy{filled: func(mad.Message) {
+			if !once {
+				once = true
+				sa.SetFaults(model.Faults{Loss: 1})
+				time.AfterFunc(9*time.Second, func() { sa.SetFaults(model.Faults{Delay: ms}) })
+			}
+		}}
+		r := runnertest.Run(t, on, 0, watch.kind("failover"))
+		wantBack(t, r, 12602*ms)
+		if f := measured(t, r).Failover; f.AsleepNS != 6e9 || f.QueueNS != int64(6602*ms) || measured(t, r).Back.FirstTry != 0 {
+			t.Error(summary(t, r))
+		}
+	})
+}
+
+func TestHostsPastTheLastMLID(t *testing.T) {
+	virtually(t, model.Config{Ports: 16, MLIDs: 13, Faults: model.Faults{Delay: ms}}, func(t *testing.T, on *target.Target, _ *model.SA) {
+		for _, flag := range []string{"give-up=1m", "retries=1"} {
+			r := linux(t, on, 1, "solicited-node", flag)
+			if len(r.Ports.Failed) != 6 || !strings.Contains(r.Ports.Failed[0].Cause, "out of MLIDs") || measured(t, r).Back.Time.Count != 10 {
+				t.Error(summary(t, r))
+			}
+			wantNoGroups(t, on)
+		}
+	})
+}
+
+// atFinish calls a function when a load's storms are over, before its checks and its clean-up.
+type atFinish struct {
+	*failover
+	do func()
+}
+
+func (a atFinish) Finish(ctx context.Context, s *job.Session, l *job.Load, whole bool) error {
+	a.do()
+	return a.failover.Finish(ctx, s, l, whole)
+}
+
+func failoverThen(do func()) *job.Kind {
+	return &job.Kind{Name: "failover", SA: true, New: func() job.Job {
+		f, _ := Find("failover").New().(*failover)
+		return atFinish{f, do}
+	}}
+}
+
+func TestLostMembershipsAreNotDone(t *testing.T) {
+	virtually(t, model.Config{Ports: 8, Faults: model.Faults{Delay: ms}}, func(t *testing.T, on *target.Target, sa *model.SA) {
+		r := runnertest.Run(t, on, exit.CodeLimit, failoverThen(sa.LoseMemberships), "require=back<1s")
+		if len(r.Ports.Failed) != 8 || !strings.Contains(r.Ports.Failed[0].Cause, "no member at the end") {
+			t.Error(summary(t, r))
+		}
+	})
+}
+
+func TestFailoverBlamesTheHostThatIsGone(t *testing.T) {
+	virtually(t, model.Config{Ports: 16, Faults: model.Faults{Delay: ms}}, func(t *testing.T, on *target.Target, sa *model.SA) {
+		gone := sa.GUIDs()[9]
+		watch := &spy{filled: func(mad.Message) { _ = sa.Unlink(gone) }}
+		wantFailed(t, runnertest.Run(t, on, 1, watch.kind("failover"), "paths=15", "give-up=10s"), map[uint64]string{gone: causeGone})
+		wantNoGroups(t, on)
+	})
+}
+
+func TestAnInterruptBetweenRoundsIsNoError(t *testing.T) {
+	virtually(t, model.Config{Ports: 64, Faults: model.Faults{Delay: 10 * ms}}, func(t *testing.T, on *target.Target, _ *model.SA) {
+		for after := 100 * ms; after < 500*ms; after += 53 * ms {
+			ctx, interrupt := context.WithCancelCause(t.Context())
+			time.AfterFunc(after, func() { interrupt(exit.ErrInterrupted) })
+			r, code, _ := runnertest.Try(ctx, runnertest.Plan(t, on, Find("failover"), "rounds=100"), on)
+			if code != exit.CodeInterrupted || len(r.Errors)+len(r.Ports.Failed) > 0 {
+				t.Fatalf("after %v: exit %d\n%s", after, code, summary(t, r))
+			}
+			wantNoGroups(t, on)
+		}
+	})
+}
+
+func TestOnARealPortHostsAreAProxys(t *testing.T) {
+	virtually(t, model.Config{Ports: 8, Faults: model.Faults{Delay: ms}}, func(t *testing.T, on *target.Target, _ *model.SA) {
+		on.Name, on.Guarded, on.OwnLIDs = target.Umad, true, false
+		watch := &spy{filled: func(m mad.Message) {
+			if m.Attribute() == mad.AttrMCMember && mad.MemberMGIDOf(m.Data()).Signature() != job.PrivateSignature {
+				t.Errorf("joined %v", mad.MemberMGIDOf(m.Data()))
+			}
+		}}
+		if text := summary(t, runnertest.Run(t, on, 0, watch.kind("failover"), "solicited-node")); !strings.Contains(text, "proxy") || !strings.Contains(text, "temporary") {
+			t.Error(text)
+		}
+		wantNoGroups(t, on)
+	})
+}
+
+// The runtime allocates now and then, so the proof is a few allocations in very many requests.
+func TestALargeStormDoesNotAllocate(t *testing.T) {
+	const ports, from, to = 40000, 10000, 600000
+	virtually(t, model.Config{Ports: ports, Faults: model.Faults{Delay: 350 * ms}}, func(t *testing.T, on *target.Target, _ *model.SA) {
+		var before, after runtime.MemStats
+		sent := 0
+		watch := &spy{filled: func(mad.Message) {
+			if sent++; sent == from {
+				runtime.ReadMemStats(&before)
+			} else if sent == to {
+				runtime.ReadMemStats(&after)
+			}
+		}}
+		wantBack(t, runnertest.Run(t, on, 0, watch.kind("failover")), 700*ms)
+		if n := after.Mallocs - before.Mallocs; sent < to || n > 1000 {
+			t.Errorf("%d allocations in %d of %d requests", n, to-from, sent)
+		}
+	})
+}
+
+var quickTakeover = []lab.SMOption{"sminfo_polling_timeout=300", "polling_retry_number=2"}
+
+func TestEachCauseOnOpenSM(t *testing.T) {
+	const ports = 32
+	l := labtest.StartConfig(t, lab.Config{Ports: ports, SMOptions: quickTakeover})
+	on, err := target.OnLab(l)
+	if err != nil {
+		t.Fatal(err)
+	}
+	members := func() int {
+		out, err := labtest.Command(t, l, "saquery", "--smkey", "1", "MCMR").Output()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return bytes.Count(out, []byte("PortGid"))
+	}
+	for _, cause := range []string{lab.Restart, lab.Crash, lab.Handover} {
+		var joined int
+		r := runnertest.Run(t, on, 0, failoverThen(func() { joined = members() }), "cause="+cause, "solicited-node", "give-up=1m")
+		load := measured(t, r)
+		f := load.Failover
+		if joined != 4*ports || members() != 0 || f.Notes != nil || f.DownNS == 0 || !slices.IsSorted([]int64{f.DownNS, f.MasterNS, f.LastToldNS}) ||
+			f.TakeoverNS+f.RoutingNS+f.QueueNS+f.AsleepNS != load.Back.Time.Max || load.Back.Time.Min < f.FirstToldNS {
+			t.Errorf("saquery listed %d memberships\n%s", joined, summary(t, r))
+		}
+	}
+}
+
+func TestHostsThatAreNotAskedToRegisterAgain(t *testing.T) {
+	quiet := []lab.SMOption{"no_clients_rereg=TRUE"}
+	r := linux(t, onLab(t, lab.Config{Ports: 8, SMOptions: quiet}), 1, "cause=restart")
+	if len(r.Ports.Failed) != 8 || !strings.Contains(r.Ports.Failed[0].Cause, "sa_db_file") {
+		t.Error(summary(t, r))
+	}
+	saved := append(quiet, "sa_db_dump=TRUE", "sa_db_file=opensm-sa.dump")
+	r = linux(t, onLab(t, lab.Config{Ports: 8, SMOptions: saved}), 0, "cause=restart")
+	if totals, _ := r.Totals(); totals.Requests.Sent != 0 || measured(t, r).Back.Time.Count != 8 {
+		t.Error(summary(t, r))
+	}
+}
