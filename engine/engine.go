@@ -65,8 +65,8 @@ func (c *Config) check() error {
 		return errors.New("a CPU's number cannot be negative")
 	}
 	for _, t := range c.Transports {
-		if l := t.Limits(); l.MaxWindow < 1 || l.OpenWindow < 0 || l.Backlog < 0 || l.LaneGroup < 0 {
-			return fmt.Errorf("a transport needs a window, and no negative limit: %+v", l)
+		if l := t.Limits(); l.MaxWindow < 1 || l.OpenWindow < 0 || l.Backlog < 0 || l.Backlog > MaxWindow || l.LaneGroup < 0 {
+			return fmt.Errorf("a transport needs a window, and limits in range: %+v", l)
 		}
 	}
 	return nil

@@ -330,6 +330,8 @@ func TestABadConfigurationIsAnError(t *testing.T) {
 			"an operation":         func(r *rig) { r.load.Ops = nil },
 			"negative":             func(r *rig) { r.load.Tasks = -1 },
 			"finite":               func(r *rig) { r.load.QPS = math.NaN() },
+			"Until":                func(r *rig) { r.load.Until = make([]*engine.Progress, 1) },
+			"too many":             func(r *rig) { r.load.Tasks, r.load.Rounds = 1<<40, 2 },
 			"Lockstep":             func(r *rig) { r.load.Lockstep, r.load.KeepOne = true, true },
 			"a policy for each":    func(r *rig) { r.load.Policies = make([]engine.Policy, 1) },
 			"255 copies":           func(r *rig) { r.load.Policies = []engine.Policy{{Copies: 256}, {}} },

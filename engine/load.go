@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"math"
+	"slices"
 	"time"
 
 	"ibstress/ring"
@@ -179,6 +180,10 @@ func (l *Load) check() error {
 		return errors.New("has a negative count or time")
 	case l.QPS < 0 || math.IsNaN(l.QPS) || math.IsInf(l.QPS, 0):
 		return errors.New("needs a rate that is a finite number, and not negative")
+	case slices.Contains(l.Until, nil):
+		return errors.New("lasts Until a load that has no Progress")
+	case l.Exclusive && l.Rounds != 1 && l.Tasks > maxExclusive:
+		return errors.New("has too many Exclusive tasks to remember their rounds")
 	case l.Lockstep && l.KeepOne:
 		return errors.New("cannot have both Lockstep and KeepOne")
 	case l.Policies != nil && len(l.Policies) != len(l.Ops):
@@ -195,5 +200,5 @@ func (l *Load) check() error {
 	return nil
 }
 
-// maxAtOnce bounds the tasks that are in memory together.
-const maxAtOnce = 1 << 24
+// These bound the tasks that are in memory together, and those that wait there for another round.
+const maxAtOnce, maxExclusive = 1 << 24, 1 << 28

@@ -156,3 +156,13 @@ func TestAPortIsBackWithoutItsBackground(t *testing.T) {
 		}
 	})
 }
+
+func TestTheWaitForABacklogEndsAtGiveUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rig, start := hostRig(t, 1, 0, 1, model.Faults{Rate: 1}), time.Now()
+		rig.load.Parts, rig.load.GiveUp = rig.load.Parts[:1], 2*time.Second
+		if o := rig.run(); o.Succeeded != 1 || o.Totals.DurationNS != 1e9 || !near(time.Since(start).Seconds(), 2, 0.02) {
+			t.Errorf("%d succeeded in %d ns, and the phase ended after %v", o.Succeeded, o.Totals.DurationNS, time.Since(start))
+		}
+	})
+}

@@ -211,7 +211,7 @@ func (w *worker) turn() (done bool, err error) {
 	hold := stalled && !silent
 	done = true
 	for _, s := range w.streams {
-		if s.finished {
+		if w.hurry = w.hurry || now >= s.giveUp; s.finished {
 			continue
 		}
 		if s.advance(now); s.overAt() <= now {
@@ -347,7 +347,6 @@ func (w *worker) loadsInFlight() bool {
 // finish ends a stream, and abandons the requests that it still has.
 func (w *worker) finish(s *stream, now int64) {
 	gaveUp := now >= s.giveUp && s.overAt() == s.giveUp
-	w.hurry = w.hurry || gaveUp
 	for i := 0; i < len(s.pools) && s.active() > 0; i++ {
 		for j := range s.pools[i] {
 			t := &s.pools[i][j]
