@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -124,10 +126,12 @@ func TestTheSMComesBackFromBehindItsOwnSwitch(t *testing.T) {
 	if !l.Status().CutOff {
 		t.Error("the SM is not cut off")
 	}
-	_, err := l.Do(t.Context(), lab.Action{Kind: lab.Sweep}, nil)
-	must(t, err)
-	l.Settle(t.Context(), time.Minute)
+	eventually(t, "the SM has noticed", func() bool {
+		log, _ := os.ReadFile(filepath.Join(folder(l), "opensm.log"))
+		return strings.Contains(string(log), "SM port is down")
+	})
 	must(t, l.Relink("L0"))
+	eventually(t, "the SA is open", func() bool { return !l.Status().Down })
 	eventually(t, "the last port is back", func() bool { return saKnows(t, l, l.GUIDs()[3]) })
 }
 

@@ -39,16 +39,21 @@ func (l *Lab) moveCables(a Action) error {
 	}
 	l.record(a, a.Node)
 	var master *opensm
-	var wasCutOff bool
+	var masterAffected bool
 	l.locked(func() {
-		master, wasCutOff = l.master, l.isCutOff(l.master.host)
+		master = l.master
+		masterWas, clientsWere := l.isCutOff(master.host), l.isCutOff(l.host)
 		l.unlinked[a.Node] = a.Kind == Unlink
+		masterIs, clientsAre := l.isCutOff(master.host), l.isCutOff(l.host)
+		if masterAffected = masterIs != masterWas; (masterWas || clientsWere) && !masterIs && !clientsAre {
+			l.reconnecting = time.Now().Add(l.patience)
+		}
 	})
 	if _, err := l.command(verb + ` "` + a.Node + `"`); err != nil {
 		return fmt.Errorf("%s %s: %w", a.Kind, a.Node, err)
 	}
-	if wasCutOff && a.Kind == Relink {
-		// No trap reaches an SM whose own link was down. It would find out in a timed sweep, and the lab makes none.
+	if masterAffected {
+		// No trap tells an SM of its own link. It would find out in a timed sweep, and the lab makes none.
 		_ = master.Signal(syscall.SIGHUP) // if it has ended, the lab says so
 	}
 	return nil

@@ -45,6 +45,8 @@ type Lab struct {
 	master   *opensm
 	profiler *Profiler
 	unlinked map[string]bool
+	// reconnecting is until when the sweep may take that brings a relinked SM or client back; zero once it has.
+	reconnecting time.Time
 	// The rest is for Status.
 	version           string
 	events            []Event

@@ -74,6 +74,7 @@ func (l *Lab) readSMLine(sm *opensm, line string) {
 		sm.loaded = true
 	}
 	if strings.HasSuffix(text, "SUBNET UP") || strings.HasSuffix(text, "Errors during initialization") {
+		l.reconnecting = time.Time{}
 		l.noteUp(sm, at)
 	}
 	wanted := l.conf.routing()

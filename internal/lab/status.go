@@ -62,7 +62,7 @@ func (l *Lab) Status() Status {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	s := Status{
-		Version: l.version, Events: slices.Clone(l.events), Down: l.replacing || l.frozen, Waiting: l.waiting,
+		Version: l.version, Events: slices.Clone(l.events), Down: l.replacing || l.frozen || time.Now().Before(l.reconnecting), Waiting: l.waiting,
 		Warnings: slices.Clone(l.warnings), Err: l.err,
 	}
 	for _, sm := range l.sms {
