@@ -48,6 +48,7 @@ type churn struct {
 	first, count int
 	tasks        []churnTask
 	mlids        mlidWatch
+	losses       losses
 }
 
 type churnTask struct {
@@ -126,7 +127,7 @@ func (c *churn) Prepare(ctx context.Context, s *job.Session, l *job.Load) error 
 	c.guids = c.guids[:min(len(c.guids), c.count*c.members)]
 	s.Ports.Use(l, len(c.guids))
 	c.requests, c.failures = newRequests(s), make(failures, len(c.guids))
-	c.tasks = make([]churnTask, c.count*c.members)
+	c.tasks, c.losses = make([]churnTask, c.count*c.members), newLosses(s, c.count*c.members)
 	if err := c.chooseGroups(ctx, s, l); err != nil {
 		return err
 	}
@@ -218,7 +219,7 @@ const wasOutside = 1
 func (c *churn) Judge(t *engine.Task, reply []byte) engine.Verdict {
 	mgid, guid := c.memberOf(t.ID)
 	if t.Op >= opLeave {
-		return judgeLeave(t, reply, &mgid, guid, c.tasks[t.ID].state == member)
+		return c.losses.judgeLeave(t, reply, &mgid, guid, int(t.ID), c.tasks[t.ID].state == member)
 	}
 	verdict := judgeMember(t, reply, &mgid, guid)
 	if verdict == engine.VerdictRefused {
@@ -278,6 +279,10 @@ func (c *churn) Finish(ctx context.Context, s *job.Session, l *job.Load, _ bool)
 	c.mlids.report(s)
 	if len(s.Report.Result.Errors) > known {
 		return nil // a group that still has members is no leak
+	}
+	if s.SMChanges() > 0 {
+		s.Report.Warn("the MLIDs were not checked for a leak: a new SM starts with all of them free")
+		return nil
 	}
 	solicited := map[mad.GID]bool{}
 	for i := 0; c.solicited && i < len(c.guids); i++ {

@@ -1,12 +1,16 @@
 package workload
 
 import (
+	"context"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 
+	"ibstress/internal/exit"
 	"ibstress/internal/lab"
 	"ibstress/internal/lab/labtest"
 	"ibstress/internal/mad"
@@ -116,4 +120,35 @@ func TestJoinRepeatsOneJoin(t *testing.T) {
 	on := onModel(model.Faults{})
 	wantSucceeded(t, run(t, on, 0, "mcm-join"), singlesInRound)
 	wantNoGroups(t, on)
+}
+
+// The leaves that are under way time out while no SM answers, and are then refused.
+func TestMembershipsLostWithTheSMAreNoExpectedRefusals(t *testing.T) {
+	on := onLab(t, lab.Config{Ports: testPorts})
+	var restart sync.WaitGroup
+	var once sync.Once
+	ctx, stop := context.WithCancelCause(t.Context())
+	var up atomic.Bool
+	sent := 0
+	watch := &spy{filled: func(mad.Message) {
+		once.Do(func() {
+			restart.Go(func() {
+				if _, err := on.Fabric.Do(t.Context(), lab.Action{Kind: lab.Restart}, nil); err != nil {
+					t.Error(err)
+				}
+				up.Store(true)
+			})
+		})
+		if up.Load() {
+			if sent++; sent == 20*testPorts {
+				stop(exit.ErrInterrupted)
+			}
+		}
+	}}
+	r, _, _ := runnertest.Try(ctx, runnertest.Plan(t, on, watch.kind("mcm-rereg"), "qps=2000", "duration=1m", "retries=1000", "timeout=250"), on)
+	restart.Wait()
+	leave := measured(t, r).Ops[0]
+	if leave.Failed < testPorts/4 || leave.Expected > leave.Failed || len(r.Ports.Failed) != int(leave.Failed) || !strings.Contains(r.Ports.Failed[0].Cause, "the SM changed") {
+		t.Error(summary(t, r))
+	}
 }

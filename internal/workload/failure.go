@@ -103,6 +103,9 @@ func (ts failures) report(s *job.Session, l *job.Load, guids []uint64) {
 // causeLost is the likely reason why a port that had joined is no member.
 const causeLost = "the SM has lost the membership, as it does when it restarts or the port goes down"
 
+// causeOutside goes before the reason why verification has not found a member.
+const causeOutside = "no member at the end, though its join succeeded: "
+
 // lostBecause is causeLost, or the reason if it is known.
 func lostBecause(s *job.Session) string {
 	if s.SMChanges() > 0 {

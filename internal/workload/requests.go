@@ -114,6 +114,29 @@ func judgeLeave(t *engine.Task, reply []byte, mgid *mad.GID, guid uint64, sure b
 	return judgeMember(t, reply, mgid, guid)
 }
 
+// losses tells a leave that an earlier attempt has carried out from one whose membership went
+// with the SM. Both time out and are then refused, but a change of SM explains one for each member.
+type losses struct {
+	smChanges func() int
+	explained []int32
+}
+
+func newLosses(s *job.Session, members int) losses {
+	return losses{s.SMChanges, make([]int32, members)}
+}
+
+// judgeLeave weighs the reply to the leave of member i.
+func (l losses) judgeLeave(t *engine.Task, reply []byte, mgid *mad.GID, guid uint64, i int, sure bool) engine.Verdict {
+	verdict := judgeLeave(t, reply, mgid, guid, sure)
+	if sure && mad.Status(t.Status) == mad.Invalid {
+		if n := int32(l.smChanges()); n > l.explained[i] {
+			l.explained[i] = n
+			return engine.VerdictFinal
+		}
+	}
+	return verdict
+}
+
 // judgeLookUp weighs the reply to a Get whose record may well not exist.
 func judgeLookUp(t *engine.Task, reply []byte, size int) engine.Verdict {
 	switch {

@@ -45,6 +45,7 @@ type rereg struct {
 	guids    []uint64
 	state    []membership
 	failures failures
+	losses   losses
 	// live lists the ports of the measured phase: those that passed set-up.
 	live []int32
 	// anchor is a port that holds the group open for a lone member, or 0.
@@ -137,7 +138,7 @@ func (r *rereg) Fill(t *engine.Task, request *ring.MAD) {
 func (r *rereg) Judge(t *engine.Task, reply []byte) engine.Verdict {
 	guid := r.guids[r.live[t.ID]]
 	if r.ops[t.Op] == stepLeave {
-		return judgeLeave(t, reply, &r.mgid, guid, membership(t.Scratch) == member)
+		return r.losses.judgeLeave(t, reply, &r.mgid, guid, int(r.live[t.ID]), membership(t.Scratch) == member)
 	}
 	if mad.Status(t.Status) == mad.TooFewComponents && !r.join {
 		t.Step = recreate

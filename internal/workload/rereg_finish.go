@@ -81,7 +81,7 @@ const (
 )
 
 var verifyCauses = [...]string{
-	foundOutside: "no member at the end, though its join succeeded: " + causeLost,
+	foundOutside: causeOutside,
 	foundOwned:   "a live host owns this membership, and only that port may change it; --private avoids that",
 	foundInside:  "still a member after its leave: a live host owns this membership, and only that port may change it",
 	foundUnknown: causeUnknown,
@@ -132,9 +132,11 @@ func (r *rereg) verify(ctx context.Context, s *job.Session, l *job.Load) error {
 			return false
 		},
 	}))
+	texts := verifyCauses
+	texts[foundOutside] += lostBecause(s)
 	for port, cause := range causes {
 		if cause != 0 {
-			s.Report.FailPort(r.guids[port], verifyCauses[cause])
+			s.Report.FailPort(r.guids[port], texts[cause])
 		}
 	}
 	return err

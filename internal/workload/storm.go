@@ -163,7 +163,7 @@ func (s *storm) conclude(ctx context.Context, l *job.Load, whole bool) (err erro
 	if whole {
 		err = s.verify(ctx, l, lost)
 		for i := range s.ports {
-			if lost[i] || !s.isBack(i) && !s.collapsed {
+			if lost[i] || !s.isBack(i) && !s.collapsed && s.back.Time.Count > 0 {
 				s.blame[s.first+i].suspect.Store(true)
 			}
 		}
@@ -185,7 +185,7 @@ func (s *storm) conclude(ctx context.Context, l *job.Load, whole bool) (err erro
 		case lost[i] && s.ports[i].untold:
 			session.Report.FailPort(port.guid, "no member at the end: the new master neither had the membership nor asked the host to register again; check sa_db_file")
 		case lost[i]:
-			session.Report.FailPort(port.guid, "no member at the end, though its join succeeded: "+causeLost)
+			session.Report.FailPort(port.guid, causeOutside+causeLost)
 		case s.isBack(i), s.blame.excuses(s.first + i):
 			continue
 		case s.gaveUp:
