@@ -18,8 +18,6 @@ import (
 	"ibstress/internal/need"
 )
 
-const bootTimeout = 8 * time.Minute
-
 // TestKernel has a subtest for each test of package guest.
 func TestKernel(t *testing.T) {
 	if testing.Short() || runtime.GOARCH != "amd64" {
@@ -28,8 +26,13 @@ func TestKernel(t *testing.T) {
 	qemu, kernel, logs := need.Program(t, "qemu-system-x86_64"), debianKernel(t), t.TempDir()
 	_, pattern, _ := strings.Cut(flag.Lookup("test.run").Value.String(), "/")
 	initrd := initramfs(t, kernel, pattern)
-	ctx, cancel := context.WithTimeout(t.Context(), bootTimeout)
-	defer cancel()
+	// The guest times its tests by its own clock. A busy host gets all the time that go test allows, less some to report in.
+	ctx := t.Context()
+	if deadline, ok := t.Deadline(); ok {
+		var cancel func()
+		ctx, cancel = context.WithDeadline(ctx, deadline.Add(-20*time.Second))
+		defer cancel()
+	}
 	// With -icount the guest's clock counts its instructions, one a nanosecond, and skips
 	// idle time. Timeouts and timers then act the same however busy the host is.
 	boot := exec.CommandContext(ctx, qemu, "-accel", "tcg", "-icount", "shift=0,sleep=off", "-m", "768",

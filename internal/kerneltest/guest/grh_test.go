@@ -97,7 +97,7 @@ func TestGRH(t *testing.T) {
 	}
 
 	t.Run("a second fabric", func(t *testing.T) {
-		shell(t, "ip link add dummy1 address 02:00:00:00:00:02 up type dummy; rdma link add rxe1 type rxe netdev dummy1")
+		shell(t, "ip link add dummy1 type dummy; ip link set dummy1 address 02:00:00:00:00:02 up; rdma link add rxe1 type rxe netdev dummy1")
 		t.Cleanup(func() { shell(t, "rdma link delete rxe1; ip link delete dummy1") })
 		disguise(t, "../../../rxe1/ports/1/link_layer", "InfiniBand")
 		disguise(t, "../../../rxe1/ports/1/sm_lid", "0x63")

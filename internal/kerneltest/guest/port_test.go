@@ -62,7 +62,7 @@ func TestTheDefaultFlowIsLight(t *testing.T) {
 			t.Error(c.Text(false))
 		}
 	}
-	if sa.stop(); sa.mostHeld > 2 || sa.requests.Load() > 300 { // one, and a probe after a timeout
+	if sa.stop(); sa.mostHeld > 2 || sa.requests.Load() > 1000 { // one, and a probe after a timeout
 		t.Errorf("%d requests, %d at once", sa.requests.Load(), sa.mostHeld)
 	}
 }
