@@ -4,10 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"strconv"
 	"strings"
 	"sync"
-
-	"golang.org/x/sys/unix"
 
 	"ibstress/engine"
 	"ibstress/hbl/internal/driver"
@@ -98,8 +97,12 @@ func (c *checker) report(r *run) string {
 	info := s.library.Info()
 	fmt.Fprintf(&b, "library  %s, generic verbs named %s*\n", info.Path, info.Prefix)
 	for _, d := range s.devices {
-		fmt.Fprintf(&b, "%-8s PCI %04x:%04x, firmware %q, capabilities %#x, %d of %s in use\n", d.name, d.attr.Vendor, d.attr.Part,
-			unix.ByteSliceToString(d.attr.Firmware[:]), d.caps.Caps, len(d.ports), human.Plural(int(d.attr.Ports), "port"))
+		firmware := "unknown"
+		if d.firmware != "" {
+			firmware = strconv.Quote(d.firmware)
+		}
+		fmt.Fprintf(&b, "%-8s PCI %04x:%04x, firmware %s, capabilities %#x, %d of %s in use\n", d.name, d.attr.Vendor, d.attr.Part,
+			firmware, d.caps.Caps, len(d.ports), human.Plural(int(d.attr.Ports), "port"))
 	}
 	for _, op := range r.Ops {
 		for _, st := range op.steps(s.options.Generic, r.QPState) {

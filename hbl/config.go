@@ -14,6 +14,8 @@ import (
 const (
 	// DefaultEntries is the size of a CQ.
 	DefaultEntries = 512
+	// DefaultSendRequests is the size of a QP, unless a Gaudi's work queues are smaller.
+	DefaultSendRequests = 128
 	// MaxObjects is the most that Live and Fill may be.
 	MaxObjects = 1 << 20
 )
@@ -27,7 +29,9 @@ type Config struct {
 	Ops []Op
 	// Entries is the size of each CQ; by default DefaultEntries.
 	Entries int
-	QPState QPState
+	// SendRequests is the size of each QP, its max_send_wr; by default DefaultSendRequests.
+	SendRequests int
+	QPState      QPState
 	// Live is how many objects of each kind each port holds beside those being
 	// made. A cycle then destroys the oldest.
 	Live int
@@ -52,7 +56,7 @@ type Config struct {
 // Validate finds what is wrong with c on any device.
 func (c *Config) Validate() error {
 	switch {
-	case min(c.Entries, c.Live, c.Fill, c.Workers) < 0:
+	case min(c.Entries, c.SendRequests, c.Live, c.Fill, c.Workers) < 0:
 		return errors.New("a count is negative")
 	case max(c.Live, c.Fill) > MaxObjects:
 		return fmt.Errorf("a port can be given at most %s", human.Plural(MaxObjects, "object"))
@@ -62,6 +66,8 @@ func (c *Config) Validate() error {
 		return errors.New("--check makes one object of each kind, so it does not go with --fill")
 	case c.Fill > 0 && slices.Equal(c.Ops, []Op{Query}):
 		return errors.New("queries create nothing for --fill to count")
+	case (c.Fill > 0 || c.Live > 0) && slices.Contains(c.Ops, Context):
+		return errors.New("--ops context holds one context at a time, so it goes with neither --fill nor --live")
 	case slices.Contains(c.Ops, CongestionCQ) && c.Entries != 0 && (c.Entries < minCongestionEntries || c.Entries > maxCongestionEntries):
 		return fmt.Errorf("--cqe %d: a congestion CQ has %d to %s entries", c.Entries, minCongestionEntries, human.Count(maxCongestionEntries))
 	}
@@ -73,34 +79,8 @@ func (c *Config) setDefaults(s *Session) {
 		c.Ops = []Op{CQ, QP}
 	}
 	c.Entries, c.Workers = cmp.Or(c.Entries, DefaultEntries), cmp.Or(c.Workers, len(s.devices))
+	c.SendRequests = cmp.Or(c.SendRequests, min(DefaultSendRequests, s.options.WorkQueueEntries))
 	c.Progress = cmp.Or(c.Progress, new(engine.Progress))
-}
-
-// Accepts finds what is wrong with c on the session's devices, and creates nothing.
-func (s *Session) Accepts(c Config) error {
-	if err := c.Validate(); err != nil {
-		return err
-	}
-	c.setDefaults(s)
-	var reason string
-	usable := false
-	for _, p := range s.ports {
-		most := int(p.limits.MaxCQBytes / driver.EntrySize)
-		if s.options.Generic {
-			most = int(p.attr.MaxEntries)
-		}
-		if slices.Contains(c.Ops, CQ) && most > 0 && c.Entries > most {
-			return fmt.Errorf("--cqe %d: a CQ of %s has at most %s entries", c.Entries, p.name, human.Count(most))
-		}
-		for _, op := range c.Ops {
-			lacks := s.lacks(p.device, op)
-			usable, reason = usable || lacks == "", cmp.Or(reason, lacks)
-		}
-	}
-	if !usable {
-		return fmt.Errorf("nothing to run: %s", cmp.Or(reason, "the devices are closed"))
-	}
-	return nil
 }
 
 // Cycles returns what one round of c adds to Progress.Tasks.
@@ -119,7 +99,7 @@ func (s *Session) Cycles(c Config) (n int64) {
 // lacks says why a device cannot run an operation; "" if it can.
 func (s *Session) lacks(d *device, op Op) string {
 	switch {
-	case !slices.Contains(AllOps(s.options.Generic), op):
+	case op != Context && !slices.Contains(AllOps(s.options.Generic), op):
 		return fmt.Sprintf("only a Gaudi has %s", op)
 	case op == CongestionCQ && d.caps.Caps&driver.CapCongestion == 0:
 		return d.name + " lacks the congestion-control capability"
@@ -127,24 +107,4 @@ func (s *Session) lacks(d *device, op Op) string {
 		return s.Library() + " has no encapsulation functions"
 	}
 	return ""
-}
-
-// capacity returns how many objects of a kind a port claims to hold.
-func (s *Session) capacity(p *port, op Op) int {
-	var n int
-	switch {
-	case op.single(): // the driver claims two encapsulations, and refuses the second
-		n = 1
-	case s.options.Generic && op == CQ:
-		n = int(p.attr.MaxCQs) / len(p.ports)
-	case s.options.Generic:
-		n = int(p.attr.MaxQP) / len(p.ports)
-	case op == CQ:
-		n = int(p.limits.MaxCQs)
-	case op == QP:
-		n = min(int(p.limits.MaxQP), s.options.WorkQueues-1)
-	case op == FIFO:
-		n = int(p.limits.MaxFIFOs)
-	}
-	return cmp.Or(n, 2*MaxObjects) // one that does not say will refuse for itself
 }

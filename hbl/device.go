@@ -19,12 +19,13 @@ import (
 )
 
 type device struct {
-	name        string
-	accel       int // -1 if it is not open
-	context, pd driver.Handle
-	attr        driver.DeviceAttr
-	caps        driver.DeviceCaps
-	ports       []*port
+	name, firmware string
+	handle         driver.Handle // in the library's list
+	accel          int           // -1 if it is not open
+	context, pd    driver.Handle
+	attr           driver.DeviceAttr
+	caps           driver.DeviceCaps
+	ports          []*port
 	// stuck is set once a destroy has failed: what that object uses stays busy
 	// until the context is closed.
 	stuck atomic.Bool
@@ -35,43 +36,53 @@ type port struct {
 	address driver.Address
 	limits  driver.PortLimits // as they were at the start
 	setUp   time.Duration
+	// noGID says why the port's QPs cannot go to RTR, if so.
+	noGID error
+	// undestroyed counts the live QPs whose destroy failed, and leaked those that an earlier context never released.
+	undestroyed atomic.Int64
+	leaked      int64
 	// live counts the objects that we hold, without qpCQ.
 	live [opCount]atomic.Int64
 
 	mu sync.Mutex // guards qpCQ
 	// qpCQ is the CQ of the port's QPs. It is made when first needed and then
-	// kept, since a destroyed QP may hold its CQ's place for seconds.
+	// kept, since a destroyed QP may hold its CQ's number for seconds.
 	qpCQ driver.Handle
 }
 
 func (p *port) String() string { return fmt.Sprintf("%s port %d", p.name, p.address.Port) }
 
 // openDevice adds a device to the session at once, so that close finds whatever was opened of it.
-func (s *Session) openDevice(ctx context.Context, calls driver.Calls, name string) error {
-	d := &device{name: name, accel: -1}
+func (s *Session) openDevice(ctx context.Context, calls driver.Calls, listed driver.Device) error {
+	d := &device{name: listed.Name, handle: listed.Handle, accel: -1}
 	s.devices = append(s.devices, d)
-	direct := !s.options.Generic
-	if direct {
+	if !s.options.Generic {
 		if err := s.openAccel(ctx, d); err != nil {
 			return err
 		}
 	}
+	return s.openContext(calls, d, func() error { return s.openPorts(calls, d) })
+}
+
+func (s *Session) openContext(calls driver.Calls, d *device, openPorts func() error) error {
 	var errno driver.Errno
-	if d.context, errno = calls.Open(name, d.accel); errno != 0 {
-		return contextError(name, errno)
+	if d.context, errno = calls.Open(d.handle, d.accel); errno != 0 {
+		return contextError(d.name, errno)
 	}
-	err := failed(stepNames[deviceQuery], name, calls.QueryDevice(d.context, &d.attr))
-	if err == nil && direct {
-		err = failed(stepNames[deviceQueryCaps], name, calls.QueryCaps(d.context, &d.caps))
+	err := failed(stepNames[deviceQuery], d.name, calls.QueryDevice(d.context, &d.attr))
+	if err == nil && !s.options.Generic {
+		err = failed(stepNames[deviceQueryCaps], d.name, calls.QueryCaps(d.context, &d.caps))
 	}
 	if err == nil {
-		err = s.openPorts(calls, d)
+		err = openPorts()
 	}
 	if err != nil {
 		return err
 	}
+	// Gaudi's library leaves the query's field empty.
+	d.firmware = cmp.Or(unix.ByteSliceToString(d.attr.Firmware[:]), s.library.Firmware(d.name))
 	d.pd, errno = calls.AllocPD(d.context)
-	return failed("pd-alloc", name, errno)
+	return failed("pd-alloc", d.name, errno)
 }
 
 // longestReset is how long to wait for a Gaudi that its last user has left resetting.
@@ -110,6 +121,7 @@ func (s *Session) openPorts(calls driver.Calls, d *device) error {
 		}
 	}
 	var down []string
+	internal := 0
 	for number := 1; number <= int(d.attr.Ports); number++ {
 		if len(wanted) > 0 && !slices.Contains(wanted, number) {
 			continue
@@ -117,7 +129,9 @@ func (s *Session) openPorts(calls driver.Calls, d *device) error {
 		p := &port{device: d, address: driver.Address{Port: uint8(number), GIDIndex: s.options.GIDIndex}}
 		switch err := s.openPort(calls, p); {
 		case err == nil:
-			d.ports = append(d.ports, p)
+			if d.ports = append(d.ports, p); p.address.GIDIndex != s.options.GIDIndex {
+				internal++
+			}
 		case !errors.Is(err, unix.ENODEV):
 			return err
 		case len(wanted) > 0:
@@ -131,6 +145,13 @@ func (s *Session) openPorts(calls driver.Calls, d *device) error {
 	}
 	if len(down) > 0 {
 		s.warnings = append(s.warnings, fmt.Sprintf("%s: left out the ports that are down: %s", d.name, strings.Join(down, ", ")))
+	}
+	if internal > 0 {
+		s.warnings = append(s.warnings, fmt.Sprintf("%s: --gid-index %d is for external ports; index 0, their only one, is used on %s",
+			d.name, s.options.GIDIndex, human.Plural(internal, "internal port")))
+	}
+	if most := int(d.ports[0].limits.MaxQP); most > 0 && s.options.WorkQueues > most {
+		s.warnings = append(s.warnings, fmt.Sprintf("%s: a port holds %s, however many work queues it has above %s", d.name, human.Plural(most-1, "QP"), human.Count(most)))
 	}
 	s.ports = append(s.ports, d.ports...)
 	return nil
@@ -146,18 +167,38 @@ func (s *Session) openPort(calls driver.Calls, p *port) error {
 	if attr.State != driver.PortActive {
 		return unix.ENODEV
 	}
-	// Only RTR needs a GID, and then reports the lack of one itself.
-	_ = calls.QueryGID(p.context, number, p.address.GIDIndex, &p.address.GID)
 	if s.options.Generic {
 		p.address.LID = attr.LID
+		p.findGID(calls, attr.GIDs)
 		return nil
 	}
-	start := time.Now()
-	if errno := calls.SetPort(p.context, number, uint32(s.options.WorkQueues)); errno != 0 {
-		return failed("port-setup", p.String(), errno)
+	if attr.GIDs == 1 { // an internal port, which uses no address
+		p.address.GIDIndex = 0
 	}
-	p.setUp = time.Since(start)
+	p.findGID(calls, attr.GIDs)
+	start := time.Now()
+	if errno := s.setPort(calls, p.context, p); errno != 0 {
+		return failed(stepNames[portSetup], p.String(), errno)
+	}
+	p.setUp = max(p.setUp, time.Since(start))
 	return failed(stepNames[portQueryLimits], p.String(), calls.QueryLimits(p.context, number, &p.limits))
+}
+
+func (s *Session) setPort(calls driver.Calls, context driver.Handle, p *port) driver.Errno {
+	return calls.SetPort(context, p.address.Port, uint32(s.options.WorkQueues), uint32(s.options.WorkQueueEntries))
+}
+
+// findGID reads the GID from a table of the given length. Only RTR needs it, and only without a LID.
+func (p *port) findGID(calls driver.Calls, length int32) {
+	at := &p.address
+	errno := calls.QueryGID(p.context, at.Port, at.GIDIndex, &at.GID)
+	switch p.noGID = nil; {
+	case at.LID != 0 || at.GIDIndex == 0:
+	case length > 0 && int32(at.GIDIndex) >= length:
+		p.noGID = fmt.Errorf("--gid-index %d: the GIDs of %s end at index %d", at.GIDIndex, p, length-1)
+	case errno != unix.ENOSYS && at.GID == [16]byte{}:
+		p.noGID = fmt.Errorf("--gid-index %d: %s has no GID there; give its interface an address, or choose a port with -P", at.GIDIndex, p)
+	}
 }
 
 // sharedCQ returns the CQ that the port's QPs use, and makes it the first time.
@@ -181,22 +222,18 @@ func (p *port) alive(op Op) int64 {
 	return p.live[op].Load()
 }
 
-// settle waits until a Gaudi has released the QPs that we destroyed, and returns its count of QPs.
-func (p *port) settle(calls driver.Calls, giveUp func() bool) (uint32, error) {
-	for ; ; time.Sleep(time.Millisecond) {
-		var now driver.PortLimits
-		if errno := calls.QueryLimits(p.context, p.address.Port, &now); errno != 0 {
-			return 0, failed(stepNames[portQueryLimits], p.String(), errno)
-		}
-		if int64(now.QPCount) <= int64(p.limits.QPCount)+p.live[QP].Load() || giveUp() {
-			return now.QPCount, nil
-		}
-	}
-}
-
 // close goes from the inside out. The accel node is last: closing it while it
 // is in use forces a hard reset.
 func (d *device) close(library driver.Library, calls driver.Calls) error {
+	err := d.closeContext(calls)
+	if d.accel >= 0 {
+		err = errors.Join(err, failed("accel-close", d.name, library.CloseAccel(d.accel)))
+	}
+	return err
+}
+
+// closeContext also frees the objects that could not be destroyed.
+func (d *device) closeContext(calls driver.Calls) error {
 	var errs []error
 	note := func(call, where string, errno driver.Errno) {
 		if errno != unix.EBUSY || !d.stuck.Load() {
@@ -207,15 +244,16 @@ func (d *device) close(library driver.Library, calls driver.Calls) error {
 		if p.qpCQ != 0 {
 			note("cq-destroy (for the QPs)", p.String(), calls.DestroyCQ(p.qpCQ))
 		}
+		p.qpCQ, p.live = 0, [opCount]atomic.Int64{}
+		p.undestroyed.Store(0)
 	}
 	if d.pd != 0 {
 		note("pd-dealloc", d.name, calls.DeallocPD(d.pd))
 	}
 	if d.context != 0 {
-		note("close", d.name, calls.Close(d.context))
+		note(stepNames[contextClose], d.name, calls.Close(d.context))
 	}
-	if d.accel >= 0 {
-		note("accel-close", d.name, library.CloseAccel(d.accel))
-	}
+	d.pd, d.context = 0, 0
+	d.stuck.Store(false)
 	return errors.Join(errs...)
 }

@@ -36,6 +36,9 @@ func (e *CallError) Error() string {
 	if e.noun != "" {
 		text += ", with " + human.Plural(e.Live, e.noun) + " alive"
 	}
+	if e.Errno == unix.ENOMEM && e.Step == stepNames[qpRTS] {
+		text += "; a QP in RTS may need memory mappings, which vm.max_map_count limits"
+	}
 	return text
 }
 

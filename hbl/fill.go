@@ -3,7 +3,6 @@ package hbl
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -44,12 +43,8 @@ func (w *worker) full(l *lane, s step) bool {
 
 // fill creates objects until the device refuses, and destroys them all.
 func (w *worker) fill(l *lane) bool {
-	if l.op == QP && !w.session.options.Generic { // QPs that await their release would lower the limit
-		deadline := time.Now().Add(w.session.options.Patience)
-		giveUp := func() bool { return w.stop.Load() || time.Now().After(deadline) }
-		if _, l.failure = l.port.settle(w.calls, giveUp); l.failure != nil {
-			return false
-		}
+	if l.op == QP && !w.session.options.Generic && !w.emptied(l) {
+		return false
 	}
 	f, others := filling{op: l.op}, l.port.alive(l.op)
 	var created []int64
@@ -74,6 +69,23 @@ func (w *worker) fill(l *lane) bool {
 	f.limit, f.create, f.destroy = others+int64(len(created)), byQuarter(created), byQuarter(destroyed)
 	w.fills = append(w.fills, f)
 	return true
+}
+
+// emptied waits until the port has released its destroyed QPs, which would lower the limit.
+func (w *worker) emptied(l *lane) bool {
+	ended := func() bool {
+		w.sleep(0)
+		return w.stop.Load() || w.expired()
+	}
+	b := w.session.awaitRelease(w.calls, []*port{l.port}, ended)[0]
+	switch l.failure = b.err; {
+	case b.err != nil || b.left == 0:
+	case ended():
+		_ = w.paced && w.await() // where an open loop ends
+	default:
+		l.failure = fmt.Errorf("%s cannot be filled: the driver has not released %s", l.port, human.Plural(b.left, "destroyed QP"))
+	}
+	return b.err == nil && b.left == 0
 }
 
 // add builds one object, and returns the time of the calls that were no queries, and the last step that it tried.

@@ -16,7 +16,7 @@ func (w *worker) invoke(l *lane, s step) (errno driver.Errno) {
 	case cqDestroy, ccDestroy:
 		errno = calls.DestroyCQ(l.held.At(0))
 	case qpCreate:
-		l.newest, errno = calls.CreateQP(l.port.pd, l.qpCQ)
+		l.newest, errno = calls.CreateQP(l.port.pd, l.qpCQ, uint32(w.SendRequests))
 	case qpInit:
 		errno = calls.ModifyQP(l.newest, driver.Init, address, 0)
 	case qpQueryInfo:
@@ -45,6 +45,12 @@ func (w *worker) invoke(l *lane, s step) (errno driver.Errno) {
 		errno = calls.QueryDevice(context, &a.device)
 	case deviceQueryCaps:
 		errno = calls.QueryCaps(context, &a.caps)
+	case contextOpen:
+		l.newest, errno = calls.Open(l.port.handle, l.port.accel)
+	case portSetup:
+		errno = w.session.setPort(calls, l.newest, l.port)
+	case contextClose:
+		errno = calls.Close(l.held.At(0))
 	}
 	return errno
 }
@@ -61,6 +67,9 @@ func (w *worker) account(l *lane, s step) {
 			l.port.live[l.op].Add(-1)
 		} else {
 			l.port.stuck.Store(true)
+			if l.op == QP {
+				l.port.undestroyed.Add(1)
+			}
 		}
 	}
 }

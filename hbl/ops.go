@@ -11,7 +11,7 @@ import (
 // Op is a kind of cycle.
 type Op uint8
 
-// The operations. A device other than a Gaudi has only CQ and QP.
+// The operations. A device other than a Gaudi has only CQ, QP and Context.
 const (
 	CQ Op = iota
 	CongestionCQ
@@ -19,6 +19,9 @@ const (
 	FIFO
 	Encap
 	Query
+	// Context opens a verbs context, sets a Gaudi's port up, and closes it. On a
+	// Gaudi, which has only one, it runs with no other operation or load.
+	Context
 	opCount
 )
 
@@ -47,6 +50,9 @@ const (
 	portQueryLimits
 	deviceQuery
 	deviceQueryCaps
+	contextOpen
+	portSetup
+	contextClose
 	stepCount
 )
 
@@ -56,6 +62,7 @@ var stepNames = [stepCount]string{
 	"qp-create", "qp-init", "qp-query-lib", "qp-rtr", "qp-rts", "qp-query", "qp-destroy",
 	"fifo-create", "fifo-destroy", "encap-create", "encap-destroy",
 	"port-query", "port-query-dv", "device-query", "device-query-lib",
+	"context-open", "port-setup", "context-close",
 }
 
 // opTable describes the operations. A cycle is the steps from first to last.
@@ -70,6 +77,7 @@ var opTable = [opCount]struct {
 	FIFO:         {"fifo", "FIFO", fifoCreate, fifoDestroy},
 	Encap:        {"encap", "encapsulation", encapCreate, encapDestroy},
 	Query:        {"query", "", portQuery, deviceQueryCaps},
+	Context:      {"context", "context", contextOpen, contextClose},
 }
 
 func (o Op) String() string { return opTable[o].name }
@@ -78,14 +86,14 @@ func (o Op) String() string { return opTable[o].name }
 func (o Op) key() string { return strings.ReplaceAll(o.String(), "-", "_") }
 
 // single reports whether a port has room for only one such object.
-func (o Op) single() bool { return o == CongestionCQ || o == Encap }
+func (o Op) single() bool { return o == CongestionCQ || o == Encap || o == Context }
 
 // steps lists the calls of one cycle.
 func (o Op) steps(generic bool, state QPState) []step {
 	var steps []step
 	for s := opTable[o].first; s <= opTable[o].last; s++ {
 		switch {
-		case generic && (s == cqQuery || s == qpQueryInfo), s == qpRTR && state < RTR, s == qpRTS && state < RTS:
+		case generic && (s == cqQuery || s == qpQueryInfo || s == portSetup), s == qpRTR && state < RTR, s == qpRTS && state < RTS:
 		default:
 			steps = append(steps, s)
 		}
@@ -93,7 +101,7 @@ func (o Op) steps(generic bool, state QPState) []step {
 	return steps
 }
 
-// AllOps returns the operations of a Gaudi, or those of any device.
+// AllOps returns the operations of a Gaudi, or those of any device, that can share a load: all but Context.
 func AllOps(generic bool) []Op {
 	if generic {
 		return []Op{CQ, QP}
@@ -104,15 +112,16 @@ func AllOps(generic bool) []Op {
 // ParseOps reads a list such as "cq,qp", or "all".
 func ParseOps(list string, generic bool) ([]Op, error) {
 	all := AllOps(generic)
+	known := append(AllOps(generic), Context)
 	var names []string
-	for _, op := range all {
+	for _, op := range known {
 		names = append(names, op.String())
 	}
 	var ops []Op
 	for name := range strings.SplitSeq(list, ",") {
 		name = strings.TrimSpace(name)
 		if i := slices.Index(names, strings.ToLower(name)); i >= 0 {
-			ops = append(ops, all[i])
+			ops = append(ops, known[i])
 		} else if strings.EqualFold(name, "all") {
 			ops = append(ops, all...)
 		} else {

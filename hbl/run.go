@@ -36,11 +36,13 @@ type run struct {
 	Config
 	session *Session
 	stop    atomic.Bool
-	// names are those of the steps in use, and index gives a step's place among them.
+	// names are those of the steps in use, and index gives a step's position among them.
 	names    []string
 	index    [stepCount]int
 	findings []results.Finding
-	check    *checker
+	// resets counts the QPs that EBUSY sent back to RESET.
+	resets atomic.Int64
+	check  *checker
 }
 
 // lane is one operation on one port, as far as it is one worker's.
@@ -68,7 +70,12 @@ func (s *Session) Run(ctx context.Context, c Config) (Outcome, error) {
 	c.setDefaults(s)
 	r := &run{Config: c, session: s}
 	defer c.Progress.Finish()
-	if err := s.Accepts(c); err != nil {
+	var leave func() error
+	err := s.Accepts(c)
+	if err == nil {
+		leave, err = s.admit(ctx, &c)
+	}
+	if err != nil {
 		return Outcome{Start: engine.Gate(1, c.Begin)().Start}, err
 	}
 	defer context.AfterFunc(ctx, func() { r.stop.Store(true) })()
@@ -79,7 +86,7 @@ func (s *Session) Run(ctx context.Context, c Config) (Outcome, error) {
 	workers := r.plan()
 	r.prepare(workers)
 	begin := engine.Gate(len(workers), c.Begin)
-	err := engine.RunPinned(len(workers), c.CPUs, func(i int) error {
+	err = engine.RunPinned(len(workers), c.CPUs, func(i int) error {
 		workers[i].calls = s.library.Thread()
 		workers[i].begin(begin(), i, len(workers))
 		workers[i].work()
@@ -90,7 +97,7 @@ func (s *Session) Run(ctx context.Context, c Config) (Outcome, error) {
 		err = context.Cause(ctx)
 	}
 	outcome, addErr := r.collect(workers)
-	return outcome, errors.Join(err, addErr)
+	return outcome, errors.Join(err, addErr, leave())
 }
 
 // share returns part i of total, cut into parts that are as even as can be.
@@ -109,7 +116,7 @@ func (r *run) plan() []*worker {
 	for i, p := range s.ports {
 		first := i * r.Workers / len(s.ports)
 		sharers := max((i+1)*r.Workers/len(s.ports)-first, 1)
-		if r.Fill > 0 || r.Check { // ports may share a limit, so they take turns
+		if r.Fill > 0 || r.Check || s.reopens(r.Ops) { // ports may share a limit, so they take turns
 			first, sharers = slices.Index(s.devices, p.device)%r.Workers, 1
 		}
 		for _, op := range r.Ops {
@@ -173,13 +180,28 @@ func (r *run) liveOn(p *port, op Op, sharers int) int {
 	if op == CQ {
 		room-- // for the QPs' CQ, which another load may make at any time
 	}
-	live := max(min(r.Live, room), 0)
-	text := fmt.Sprintf("kept %s alive on each port", human.Plural(live, opTable[op].noun))
-	if live < r.Live {
-		text += fmt.Sprintf(", not %s: a port holds %s", human.Count(r.Live), human.Count(r.session.capacity(p, op)))
+	return max(min(r.Live, room), 0)
+}
+
+// findLive reports how many objects of a kind the ports really keep.
+func (r *run) findLive(op Op, kept map[*port]int, short bool) {
+	least, most, holds := r.Live, 0, 0
+	for p, n := range kept {
+		least, most, holds = min(least, n), max(most, n), max(holds, r.session.capacity(p, op))
 	}
-	r.find("live_"+op.key(), float64(live), text)
-	return live
+	count := human.Plural(most, opTable[op].noun)
+	if least < most {
+		count = human.Count(least) + " to " + count
+	}
+	text := fmt.Sprintf("kept %s alive on each port", count)
+	if least < r.Live {
+		why := "a port holds " + human.Count(holds)
+		if short {
+			why = "no more could be made"
+		}
+		text += fmt.Sprintf(", not %s: %s", human.Count(r.Live), why)
+	}
+	r.find("live_"+op.key(), float64(least), text)
 }
 
 // find adds a finding, unless it is there already.
@@ -198,14 +220,30 @@ func (r *run) prepare(workers []*worker) {
 		maker = newWorker(r, nil, new(engine.Progress))
 		maker.calls, maker.clock = calls, engine.Clock{Start: time.Now()}
 	}
+	var kept [opCount]map[*port]int
+	var short [opCount]bool
 	for _, w := range workers {
 		for _, l := range w.lanes {
 			if l.op == QP {
 				l.qpCQ, l.failure = l.port.sharedCQ(calls)
 			}
-			for l.held.Len() < l.keep && l.failure == nil && !r.stop.Load() {
-				maker.build(l)
+			if r.Live == 0 || l.op == Query {
+				continue
 			}
+			made := 0
+			for made < l.keep && l.failure == nil && !r.stop.Load() && maker.build(l) {
+				made++
+			}
+			if kept[l.op] == nil {
+				kept[l.op] = map[*port]int{}
+			}
+			kept[l.op][l.port] += made
+			short[l.op] = short[l.op] || made < l.keep
+		}
+	}
+	for op := range opCount {
+		if kept[op] != nil {
+			r.findLive(op, kept[op], short[op])
 		}
 	}
 }
@@ -232,6 +270,10 @@ func (r *run) collect(workers []*worker) (Outcome, error) {
 		errs, fills = append(errs, o.Load.Add(w.result(), 0)), append(fills, w.fills...)
 	}
 	o.Unreached = len(r.session.ports) - len(reached)
+	if n := r.resets.Load(); n > 0 {
+		r.find("qp_resets", float64(n), fmt.Sprintf("the driver answered a move to RTR or RTS with EBUSY %s. That resets the QP and logs a kernel error; "+
+			"taking it up again from INIT is part of the step's latency", human.Plural(n, "time")))
+	}
 	o.Findings = slices.Concat(r.findings, fillFindings(fills))
 	if r.Check {
 		o.Report = r.check.report(r)

@@ -53,7 +53,7 @@ func TestEveryStepRunsOncePerPortAndRound(t *testing.T) {
 			s := openFake(t, card(), Options{Devices: []string{"all"}})
 			var progress engine.Progress
 			o := mustRun(t, s, Config{Ops: AllOps(false), QPState: RTS, Pace: rounds(3), Workers: workers, Live: 2, Progress: &progress})
-			if len(o.Load.Ops) != int(stepCount) {
+			if len(o.Load.Ops) != int(contextOpen) {
 				t.Errorf("%d steps", len(o.Load.Ops))
 			}
 			for _, op := range o.Load.Ops {
@@ -61,7 +61,7 @@ func TestEveryStepRunsOncePerPortAndRound(t *testing.T) {
 					t.Errorf("%s: %d of %d succeeded, want 18", op.Name, op.Succeeded, op.Requests.Sent)
 				}
 			}
-			if n := progress.Tasks.Load(); n != 3*6*int64(opCount) || !progress.Finished() {
+			if n := progress.Tasks.Load(); n != 3*6*int64(Context) || !progress.Finished() {
 				t.Errorf("progress has %d cycles", n)
 			}
 			if want := map[int]int{0: 2, 64: 18}[workers]; o.Load.Workers != want && o.Load.Workers != workers {
@@ -253,7 +253,7 @@ func TestParseOps(t *testing.T) {
 	if ops, err := ParseOps("QP, cq,qp", false); err != nil || !slices.Equal(ops, []Op{CQ, QP}) {
 		t.Errorf("%v, %v", ops, err)
 	}
-	if ops, _ := ParseOps("all", false); len(ops) != int(opCount) {
+	if ops, _ := ParseOps("all", false); len(ops) != int(Context) {
 		t.Error(ops)
 	}
 	for _, list := range []string{"", "cq,", "fifo", "cq qp"} {

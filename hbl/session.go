@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -17,12 +18,12 @@ import (
 	"ibstress/hbl/internal/fake"
 	"ibstress/hbl/internal/native"
 	"ibstress/internal/human"
-	"ibstress/results"
 )
 
 // Defaults of Options.
 const (
-	DefaultWorkQueues = 128
+	DefaultWorkQueues       = 128
+	DefaultWorkQueueEntries = 256
 	// DefaultPatience is twice the time for which the driver holds a QP that reached RTS.
 	DefaultPatience = 10 * time.Second
 )
@@ -33,7 +34,7 @@ type Options struct {
 	Generic bool
 	// Simulated uses two fake Gaudis in the process.
 	Simulated bool
-	// Library is the file to load; by default the usual places are searched.
+	// Library is the file to load; by default the usual folders are searched.
 	Library string
 	// Accel is the accel node, or a folder of nodes named accelN.
 	Accel string
@@ -41,22 +42,43 @@ type Options struct {
 	Devices []string
 	// Ports count from 1, and apply to each device.
 	Ports []int
-	// WorkQueues is what each Gaudi port is set up with. It then holds one QP fewer.
+	// WorkQueues is what each Gaudi port is set up with. It then holds one QP fewer, up to the driver's limit.
 	WorkQueues int
-	// GIDIndex picks the address of QPs that go to RTR.
+	// WorkQueueEntries is the size of each: a power of two from 16 to 32,768.
+	WorkQueueEntries int
+	// GIDIndex picks the address of QPs that go to RTR. A Gaudi's internal ports have only index 0, and use that.
 	GIDIndex uint8
-	// Patience is how long to wait for a device that says it is busy.
+	// Patience is how long to wait for a device that says it is busy, or whose count of QPs has stopped falling.
+	// By default it is DefaultPatience, or twice the driver's qp_drain_time if that is more.
 	Patience time.Duration
+	// Note, if set, is told of a long wait while it lasts. Any thread may call it.
+	Note func(text string)
+}
+
+// Validate finds what is wrong with o on any device.
+func (o *Options) Validate() error {
+	if n := o.WorkQueueEntries; n != 0 && (n < 16 || n > 32768 || n&(n-1) != 0) {
+		return fmt.Errorf("--wqes %d: a work queue's entries are a power of two from 16 to 32,768", n)
+	}
+	return nil
 }
 
 // Session is open devices. Any number of loads may run on it, also side by side.
 type Session struct {
 	options  Options
 	library  driver.Library
+	list     driver.Handle // of the library's devices
 	devices  []*device
 	ports    []*port
 	warnings []string
 	overhead int64
+
+	// The process had mappings when the devices were open, and may have maxMappings.
+	// The loads that are running may add promised.
+	mappings, maxMappings int
+	promised              atomic.Int64
+	// using is held by each load that runs, and alone by one that closes the contexts.
+	using sync.RWMutex
 }
 
 // openLock serialises opening and closing, which share an unguarded global in Gaudi's library.
@@ -64,6 +86,9 @@ var openLock sync.Mutex
 
 // Open loads the library, opens the devices and sets up their ports. If it fails, nothing stays open.
 func Open(ctx context.Context, o Options) (*Session, error) {
+	if err := o.Validate(); err != nil {
+		return nil, err
+	}
 	if o.Simulated {
 		if o.Generic {
 			return nil, errors.New("only a Gaudi can be simulated")
@@ -79,19 +104,21 @@ func Open(ctx context.Context, o Options) (*Session, error) {
 }
 
 func open(ctx context.Context, o Options, library driver.Library) (*Session, error) {
-	o.WorkQueues, o.Patience = cmp.Or(o.WorkQueues, DefaultWorkQueues), cmp.Or(o.Patience, DefaultPatience)
+	o.WorkQueues, o.WorkQueueEntries = cmp.Or(o.WorkQueues, DefaultWorkQueues), cmp.Or(o.WorkQueueEntries, DefaultWorkQueueEntries)
+	o.Patience = cmp.Or(o.Patience, max(DefaultPatience, 2*library.DrainTime()))
 	s := &Session{options: o, library: library}
 	calls, unlock := s.thread()
 	defer unlock()
 	openLock.Lock()
 	defer openLock.Unlock()
-	names, err := s.choose(calls)
-	for i := 0; err == nil && i < len(names); i++ {
-		err = s.openDevice(ctx, calls, names[i])
+	chosen, err := s.choose(calls)
+	for i := 0; err == nil && i < len(chosen); i++ {
+		err = s.openDevice(ctx, calls, chosen[i])
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.close(calls))
 	}
+	s.mappings, s.maxMappings = library.Mappings()
 	s.overhead = measureOverhead(calls)
 	return s, nil
 }
@@ -102,13 +129,17 @@ func (s *Session) thread() (calls driver.Calls, unlock func()) {
 	return s.library.Thread(), runtime.UnlockOSThread
 }
 
-// choose returns the names of the devices to open.
-func (s *Session) choose(calls driver.Calls) ([]string, error) {
-	names, errno := calls.Devices()
-	if errno != 0 && errno != unix.ENOSYS { // which says that the kernel has no verbs
+// choose returns the devices to open.
+func (s *Session) choose(calls driver.Calls) ([]driver.Device, error) {
+	list, devices, errno := calls.Devices()
+	if s.list = list; errno != 0 && errno != unix.ENOSYS { // which says that the kernel has no verbs
 		return nil, openError("the list of devices", errno)
 	}
-	slices.SortFunc(names, compareNames)
+	slices.SortFunc(devices, func(a, b driver.Device) int { return compareNames(a.Name, b.Name) })
+	var names []string
+	for _, d := range devices {
+		names = append(names, d.Name)
+	}
 	wanted := s.options.Devices
 	for _, name := range wanted {
 		if len(names) > 0 && name != "all" && !slices.Contains(names, name) {
@@ -121,11 +152,11 @@ func (s *Session) choose(calls driver.Calls) ([]string, error) {
 	case len(names) == 0:
 		return nil, fmt.Errorf("%w: %s finds no Gaudi. Load the habanalabs_ib module", ErrNoDevice, s.library.Info().Path)
 	case len(wanted) == 0:
-		return names[:1], nil
+		return devices[:1], nil
 	case slices.Contains(wanted, "all"):
-		return names, nil
+		return devices, nil
 	}
-	return slices.DeleteFunc(names, func(name string) bool { return !slices.Contains(wanted, name) }), nil
+	return slices.DeleteFunc(devices, func(d driver.Device) bool { return !slices.Contains(wanted, d.Name) }), nil
 }
 
 // Devices returns the number of open devices.
@@ -134,7 +165,7 @@ func (s *Session) Devices() int { return len(s.devices) }
 // Ports returns the number of ports in use, on all devices.
 func (s *Session) Ports() int { return len(s.ports) }
 
-// Warnings names the ports that Open left out.
+// Warnings names the ports that Open left out, and the options that some cannot follow.
 func (s *Session) Warnings() []string { return s.warnings }
 
 // String names the devices and counts their ports: "hbl_0 (24 ports)".
@@ -148,46 +179,11 @@ func (s *Session) String() string {
 
 // Simulated reports whether a device gives "simulated" as its firmware, as the fake and the stub of the tests do.
 func (s *Session) Simulated() bool {
-	return slices.ContainsFunc(s.devices, func(d *device) bool { return unix.ByteSliceToString(d.attr.Firmware[:]) == "simulated" })
+	return slices.ContainsFunc(s.devices, func(d *device) bool { return d.firmware == "simulated" })
 }
 
 // Library returns the file that was loaded.
 func (s *Session) Library() string { return s.library.Info().Path }
-
-// Audit is for after the last load. It reports what the set-up and the timing
-// cost, and compares the driver's count of QPs with that at the start, waiting
-// for their delayed release unless ctx ends. It returns an error if more are allocated.
-func (s *Session) Audit(ctx context.Context) ([]results.Finding, error) {
-	findings := []results.Finding{{
-		Name: "call_overhead_ns", Value: float64(s.overhead),
-		Text: fmt.Sprintf("each latency includes %s of our own (the median of an empty call, timed the same way)", human.Duration(s.overhead)),
-	}}
-	if s.options.Generic { // which has no port set-up, and no count of QPs
-		return findings, nil
-	}
-	findings[0].Text += "\nsteps that end in -lib only copy the library's memory, and never reach the device"
-	calls, unlock := s.thread()
-	defer unlock()
-	var before, after, leaked, setUp int64
-	deadline := time.Now().Add(s.options.Patience)
-	for _, p := range s.ports {
-		now, err := p.settle(calls, func() bool { return ctx.Err() != nil || time.Now().After(deadline) })
-		if err != nil || ctx.Err() != nil {
-			return findings, err
-		}
-		before, after = before+int64(p.limits.QPCount), after+int64(now)
-		leaked += max(int64(now)-int64(p.limits.QPCount), 0)
-		setUp = max(setUp, int64(p.setUp))
-	}
-	text := fmt.Sprintf("the driver counted %s before the run and %s after it", human.Plural(before, "allocated QP"), human.Count(after))
-	findings = append(findings,
-		results.Finding{Name: "port_setup_ns", Value: float64(setUp), Text: "setting up a port took at most " + human.Duration(setUp)},
-		results.Finding{Name: "leaked_qps", Value: float64(leaked), Text: text})
-	if leaked > 0 {
-		return findings, fmt.Errorf("the driver did not release %s", human.Plural(leaked, "QP"))
-	}
-	return findings, nil
-}
 
 // Close releases everything, also past errors. Closing a Gaudi resets it. No load may be running.
 func (s *Session) Close() error {
@@ -203,6 +199,9 @@ func (s *Session) close(calls driver.Calls) error {
 	for _, d := range s.devices {
 		errs = append(errs, d.close(s.library, calls))
 	}
-	s.devices, s.ports = nil, nil
+	if s.list != 0 {
+		calls.FreeDevices(s.list)
+	}
+	s.list, s.devices, s.ports = 0, nil, nil
 	return errors.Join(errs...)
 }

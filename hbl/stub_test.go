@@ -52,7 +52,7 @@ func TestEveryReleaseGetsTheSameArguments(t *testing.T) {
 			o := mustRun(t, s, Config{Ops: AllOps(false), QPState: RTS, Check: true, Pace: rounds(1)})
 			prefix := map[bool]string{true: "named ibv_*", false: "named hlibv_*"}[release == 0]
 			for _, want := range []string{prefix, `PCI 1da3:1020, firmware "simulated", capabilities 0x1, 1 of 4 ports`, " 96: a3 1d 00 00 20 10"} {
-				if !strings.Contains(o.Report, want) || strings.Count(o.Report, "ok on 1 port") != int(stepCount) {
+				if !strings.Contains(o.Report, want) || strings.Count(o.Report, "ok on 1 port") != int(contextOpen) {
 					t.Fatalf("the report lacks %q or a step:\n%s", want, o.Report)
 				}
 			}
@@ -133,7 +133,7 @@ func TestLiveObjectsGoOldestFirst(t *testing.T) {
 
 func TestAnErrorAtEachStep(t *testing.T) {
 	stub := hblstub.Build(t, hblstub.Latest)
-	for op := range opCount {
+	for _, op := range AllOps(false) {
 		for _, st := range op.steps(false, RTS) {
 			t.Run(stepNames[st], func(t *testing.T) {
 				log := hblstub.Log(t)
@@ -297,10 +297,18 @@ func TestACycleAllocatesNothing(t *testing.T) {
 	}
 	stub := hblstub.Build(t, hblstub.Latest)
 	for _, generic := range []bool{false, true} {
-		for _, qps := range []float64{0, 1e9} {
+		for last, c := range map[string]Config{
+			"qp-destroy":    {Ops: AllOps(generic), QPState: RTS, Live: 3},
+			"cq-destroy":    {Ops: AllOps(generic), QPState: RTS, Live: 3, Pace: engine.Pace{QPS: 1e9}},
+			"context-close": {Ops: []Op{Context}},
+		} {
 			s := openStub(t, stub, Options{Generic: generic})
-			r := &run{session: s, Config: Config{Ops: AllOps(generic), QPState: RTS, Live: 3, Pace: engine.Pace{QPS: qps}}}
+			r := &run{session: s, Config: c}
 			r.setDefaults(s)
+			leave, err := s.admit(t.Context(), &r.Config)
+			if err != nil {
+				t.Fatal(err)
+			}
 			workers := r.plan()
 			r.prepare(workers)
 			w := workers[0]
@@ -315,8 +323,9 @@ func TestACycleAllocatesNothing(t *testing.T) {
 			})
 			unlock()
 			o, err := r.collect(workers)
-			if done := opOf(t, o, "qp-destroy").Succeeded; allocs != 0 || done != 3000 || err != nil || len(o.Failures) > 0 {
-				t.Errorf("generic %v, qps %v: %v allocations in %d rounds; %v, %v", generic, qps, allocs, done/3, err, o.Failures)
+			err = errors.Join(err, leave(), s.Close())
+			if done := opOf(t, o, last).Succeeded; allocs != 0 || done != 3000 || err != nil || len(o.Failures) > 0 {
+				t.Errorf("generic %v, %s: %v allocations in %d rounds; %v, %v", generic, last, allocs, done/3, err, o.Failures)
 			}
 		}
 	}

@@ -113,6 +113,8 @@ func (w *worker) cycle(l *lane) bool {
 		return w.build(l)
 	case w.Fill > 0:
 		return w.fill(l)
+	case l.op == Context: // the next port cannot open one until this is closed
+		defer w.release(l)
 	}
 	return w.build(l) && w.call(l, opTable[l.op].last)
 }
@@ -188,6 +190,10 @@ func (w *worker) call(l *lane, s step) bool {
 
 // attempt times one call, and returns when it began. Nothing else lies between the two readings of the clock.
 func (w *worker) attempt(l *lane, s step, retry bool) int64 {
+	if s == contextOpen || s == contextClose {
+		openLock.Lock()
+		defer openLock.Unlock()
+	}
 	start := w.clock.Now()
 	w.errno = w.invoke(l, s)
 	w.now = w.clock.Now()
@@ -201,32 +207,46 @@ func (w *worker) attempt(l *lane, s step, retry bool) int64 {
 
 // refused deals with a step whose first attempt, at first, did not succeed.
 func (w *worker) refused(l *lane, s step, first int64) engine.End {
-	// A destroy is never repeated: the library has let go of the object either way.
-	if !l.destroys(s) {
+	last := s // the step of the latest call
+	// A destroy is never repeated: the library has let go of the object either
+	// way. Nor is a port's set-up: a second would get EPERM, and hide the cause.
+	if !l.destroys(s) && s != portSetup {
 		if w.Fill > 0 && w.full(l, s) {
 			return engine.Expected
 		}
+		resets := !w.session.options.Generic && (s == qpRTR || s == qpRTS)
 		for pause := firstPause; w.errno == unix.EBUSY; pause = min(2*pause, longestPause) {
-			w.recorder.Busy(w.index[s])
+			if w.recorder.Busy(w.index[last]); resets && last != qpInit {
+				w.resets.Add(1)
+			}
 			if w.stop.Load() {
 				return engine.Unfinished
 			}
 			if w.now-first > int64(w.session.options.Patience) {
 				break
 			}
-			w.sleep(pause)
-			w.attempt(l, s, true)
+			if w.sleep(pause); resets { // the QP is in RESET, and gets another number
+				last = qpInit
+			}
+			for w.attempt(l, last, true); w.errno == 0 && last < s; {
+				last++
+				w.attempt(l, last, true)
+			}
 		}
 	}
 	if w.errno == 0 {
 		return engine.Succeeded
 	}
-	l.fail(s, w.errno)
+	l.fail(last, w.errno)
 	return engine.Refused
 }
 
 // release destroys a lane's objects outside the record.
 func (w *worker) release(l *lane) {
+	if l.op == Context {
+		openLock.Lock()
+		defer openLock.Unlock()
+	}
 	for s := opTable[l.op].last; l.held.Len() > 0; {
 		w.errno = w.invoke(l, s)
 		if w.account(l, s); w.errno != 0 {

@@ -45,14 +45,18 @@ func TestHBLOnTheFake(t *testing.T) {
 	sim(4, "--rounds 1 --require p99<1ns").says("MISSED")
 	sim(3, "-C hbl_9").says("choose from hbl_0, hbl_1")
 	for args, text := range map[string]string{
-		"--ops cq,srq":           `no operation "srq"`,
-		"--qp-state up":          "init, rtr or rts",
-		"--cqe 9000":             "at most 8,192 entries",
-		"--fill --live 3":        "does not go with --live",
-		"--fill-max 3":           "needs --fill",
-		"--check --duration 1s":  "no length or rate",
-		"--lib libhbl.so":        "are for a device",
-		"-C hbl_0 --devices all": "give one",
+		"--ops cq,srq":                          `no operation "srq"`,
+		"--qp-state up":                         "init, rtr or rts",
+		"--cqe 9000":                            "at most 8,192 entries",
+		"--wqes 100":                            "a power of two",
+		"--ops all,context":                     "no other operation",
+		"--qp-state rts --send-wr 512":          "raise --wqes",
+		"--qp-state rts --wqs 2048 --live 2000": "sysctl vm.max_map_count=",
+		"--fill --live 3":                       "does not go with --live",
+		"--fill-max 3":                          "needs --fill",
+		"--check --duration 1s":                 "no length or rate",
+		"--lib libhbl.so":                       "are for a device",
+		"-C hbl_0 --devices all":                "give one",
 	} {
 		sim(2, args).says(text)
 	}
@@ -158,6 +162,17 @@ func TestHBLInProfiles(t *testing.T) {
 	if total, _ := r.Phases[i].Loads[1].Totals(); r.Target != "model" || total.Succeeded != 2*24*8 {
 		t.Errorf("%d calls on %s", total.Succeeded, r.Target)
 	}
+	ibstress(t, nil, 2, "run", writeFile(t, "context.toml", beside+"[[phase.load]]\nkind = 'hbl'\nname = 'contexts'\nops = 'context'\n"), "--target", "model").says("no other hbl load can share its phase")
 	disagree := writeFile(t, "disagree.toml", beside+"wqs = 32\n[[phase]]\n[[phase.load]]\nkind = 'hbl'\nwqs = 16\n")
 	ibstress(t, nil, 2, "run", disagree, "--target", "model").says("must agree")
+}
+
+func TestHBLSizesCanBeSwept(t *testing.T) {
+	stub, log := hblstub.Build(t, hblstub.Latest), hblstub.Log(t)
+	for vary, want := range map[string]string{"cqe=16,64": "entries=64", "send-wr=8,16": "wr=16,1", "wqs=4,8": "wqs=8 ", "wqes=16,512": "wqes=512 "} {
+		ibstress(t, nil, 0, "sweep", "hbl", "--set", "lib="+stub.Library, "--set", "accel="+stub.Accel, "-P", "1", "--rounds", "2", "--vary", vary)
+		if !strings.Contains(strings.Join(log(), "\n"), want) {
+			t.Errorf("with --vary %s the library saw no %s", vary, want)
+		}
+	}
 }

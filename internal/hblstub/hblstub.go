@@ -1,10 +1,13 @@
 // Package hblstub builds, for tests, C libraries that stand in for Gaudi's.
 //
 // The stub has the devices hbl_0, hbl_1 and mlx5_0, each with four ports, of
-// which port 3 is down. It takes its script from the environment:
+// which port 3 is down and port 4 external. It takes its script from the environment:
 //
 //	HBLSTUB_LOG=FILE             log the arguments of calls
 //	HBLSTUB_FAIL="STEP ERRNO N"  fail the step's Nth call, or all for 0; errno 0 is 100 plus the port
+//	HBLSTUB_DOWN="PORT N"        take a port down once N objects have been made
+//	HBLSTUB_DRAIN="MS N"         hold the numbers of destroyed RTS QPs that long, N at a time
+//	HBLSTUB_EMPTY_FIRMWARE       give no version in the query, as the real library does
 //	HBLSTUB_NO_DEVICES, HBLSTUB_NO_CONGESTION
 //	HBLSTUB_LEAK                 go on counting destroyed QPs
 //	HBLSTUB_WRONG                answer queries of CQs and QPs wrongly
@@ -74,14 +77,14 @@ func Build(tb testing.TB, v Variant) Stub {
 // Compile runs the C compiler in the stub's folder.
 func (s Stub) Compile(tb testing.TB, args ...string) {
 	tb.Helper()
-	cc := exec.Command(need.Program(tb, "gcc"), append([]string{"-O2", "-Wall", "-Ic"}, args...)...)
+	cc := exec.Command(need.Program(tb, "gcc"), append([]string{"-O2", "-Wall", "-Wextra", "-Werror", "-Ic"}, args...)...)
 	cc.Dir = s.Dir
 	if out, err := cc.CombinedOutput(); err != nil {
 		tb.Fatalf("%v: %v\n%s", cc, err, out)
 	}
 }
 
-// Fail makes call n of a step fail, counted from the opening of the last device.
+// Fail makes call n of a step fail, counted from the listing of the devices.
 func Fail(tb testing.TB, step string, errno syscall.Errno, n int) {
 	tb.Setenv("HBLSTUB_FAIL", fmt.Sprint(step, " ", int(errno), " ", n))
 }

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"ibstress/internal/exit"
 	"ibstress/internal/settings"
 )
@@ -66,5 +67,5 @@ func (p *Plan) Check() error {
 			return exit.Usage(err)
 		}
 	}
-	return exit.Usage(p.checkEvents())
+	return exit.Usage(cmp.Or(p.checkNeighbours(), p.checkEvents()))
 }

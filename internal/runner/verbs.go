@@ -17,7 +17,9 @@ func (r *runner) withVerbs(ctx context.Context, all []*settings.Verbs, body func
 		return body()
 	}
 	v := all[0]
-	if v.Session, err = hbl.Open(ctx, v.Options); err != nil {
+	options := v.Options
+	options.Note = r.UI.Note
+	if v.Session, err = hbl.Open(ctx, options); err != nil {
 		return exit.Unavailable(err)
 	}
 	r.describe(v)

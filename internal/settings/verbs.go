@@ -31,7 +31,7 @@ func (s *Run) UseVerbs(o hbl.Options, chosen bool, load *hbl.Config) (*Verbs, er
 		v.Options, v.chosen = o, true
 	}
 	if chosen && !reflect.DeepEqual(v.Options, o) {
-		return nil, errors.New("loads of one kind share their open devices, so they must agree on devices, lib, accel, wqs and gid-index")
+		return nil, errors.New("loads of one kind share their open devices, so they must agree on devices, lib, accel, wqs, wqes and gid-index")
 	}
 	v.Loads = append(v.Loads, load)
 	return v, load.Validate()

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -48,19 +49,20 @@ type verbs struct {
 
 func (v *verbs) Options() []option.Option {
 	c, o := &v.config, &v.open
-	ops, library := "cq, cc-cq, qp, fifo, encap, query, or all", "libhbl.so"
+	ops, library := "cq, cc-cq, qp, fifo, encap, query, or all of those; or context", "libhbl.so"
 	if o.Generic {
-		ops, library = "cq, qp, or all", "libibverbs"
+		ops, library = "cq, qp, all (both), context", "libibverbs"
 	}
 	device := []option.Option{
 		{Name: "devices", Arg: "LIST", Usage: "several devices in place of -C, or all; unset, the first", Parse: v.parseDevices},
 		{Name: "lib", Arg: "FILE", Usage: "the " + library + " to load", Parse: option.Text(&o.Library)},
-		{Name: "gid-index", Arg: "N", Usage: "the port's GID that QPs connect to, from rtr on (default 0)", Parse: option.Int(&o.GIDIndex, 0, 255)},
+		{Name: "gid-index", Arg: "N", Usage: "the port's GID that QPs connect to, from rtr on; a Gaudi's internal ports always use 0 (default 0)", Parse: option.Int(&o.GIDIndex, 0, 255)},
 	}
 	if !o.Generic {
 		device = append(device, []option.Option{
 			{Name: "accel", Arg: "PATH", Usage: "the accel node, or their folder (default " + hbl.DefaultAccel + ")", Parse: option.Text(&o.Accel)},
-			{Name: "wqs", Arg: "N", Default: fmt.Sprint(hbl.DefaultWorkQueues), Usage: "work queues of each port, which holds one QP fewer", Parse: option.Int(&o.WorkQueues, 2, hbl.MaxObjects)},
+			{Name: "wqs", Arg: "N", Default: fmt.Sprint(hbl.DefaultWorkQueues), Usage: "work queues of each port, which holds one QP fewer, and at most 8,191", Parse: option.Int(&o.WorkQueues, 2, hbl.MaxObjects)},
+			{Name: "wqes", Arg: "N", Usage: fmt.Sprintf("entries of each work queue, a power of two (default %d)", hbl.DefaultWorkQueueEntries), Parse: option.Int(&o.WorkQueueEntries, 16, 32768)},
 		}...)
 	}
 	return append(option.In("Cycles", []option.Option{
@@ -69,6 +71,7 @@ func (v *verbs) Options() []option.Option {
 			return err
 		}},
 		{Name: "cqe", Arg: "N", Default: fmt.Sprint(hbl.DefaultEntries), Usage: "entries of each CQ", Parse: option.Int(&c.Entries, 1, 1<<30)},
+		{Name: "send-wr", Arg: "N", Usage: fmt.Sprintf("work requests of each QP's send queue (default %d)", hbl.DefaultSendRequests), Parse: option.Int(&c.SendRequests, 1, 1<<30)},
 		{Name: "qp-state", Arg: "STATE", Default: "init", Usage: "take each QP to init, rtr or rts", Parse: func(s string) (err error) {
 			c.QPState, err = hbl.ParseQPState(s)
 			return err
@@ -116,10 +119,18 @@ func (v *verbs) Check(s *settings.Run, l *job.Load) (err error) {
 	if c.Check && c.Ops == nil {
 		c.Ops = hbl.AllOps(o.Generic)
 	}
-	if err == nil {
-		v.devices, err = s.UseVerbs(*o, l.Options.Given("devices", "lib", "accel", "wqs", "gid-index"), c)
+	if err = cmp.Or(err, o.Validate()); err == nil {
+		v.devices, err = s.UseVerbs(*o, l.Options.Given("devices", "lib", "accel", "wqs", "wqes", "gid-index"), c)
 	}
 	return err
+}
+
+// Beside implements job.Exclusive.
+func (v *verbs) Beside(other job.Job) error {
+	if o, ok := other.(*verbs); ok && !v.open.Generic && !o.open.Generic && slices.Contains(v.config.Ops, hbl.Context) {
+		return errors.New("ops context closes a Gaudi's only context, so no other hbl load can share its phase")
+	}
+	return nil
 }
 
 func (*verbs) Prepare(context.Context, *job.Session, *job.Load) error { return nil }

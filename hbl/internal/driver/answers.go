@@ -44,7 +44,8 @@ type DeviceAttr struct {
 	Vendor, Part uint32
 	_            uint32
 	MaxQP        int32
-	_            [16]byte
+	MaxSends     int32
+	_            [12]byte
 	MaxCQs       int32
 	MaxEntries   int32
 	_            [91]byte
@@ -62,13 +63,16 @@ type DeviceCaps struct {
 type PortAttr struct {
 	_     structs.HostLayout
 	State uint32
-	_     [30]byte
+	_     [8]byte
+	GIDs  int32 // the length of its table; 1 on a Gaudi's internal port
+	_     [18]byte
 	LID   uint16
 }
 
 // PortLimits is struct hbldv_query_port_attr.
 type PortLimits struct {
-	_     structs.HostLayout
+	_ structs.HostLayout
+	// MaxQP includes number 0, which is Ethernet's.
 	MaxQP uint32
 	// QPCount also counts destroyed QPs that the driver has yet to release.
 	QPCount          uint32

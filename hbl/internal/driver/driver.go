@@ -5,6 +5,7 @@ package driver
 import (
 	"errors"
 	"syscall"
+	"time"
 )
 
 // Errno is the outcome of a call; 0 is success.
@@ -33,15 +34,37 @@ type Library interface {
 	// OpenAccel opens a Gaudi's accel node, and CloseAccel closes it.
 	OpenAccel(path string) (fd int, errno Errno)
 	CloseAccel(fd int) Errno
+
+	// Firmware returns the version that a device's driver publishes outside the verbs, or "".
+	Firmware(device string) string
+	// DrainTime is how long the driver holds a destroyed QP that reached RTS; 0 if it does not say.
+	DrainTime() time.Duration
+	// Mappings counts the process's memory mappings, and gives vm.max_map_count; 0 if that is not known.
+	Mappings() (used, limit int)
 }
 
-// Calls are a library's functions. Apart from Devices and Open, each makes
+// Device is an entry of a library's list. Its handle lasts as long as the list.
+type Device struct {
+	Name   string
+	Handle Handle
+}
+
+// The memory mappings that a Gaudi's library holds for each object. A QP has them from RTS on.
+const (
+	CQMappings           = 3
+	CongestionCQMappings = 2
+	QPMappings           = 2
+	FIFOMappings         = 2
+)
+
+// Calls are a library's functions. Apart from Devices, each makes
 // exactly one call and allocates nothing. A generic library has only those that
 // are not marked direct, and ignores ports and types of CQs.
 type Calls interface {
-	// Devices names the devices that Open can open.
-	Devices() ([]string, Errno)
-	Open(device string, accel int) (Handle, Errno)
+	// Devices lists the devices that Open can open, until FreeDevices.
+	Devices() (list Handle, _ []Device, _ Errno)
+	FreeDevices(list Handle)
+	Open(device Handle, accel int) (Handle, Errno)
 	Close(context Handle) Errno
 
 	// Nothing calls a function that returns at once.
@@ -54,7 +77,7 @@ type Calls interface {
 	QueryPort(context Handle, port uint8, into *PortAttr) Errno
 	QueryLimits(context Handle, port uint8, into *PortLimits) Errno // direct
 	QueryGID(context Handle, port, index uint8, into *[16]byte) Errno
-	SetPort(context Handle, port uint8, workQueues uint32) Errno // direct
+	SetPort(context Handle, port uint8, workQueues, entries uint32) Errno // direct
 
 	AllocPD(context Handle) (Handle, Errno)
 	DeallocPD(pd Handle) Errno
@@ -63,9 +86,10 @@ type Calls interface {
 	QueryCQ(cq Handle, into *CQInfo) Errno // direct
 	DestroyCQ(cq Handle) Errno
 
-	CreateQP(pd, cq Handle) (Handle, Errno)
+	CreateQP(pd, cq Handle, sends uint32) (Handle, Errno)
 	// ModifyQP moves a QP one state on, and connects it to itself on the way.
-	// A direct library needs the QP's number for that, from QueryQPInfo.
+	// A direct library needs the QP's number for that, from QueryQPInfo. A Gaudi
+	// that fails RTR or RTS leaves the QP in Reset, without its number.
 	ModifyQP(qp Handle, to QPState, at *Address, number uint32) Errno
 	QueryQP(qp Handle, into *QPState) Errno
 	QueryQPInfo(qp Handle, into *QPInfo) Errno // direct

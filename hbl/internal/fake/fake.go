@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -18,33 +19,46 @@ import (
 const (
 	maxCQs       = 14
 	maxFIFOs     = 30
-	qpLimit      = 8191
+	qpNumbers    = 8192 // with 0, which is Ethernet's
 	maxEntries   = 8192
 	minCCEntries = 16
 	maxCCEntries = 131072
+	externalGIDs = 13
 )
 
 // Config describes the cards.
 type Config struct {
 	Cards, Ports int
-	// Closed ports refuse everything.
-	Closed       []uint8
+	// Closed ports refuse all but the destruction of CQs and QPs. See also ClosePort.
+	Closed []uint8
+	// External ports have a table of GIDs; the others have one.
+	External     []uint8
 	NoCongestion bool
 	// Release is how long a destroyed QP keeps its number; Drain, one that reached RTS.
 	Release, Drain time.Duration
+	// Drainers is how many QPs of a port drain at a time. The others wait their turn.
+	Drainers int
 	// Now is the clock of both.
 	Now func() time.Time
+	// BusyEvery, if not 0, makes every so many moves to RTR or RTS fail with EBUSY.
+	BusyEvery int
+	// MaxMappings is vm.max_map_count.
+	MaxMappings int
 }
 
 // Gaudi2 is a host with two cards of 24 ports.
 func Gaudi2() Config {
-	return Config{Cards: 2, Ports: 24, Release: 50 * time.Microsecond, Drain: 5 * time.Second, Now: time.Now}
+	return Config{
+		Cards: 2, Ports: 24, External: []uint8{9, 23, 24}, MaxMappings: 65530,
+		Release: 50 * time.Microsecond, Drain: 5 * time.Second, Drainers: 256, Now: time.Now,
+	}
 }
 
 // Host is the library and the driver. It serves as the calls of every thread.
 type Host struct {
 	Config
-	cards []*card
+	cards    []*card
+	mappings atomic.Int64
 }
 
 // card is one device. As in the driver, one lock covers all of its ports.
@@ -55,13 +69,15 @@ type card struct {
 	ports           []port // from 0, which does not exist
 	objects         map[driver.Handle]object
 	last            driver.Handle
+	closed          []uint8
+	moves           int // to RTR and RTS
 	// faults are what a program did that a real driver would punish.
 	faults []string
 }
 
 type port struct {
-	workQueues uint32 // 0 until the port is set up
-	count      [kinds]int
+	workQueues, entries uint32 // 0 until the port is set up
+	count               [kinds]int
 	// pending are destroyed QPs that still count: at 0 those before RTS, at 1 the others.
 	pending [2][]destroyed
 }
@@ -83,12 +99,14 @@ const (
 )
 
 type object struct {
-	kind    kind
-	port    uint8
-	entries int
-	state   driver.QPState
-	cq      driver.Handle
-	// A CQ has users, and keeps its place while a QP that is draining refers to it.
+	kind     kind
+	port     uint8
+	entries  int    // of a CQ, or of a QP's send queue
+	number   uint32 // of a QP, from INIT on
+	mappings int
+	state    driver.QPState
+	cq       driver.Handle
+	// A CQ has users, and keeps its number while a QP that is draining refers to it.
 	users, draining int
 	gone            bool
 }
@@ -100,9 +118,35 @@ const cardBits = 8
 func New(c Config) *Host {
 	h := &Host{Config: c}
 	for range c.Cards {
-		h.cards = append(h.cards, new(card))
+		h.cards = append(h.cards, &card{closed: slices.Clone(c.Closed), ports: make([]port, c.Ports+1), objects: map[driver.Handle]object{}})
 	}
 	return h
+}
+
+// ClosePort takes a port of the first card down, as "ip link set down" does.
+func (h *Host) ClosePort(number uint8) {
+	c := h.lock(0)
+	defer c.Unlock()
+	c.closed = append(c.closed, number)
+}
+
+// Firmware implements driver.Library.
+func (*Host) Firmware(string) string { return "simulated" }
+
+// DrainTime implements driver.Library. The fake's clock need not be the caller's, so it does not say.
+func (*Host) DrainTime() time.Duration { return 0 }
+
+// Mappings implements driver.Library.
+func (h *Host) Mappings() (used, limit int) { return int(h.mappings.Load()), h.MaxMappings }
+
+// mmap gives an object its mappings.
+func (h *Host) mmap(o *object, n int) driver.Errno {
+	if h.mappings.Add(int64(n)) > int64(h.MaxMappings) {
+		h.mappings.Add(int64(-n))
+		return unix.ENOMEM
+	}
+	o.mappings = n
+	return 0
 }
 
 // Faults lists what is still open, and what was closed in the wrong order.
@@ -164,15 +208,17 @@ type calls struct{ *Host }
 func (calls) Nothing()    {}
 func (calls) Raw() []byte { return nil }
 
-func (h calls) Devices() (names []string, _ driver.Errno) {
+func (h calls) Devices() (_ driver.Handle, devices []driver.Device, _ driver.Errno) {
 	for i := range h.cards {
-		names = append(names, name(i))
+		devices = append(devices, driver.Device{Name: name(i), Handle: driver.Handle(1 + i)})
 	}
-	return names, 0
+	return 0, devices, 0
 }
 
-func (h calls) Open(device string, accel int) (driver.Handle, driver.Errno) {
-	if device != name(accel) {
+func (calls) FreeDevices(driver.Handle) {}
+
+func (h calls) Open(device driver.Handle, accel int) (driver.Handle, driver.Errno) {
+	if int(device) != 1+accel {
 		return 0, unix.EINVAL
 	}
 	c := h.lock(driver.Handle(accel))
@@ -181,7 +227,8 @@ func (h calls) Open(device string, accel int) (driver.Handle, driver.Errno) {
 		return 0, unix.EBUSY
 	}
 	c.open, c.pd, c.last = true, 0, driver.Handle(1<<cardBits+accel)
-	c.ports, c.objects = make([]port, h.Ports+1), map[driver.Handle]object{}
+	clear(c.ports)
+	clear(c.objects)
 	return c.last, 0
 }
 
@@ -189,7 +236,7 @@ func (h calls) Close(context driver.Handle) driver.Errno {
 	c := h.lock(context)
 	defer c.Unlock()
 	for _, o := range c.objects {
-		if !o.gone {
+		if !o.gone && !slices.Contains(c.closed, o.port) {
 			c.faults = append(c.faults, fmt.Sprintf("an object of kind %d outlived the context", o.kind))
 		}
 	}
@@ -205,7 +252,7 @@ func (h calls) port(c *card, number uint8) (*port, driver.Errno) {
 	if number == 0 || int(number) > h.Ports {
 		return nil, unix.EINVAL
 	}
-	if slices.Contains(h.Closed, number) {
+	if slices.Contains(c.closed, number) {
 		return nil, unix.ENODEV
 	}
 	p := &c.ports[number]
@@ -222,7 +269,7 @@ func (h calls) port(c *card, number uint8) (*port, driver.Errno) {
 	return p, 0
 }
 
-// keep stores an object, or frees its place if it is gone and nothing holds that.
+// keep stores an object, or frees its number if it is gone and nothing holds that.
 func (c *card) keep(handle driver.Handle, o object) {
 	if c.objects[handle] = o; o.gone && o.draining == 0 {
 		delete(c.objects, handle)
@@ -236,7 +283,7 @@ func (c *card) add(o object) driver.Handle {
 	return c.last
 }
 
-// reserve takes one of a port's places for an object.
+// reserve takes one of a port's numbers for an object.
 func (h calls) reserve(c *card, number uint8, k kind) driver.Errno {
 	p, errno := h.port(c, number)
 	if errno != 0 {
@@ -245,7 +292,7 @@ func (h calls) reserve(c *card, number uint8, k kind) driver.Errno {
 	if p.workQueues == 0 {
 		return unix.EPERM
 	}
-	limits := [kinds]int{cq: maxCQs, ccCQ: 1, qp: min(int(p.workQueues)-1, qpLimit), fifo: maxFIFOs, encap: 1}
+	limits := [kinds]int{cq: maxCQs, ccCQ: 1, qp: min(int(p.workQueues), qpNumbers) - 1, fifo: maxFIFOs, encap: 1}
 	if p.count[k] >= limits[k] {
 		return unix.EBUSY
 	}

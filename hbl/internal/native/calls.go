@@ -44,8 +44,8 @@ func (t *thread) QueryGID(context driver.Handle, port, index uint8, into *[16]by
 	return query(t, into, t.queryGID, uintptr(context), uintptr(port), uintptr(index))
 }
 
-func (t *thread) SetPort(context driver.Handle, port uint8, workQueues uint32) driver.Errno {
-	setup := portSetup{queues: workQueues, entries: queueEntries, memory: hostMemory, caps: portAdvanced, port: uint32(port)}
+func (t *thread) SetPort(context driver.Handle, port uint8, workQueues, entries uint32) driver.Errno {
+	setup := portSetup{queues: workQueues, entries: entries, memory: hostMemory, caps: portAdvanced, port: uint32(port)}
 	return t.status(t.setPort, uintptr(context), put(&t.first, setup))
 }
 
@@ -68,9 +68,9 @@ func (t *thread) QueryCQ(cq driver.Handle, into *driver.CQInfo) driver.Errno {
 
 func (t *thread) DestroyCQ(cq driver.Handle) driver.Errno { return t.status(t.destroyCQ, uintptr(cq)) }
 
-func (t *thread) CreateQP(pd, cq driver.Handle) (driver.Handle, driver.Errno) {
+func (t *thread) CreateQP(pd, cq driver.Handle, sends uint32) (driver.Handle, driver.Errno) {
 	return t.object(t.createQP, uintptr(pd), put(&t.first, qpInitAttr{
-		sendCQ: cq, recvCQ: cq, sends: sendRequests, recvs: 1, sendSGEs: 1, recvSGEs: 1, kind: reliableConnection,
+		sendCQ: cq, recvCQ: cq, sends: sends, recvs: 1, sendSGEs: 1, recvSGEs: 1, kind: reliableConnection,
 	}))
 }
 

@@ -50,7 +50,7 @@ func candidates(path string, direct bool) []string {
 }
 
 // Load loads Gaudi's library (direct) or libibverbs, from path or else from
-// the usual places. It stays loaded: providers register with libibverbs for good.
+// its usual folders. It stays loaded: providers register with libibverbs for good.
 func Load(path string, direct bool) (driver.Library, error) {
 	runtime.LockOSThread() // dlerror is per thread
 	defer runtime.UnlockOSThread()

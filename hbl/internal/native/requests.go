@@ -14,8 +14,6 @@ import (
 const (
 	portAdvanced = 1 // congestion-control CQs need it
 	hostMemory   = 1
-	queueEntries = 256 // the driver's default
-	sendRequests = 128
 
 	reliableConnection = 2
 	remoteWrite        = 2

@@ -83,36 +83,23 @@ func (t *thread) Nothing() { t.call(t.errnoLocation) }
 
 func (t *thread) Raw() []byte { return (*[unsafe.Sizeof(t.first)]byte)(unsafe.Pointer(&t.first))[:] }
 
-// eachDevice visits the devices that the library can drive.
-func (t *thread) eachDevice(visit func(device uintptr, name string)) driver.Errno {
-	list, errno := t.object(t.deviceList, t.first.blank())
-	if errno != 0 {
-		return errno
+// Devices leaves out those that the library cannot drive.
+func (t *thread) Devices() (list driver.Handle, devices []driver.Device, errno driver.Errno) {
+	if list, errno = t.object(t.deviceList, t.first.blank()); errno != 0 {
+		return 0, nil, errno
 	}
-	defer t.call(t.freeDeviceList, uintptr(list))
 	for _, device := range unsafe.Slice(at[uintptr](uintptr(list)), get[int32](&t.first)) {
 		if !t.direct || uint8(t.call(t.isSupported, device)) != 0 { // a C bool defines only 8 bits
-			visit(device, unix.BytePtrToString(at[byte](t.call(t.deviceName, device))))
+			devices = append(devices, driver.Device{Name: unix.BytePtrToString(at[byte](t.call(t.deviceName, device))), Handle: driver.Handle(device)})
 		}
 	}
-	return 0
+	return list, devices, 0
 }
 
-func (t *thread) Devices() (names []string, errno driver.Errno) {
-	errno = t.eachDevice(func(_ uintptr, name string) { names = append(names, name) })
-	return names, errno
-}
+func (t *thread) FreeDevices(list driver.Handle) { t.call(t.freeDeviceList, uintptr(list)) }
 
-func (t *thread) Open(wanted string, accel int) (context driver.Handle, errno driver.Errno) {
-	errno = unix.ENODEV
-	if listed := t.eachDevice(func(device uintptr, name string) {
-		if name == wanted && context == 0 {
-			context, errno = t.object(t.open, device, put(&t.second, contextAttr{accel: int32(accel)}))
-		}
-	}); listed != 0 {
-		return 0, listed
-	}
-	return context, errno
+func (t *thread) Open(device driver.Handle, accel int) (driver.Handle, driver.Errno) {
+	return t.object(t.open, uintptr(device), put(&t.first, contextAttr{accel: int32(accel)}))
 }
 
 func (t *thread) Close(context driver.Handle) driver.Errno {

@@ -27,10 +27,10 @@ _Static_assert((IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT
 struct ibv_device_attr {
 	char fw_ver[64];
 	u64 unused1[4];
-	u32 vendor_id, vendor_part_id, unused2, max_qp, unused3[4], max_cq, max_cqe;
+	u32 vendor_id, vendor_part_id, unused2, max_qp, max_qp_wr, unused3[3], max_cq, max_cqe;
 	u8 unused4[91], phys_port_cnt;
 };
-struct ibv_port_attr { u32 state; u16 unused1[15], lid; u32 unused2[5]; };
+struct ibv_port_attr { u32 state, unused1[2], gid_tbl_len; u16 unused2[9], lid; u32 unused3[5]; };
 struct ibv_qp { void *unused1[6]; u32 unused2, qp_num; };
 struct ibv_qp_init_attr {
 	void *unused1, *send_cq, *recv_cq, *unused2;
@@ -53,8 +53,8 @@ struct ibv_qp_attr {
 SIZE(ibv_device_attr, 232);
 AT(ibv_device_attr, fw_ver, 0, 64); AT(ibv_device_attr, vendor_id, 96, 4); AT(ibv_device_attr, vendor_part_id, 100, 4);
 AT(ibv_device_attr, max_qp, 108, 4); AT(ibv_device_attr, max_cq, 128, 4); AT(ibv_device_attr, max_cqe, 132, 4);
-AT(ibv_device_attr, phys_port_cnt, 227, 1);
-AT(ibv_port_attr, state, 0, 4); AT(ibv_port_attr, lid, 34, 2);
+AT(ibv_device_attr, max_qp_wr, 112, 4); AT(ibv_device_attr, phys_port_cnt, 227, 1);
+AT(ibv_port_attr, state, 0, 4); AT(ibv_port_attr, gid_tbl_len, 12, 4); AT(ibv_port_attr, lid, 34, 2);
 AT(ibv_qp, qp_num, 52, 4);
 SIZE(ibv_qp_init_attr, 64);
 AT(ibv_qp_init_attr, send_cq, 8, 8); AT(ibv_qp_init_attr, recv_cq, 16, 8); AT(ibv_qp_init_attr, qp_type, 52, 4);

@@ -34,8 +34,8 @@ volatile int64_t total_latency;
 /* loop returns the nanoseconds that rounds of eight calls took, or -1. */
 int64_t loop(long rounds, long timed)
 {
-	struct context *c = stub_open(1, -1);
-	hbldv_set_port_ex(c, &(struct dv_port_setup){ .arrays[0].wqs = 128, .port_num = 1 });
+	struct context *c = stub_open(&(struct device){ .gaudi = 1 }, 1, -1);
+	hbldv_set_port_ex(c, &(struct dv_port_setup){ .arrays[0] = { .wqs = 128, .wqes = 256 }, .port_num = 1 });
 	struct dv_cq_attr on_port = { .port_num = 1 };
 	struct object *pd = V(alloc_pd)(c), *shared = hbldv_create_cq(c, 512, NULL, 0, &on_port), *o;
 	struct dv_cq_info cq_info;
@@ -44,7 +44,7 @@ int64_t loop(long rounds, long timed)
 	struct dv_qp_attr direct = { .wq_type = 1 };
 	int64_t begin = now();
 	while (rounds--) {
-		struct ibv_qp_init_attr init = { .send_cq = shared, .recv_cq = shared, .cap = { 128, 1, 1, 1 }, .qp_type = 2 };
+		struct ibv_qp_init_attr init = { .send_cq = shared, .recv_cq = shared, .cap = { 128, 1, 1, 1, 0 }, .qp_type = 2 };
 		CALL(!(o = hbldv_create_cq(c, 512, NULL, 0, &on_port)));
 		CALL(hbldv_query_cq(o, &cq_info));
 		CALL(V(destroy_cq)(o));

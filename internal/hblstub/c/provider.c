@@ -15,10 +15,10 @@ void *hbldv_open_device(struct device *d, struct dv_context_attr *a)
 		return NULL;
 	LOG("open %s ports=%lu node=%s read_write=%d cloexec=%d\n", d->name, a->ports_mask, node,
 	    (fcntl(a->core_fd, F_GETFL) & O_ACCMODE) == O_RDWR, fcntl(a->core_fd, F_GETFD));
-	return stub_open(1, a->core_fd);
+	return stub_open(d, 1, a->core_fd);
 }
 
-int hbldv_query_device(struct context *c, struct dv_device_attr *a)
+int hbldv_query_device(struct context *c UNUSED, struct dv_device_attr *a)
 {
 	OR_ERRNO("device-query-lib", 0);
 	memset(a, 0xff, sizeof *a);
@@ -39,16 +39,20 @@ u64 hbldv_set_port_ex(struct context *c, struct dv_port_setup *a)
 	OR_ERRNO("port-setup", a->port_num);
 	if (a->port_num < 1 || a->port_num > PORTS)
 		return DIRTY(EINVAL);
-	if (a->port_num == DOWN_PORT || c->wqs[a->port_num])
-		return DIRTY(a->port_num == DOWN_PORT ? ENODEV : EPERM);
-	c->wqs[a->port_num] = a->arrays[0].wqs;
-	return DIRTY(0);
+	if (stub_down(c, a->port_num) || c->wqs[a->port_num])
+		return DIRTY(stub_down(c, a->port_num) ? ENODEV : EPERM);
+	u32 wqes = a->arrays[0].wqes;
+	c->wqs[a->port_num] = a->arrays[0].wqs, c->wqes[a->port_num] = wqes; /* the one chance is spent either way */
+	return DIRTY(wqes < 16 || wqes > 32768 || wqes & (wqes - 1) ? EINVAL : 0);
 }
 
 int hbldv_query_port(struct context *c, u32 port, struct dv_port_attr *a)
 {
 	OR_ERRNO("port-query-dv", port);
-	*a = (struct dv_port_attr){ .max_qps = 8191, .allocated_qps = 1 + c->placed[port][QP], .max_cq_size = 8192 * 16,
+	if (stub_down(c, port))
+		return ENODEV;
+	stub_release(c, port);
+	*a = (struct dv_port_attr){ .max_qps = QP_NUMBERS, .allocated_qps = 1 + c->reserved[port][QP], .max_cq_size = 8192 * 16,
 				    .advanced = 1, .max_cqs = 14, .max_fifos = 30, .max_encaps = 2 };
 	return 0;
 }

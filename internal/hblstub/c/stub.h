@@ -1,5 +1,6 @@
 /* What the stub's two libraries share. The state is all in the verbs library. */
 #include <errno.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,15 +14,23 @@
 #define JOIN(a, b) PASTE(a, b)
 #define V(name) JOIN(PREFIX, name)
 
-enum { PORTS = 4, DOWN_PORT = 3, GENERIC_LIMIT = 40 };
+#define UNUSED __attribute__((unused))
+
+enum { PORTS = 4, DOWN_PORT = 3, EXTERNAL_PORT = 4, QP_NUMBERS = 8192, GENERIC_LIMIT = 40 };
 enum kind { CQ, CC_CQ, QP, FIFO, ENCAP, PD, KINDS };
 
-struct device { char name[16]; int gaudi; };
+struct device { char name[16]; int gaudi, open; };
+
+/* A port's destroyed QPs that reached RTS: when each is released, the earliest first. */
+struct drain { int64_t until[QP_NUMBERS]; unsigned first, end; };
 
 struct context {
 	int direct, accel;
-	u32 wqs[PORTS + 1];
-	atomic_int placed[PORTS + 1][KINDS]; /* port 0 holds what belongs to no port */
+	struct device *device;
+	u32 wqs[PORTS + 1], wqes[PORTS + 1];
+	struct drain *drain; /* one for each port, if QPs drain */
+	pthread_mutex_t drain_lock;
+	atomic_int reserved[PORTS + 1][KINDS]; /* port 0 holds what belongs to no port */
 	atomic_int objects, serial;
 };
 
@@ -30,16 +39,19 @@ struct object {
 	struct context *context;
 	struct object *cq, *pd;
 	enum kind kind;
-	int port, placed, entries;
+	int port, reserved, entries;
 	u32 state, hardware_number;
 	atomic_int users;
+	void *mappings[2];
 };
 
 extern int stub_log_fd, stub_failing, stub_no_congestion, stub_leak, stub_wrong;
 void stub_log(const char *format, ...) __attribute__((format(printf, 1, 2)));
 int stub_fault(const char *step, int port);
-void *stub_open(int direct, int accel);
-int stub_place(struct object *o, int port);
+void *stub_open(struct device *d, int direct, int accel);
+int stub_down(struct context *c, int port);
+void stub_release(struct context *c, int port);
+int stub_reserve(struct object *o, int port);
 struct object *stub_new(struct context *c, enum kind kind);
 void *stub_create(struct context *c, enum kind kind, int port, int entries);
 int stub_destroy(struct object *o, enum kind kind, const char *step);
