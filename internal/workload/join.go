@@ -58,7 +58,7 @@ func (j *rejoin) Judge(t *engine.Task, reply []byte) engine.Verdict {
 }
 
 func (j *rejoin) Finish(ctx context.Context, s *job.Session, l *job.Load, _ bool) error {
-	if j.requests == nil {
+	if j.requests == nil || s.OwnTarget {
 		return nil
 	}
 	left, err := j.leaveAll(ctx, l, 1, func(int64) (mad.GID, endpoint, bool) { return j.mgid, endpoint{guid: j.local}, true })
