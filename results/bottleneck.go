@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"ibstress/internal/human"
@@ -99,7 +100,7 @@ func (l *Load) Bottleneck() Bottleneck {
 	if l.Unit == "" && l.CPUShare >= saturated { // a verbs call does its work on the caller's CPU
 		return ByGenerator
 	}
-	if l.Held.RoundTrips == 0 {
+	if l.Held.RoundTrips == 0 || l.keptPace() {
 		return ""
 	}
 	share := heldShare
@@ -113,6 +114,12 @@ func (l *Load) Bottleneck() Bottleneck {
 		return ""
 	}
 	return l.Held.By
+}
+
+// keptPace reports whether a load with a rate sent so promptly that its latency is that of its round trips.
+func (l *Load) keptPace() bool {
+	return l.Plan != nil && l.Plan.QPS > 0 && l.Plan.Unsent == 0 &&
+		!slices.ContainsFunc(l.Ops, func(op Op) bool { return op.Latency.P99 > op.Attempt.P99*5/4 })
 }
 
 // InFlightLimit reports whether b is a limit on the requests in flight, which the finding window_limit names.

@@ -67,6 +67,8 @@ func (l folded) findings(by Bottleneck) (found []Finding) {
 		figure := "rate"
 		if l.Storm {
 			figure = "time"
+		} else if l.Plan != nil && l.Plan.QPS > 0 {
+			figure = "rate and the latency"
 		}
 		what := map[Bottleneck]string{ByWindow: "the window", ByLink: "the link's limit on requests in flight", ByPorts: "one request for each port"}[by]
 		found = append(found, Finding{Name: FindingWindowLimit, Value: float64(l.heldAt()),

@@ -10,6 +10,9 @@ import (
 	"ibstress/internal/human"
 )
 
+// boundless is a window that only bounds an open loop's memory, and is not worth a line until it fills.
+const boundless = 1 << 18
+
 // load writes one measured load's part of the summary.
 func (p *page) load(l *Load) error {
 	t, err := l.Totals()
@@ -35,12 +38,13 @@ func (p *page) load(l *Load) error {
 	if l.Plan != nil {
 		p.row("plan", l.Plan.describe())
 	}
-	if l.Window.Max > 0 && l.Plan != nil {
-		p.row("window", "room for "+l.Window.describe()+", on "+human.Plural(l.Workers, "worker"))
-	} else if l.Window.Max > 0 {
-		p.row("window", l.Window.describe()+", on "+human.Plural(l.Workers, "worker"))
-	} else {
+	switch workers := ", on " + human.Plural(l.Workers, "worker"); {
+	case l.Window.Max == 0, l.Plan != nil && l.Window.Max >= boundless && l.Held.InFlight < boundless/2:
 		p.row("workers", human.Count(l.Workers))
+	case l.Plan != nil:
+		p.row("window", "room for "+l.Window.describe()+workers)
+	default:
+		p.row("window", l.Window.describe()+workers)
 	}
 	p.operations(l)
 	return nil
