@@ -73,6 +73,9 @@ func newStream(sh share) *stream {
 	if l.Duration > 0 {
 		s.end = min(int64(l.Duration), never)
 	}
+	if l.Rounds == 0 {
+		s.window.beginSingly(int64(l.Duration))
+	}
 	if l.GiveUp > 0 {
 		s.giveUp = int64(l.GiveUp)
 	}

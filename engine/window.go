@@ -13,6 +13,10 @@ type window struct {
 	gentleFrom int
 	low, high  int // extremes of size
 
+	// singles counts the requests that are still to go one at a time, within singlyFor.
+	singles   int
+	singlyFor int64
+
 	timeout  int64
 	fastest  int64 // latency of an empty queue, as far as seen
 	typical  int64 // the least latency of the last windowful
@@ -41,7 +45,25 @@ func newWindow(limit int, adaptive bool, timeout int64) window {
 	return w
 }
 
+// singles is the most requests that a long load sends one at a time.
+const singles = 8
+
+// beginSingly has the first requests meet an empty queue each, for a time that
+// is too short to show in the rate. The fastest is the latency without load.
+func (w *window) beginSingly(duration int64) {
+	if w.adaptive && duration > 0 {
+		w.size, w.singles, w.singlyFor = 1, singles, duration/200
+	}
+}
+
 func (w *window) answered(latency int64) {
+	if w.singles > 0 {
+		w.fastest = min(w.fastest, latency)
+		if w.singles, w.singlyFor = w.singles-1, w.singlyFor-latency; w.singles == 0 || w.singlyFor < latency {
+			w.singles, w.size = 0, w.low
+		}
+		return
+	}
 	w.min, w.max = min(w.min, latency), max(w.max, latency)
 	if w.ended++; w.ended >= w.size {
 		w.judge()
@@ -52,6 +74,10 @@ func (w *window) answered(latency int64) {
 func (w *window) sampled() bool { return min(w.fastest, w.min) < math.MaxInt64 }
 
 func (w *window) expired() {
+	if w.singles > 0 {
+		w.singles, w.size = 0, w.low
+		return
+	}
 	w.timedOut++
 	if w.ended++; w.ended >= w.size {
 		w.judge()

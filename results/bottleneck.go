@@ -107,10 +107,12 @@ func (l *Load) Bottleneck() Bottleneck {
 	if l.Plan != nil && l.Plan.QPS == 0 {
 		share = heldShareStorm
 	}
-	quick := l.roundTrip(quickPercent)
-	trips := l.Held.RoundTrips / float64(max(l.DurationNS, 1))
-	waited := quick >= 2*wakeUp || trips*float64(quick) > l.CPUShare // the model answers within the worker's own calls
-	if trips*float64(l.roundTrip(50)) < share || !waited || l.queued(quick, l.Held.InFlight) {
+	quick, held := l.roundTrip(quickPercent), l.Held.RoundTrips*float64(l.roundTrip(50))/float64(max(l.DurationNS, 1))
+	inOwnCalls := quick < 2*wakeUp && held < l.CPUShare // as the model answers, however busy the machine
+	switch {
+	case inOwnCalls && l.Plan == nil:
+		return ByGenerator
+	case inOwnCalls || held < share || l.queued(quick, l.Held.InFlight):
 		return ""
 	}
 	return l.Held.By

@@ -44,7 +44,9 @@ const eventsShown = 8
 // first measured phase. A failover tells its own story.
 func (p *page) events(r *Result) {
 	i := slices.IndexFunc(r.Phases, func(phase Phase) bool { return phase.Measured })
-	if i < 0 || slices.ContainsFunc(r.Phases[i].Loads, func(l Load) bool { return l.Failover != nil && l.Settings["cause"] != "" && l.Settings["cause"] != "none" }) {
+	if i < 0 || slices.ContainsFunc(r.Phases[i].Loads, func(l Load) bool {
+		return l.Failover != nil && l.Settings["cause"] != "" && l.Settings["cause"] != "none"
+	}) {
 		return
 	}
 	var lines []string
