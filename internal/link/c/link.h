@@ -108,6 +108,15 @@ bool socket_is_open(int socket);
 
 /* ---- umad.c: libibumad's functions, and the link's folder */
 
+/* The start of libibumad's umad_port_t, and room for the rest. */
+struct port {
+	char device[20];
+	int number;
+	unsigned lid, lmc, sm_lid, sm_sl, state, physical_state, rate, capabilities;
+	_Alignas(8) uint8_t gid[16];
+	uint8_t rest[256];
+};
+
 struct real_umad {
 	int (*send)(int port, int agent, void *record, int length, int timeout_ms, int retries);
 	int (*recv)(int port, void *record, int *length, int timeout_ms);

@@ -12,21 +12,12 @@
 
 #define EXPORT __attribute__((visibility("default")))
 
-/* The start of libibumad's umad_port_t, and room for the rest. */
-struct umad_port {
-	char device[20];
-	int number;
-	unsigned lid, lmc, sm_lid, sm_sl, state, physical_state, rate, capabilities;
-	_Alignas(8) uint8_t gid[16];
-	uint8_t rest[256];
-};
-
 struct real_umad real;
 struct board *board;
 int folder = -1;
 
 static int (*real_register)(int, int, int, uint8_t, long *), (*real_close_port)(int);
-static int (*get_port)(const char *, int, struct umad_port *), (*release_port)(struct umad_port *);
+static int (*get_port)(const char *, int, struct port *), (*release_port)(struct port *);
 
 static _Atomic enum { UNKNOWN, SM, TOOL } role;
 static struct agent sa;
@@ -66,7 +57,7 @@ static bool open_folder(void) {
 
 EXPORT int umad_register(int port, int class, int class_version, uint8_t rmpp_version, long *methods) {
 	int id = real_register(port, class, class_version, rmpp_version, methods);
-	struct umad_port local = {0};
+	struct port local = {0};
 	if (id < 0 || class != CLASS_SA || role == SM || !open_folder() || get_port(NULL, 0, &local) < 0) return id;
 	sa = (struct agent){.port = port, .id = id, .class_version = class_version, .lid = local.lid};
 	memcpy(sa.gid, local.gid, sizeof sa.gid);
