@@ -5,7 +5,9 @@ import (
 	"testing"
 	"time"
 
+	"ibstress/internal/lab"
 	"ibstress/internal/lab/labtest"
+	"ibstress/internal/link"
 	"ibstress/internal/mad"
 	"ibstress/internal/runner/runnertest"
 	"ibstress/internal/target"
@@ -21,17 +23,26 @@ const (
 // rig is a lab with both clients: ibstress, and the bare loop.
 type rig struct {
 	*target.Target
-	bare  *bare
+	lab  *lab.Lab
+	bare interface {
+		run(b *testing.B, total int, fill func(i int, request *ring.MAD)) time.Duration
+	}
 	guids []uint64
 }
 
-func newRig(b *testing.B) rig {
-	l := labtest.Start(b, labPorts)
+func newRig(b *testing.B, over string) rig {
+	l := labtest.StartConfig(b, lab.Config{Ports: labPorts, Link: over})
 	t, err := target.OnLab(l)
 	if err != nil {
 		b.Fatal(err)
 	}
-	return rig{Target: t, bare: dialBare(b, l, t.Local.SMLID, window), guids: l.GUIDs()}
+	r := rig{Target: t, lab: l, guids: l.GUIDs()}
+	if over == link.Direct {
+		r.bare = dialBareDirect(b, l, t.Local.LID)
+	} else {
+		r.bare = dialBare(b, l, t.Local.SMLID, window)
+	}
+	return r
 }
 
 // tally adds up the turns of one side.
@@ -77,7 +88,7 @@ func (r rig) bareRereg(b *testing.B, into *tally, rounds int) {
 }
 
 // versus gives the two sides turns, so that a change in the machine's load meets both.
-func versus(b *testing.B, ours, floor func(*tally)) {
+func versus(b *testing.B, other string, ours, floor func(*tally)) {
 	var us, them tally
 	for b.Loop() {
 		ours(&us)
@@ -87,18 +98,18 @@ func versus(b *testing.B, ours, floor func(*tally)) {
 	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(us.rate(), "ibstress-MADs/s")
-	b.ReportMetric(them.rate(), "bare-MADs/s")
+	b.ReportMetric(them.rate(), other+"-MADs/s")
 	b.ReportMetric(us.rate()/them.rate(), "ratio")
 }
 
-// BenchmarkOpenSM sets ibstress beside the bare loop, on one OpenSM and with one window.
+// BenchmarkOpenSM sets ibstress beside the bare loop, through ibsim and with one window.
 func BenchmarkOpenSM(b *testing.B) {
-	r := newRig(b)
+	r := newRig(b, link.Ibsim)
 	b.Run("mcm-rereg", func(b *testing.B) {
-		versus(b, func(t *tally) { r.ours(b, t, "mcm-rereg", "rounds=2") }, func(t *tally) { r.bareRereg(b, t, 2) })
+		versus(b, "bare", func(t *tally) { r.ours(b, t, "mcm-rereg", "rounds=2") }, func(t *tally) { r.bareRereg(b, t, 2) })
 	})
 	b.Run("path", func(b *testing.B) {
-		versus(b, func(t *tally) { r.ours(b, t, "path", "pattern=incast", "rounds=8") }, func(t *tally) { r.barePaths(b, t, 8) })
+		versus(b, "bare", func(t *tally) { r.ours(b, t, "path", "pattern=incast", "rounds=8") }, func(t *tally) { r.barePaths(b, t, 8) })
 	})
 	b.Run("engine-alone", func(b *testing.B) {
 		var alone, gets tally

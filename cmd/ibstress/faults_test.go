@@ -11,6 +11,7 @@ import (
 	"ibstress/internal/human"
 	"ibstress/internal/lab"
 	"ibstress/internal/lab/labtest"
+	"ibstress/internal/link"
 	"ibstress/internal/mad"
 	"ibstress/results"
 )
@@ -122,7 +123,7 @@ func TestOpenSMFails(t *testing.T) {
 			ibstress(t, l, 3, "mcm-rereg").says("is silent")
 		},
 		"frozen for longer than the run waits": func(t *testing.T) {
-			l := labtest.Start(t, ports)
+			l := labtest.StartConfig(t, lab.Config{Ports: ports, Link: link.Ibsim}) // elsewhere --force waits for ever
 			p := underLoad(prepare(t, l, "mcm-rereg", "--duration=1h", "--qps=100000", "-t1", "--retries=1000", "--force"))
 			mustDo(t, l.FreezeSM())
 			p.exits(3).says("lost the SA")
@@ -161,7 +162,7 @@ func TestNoSettingDeadlocksIbsim(t *testing.T) {
 		"--window=1 --workers=8 -t1",
 	} {
 		tests[flags] = func(t *testing.T) {
-			l := labtest.Start(t, 300)
+			l := labtest.StartConfig(t, lab.Config{Ports: 300, Link: link.Ibsim})
 			p := underLoad(prepare(t, l, strings.Fields(fmt.Sprint("mcm-rereg --duration=500ms --json=- ", flags))...))
 			freezeFor(t, l, 3*time.Second)
 			p.exitsWith(0, 1).result()

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"ibstress/internal/lab/labtest"
 	"ibstress/internal/need"
 	"ibstress/profiles"
 )
@@ -72,6 +73,10 @@ func TestInstalledProgramsWork(t *testing.T) {
 		for _, file := range []string{"man/man1/ibstress.1.gz", "bash-completion/completions/ibstress", "zsh/*/_ibstress", "fish/*/ibstress.fish", "doc/ibstress/docs/install.md"} {
 			only(t, filepath.Join(prefix, "share", file))
 		}
+		labtest.Need(t)
+		p := prepare(t, nil, "query", "--target=lab", "--ports=4", "--lab-link=direct")
+		p.Path, p.Env = prefix+"/bin/ibstress", withoutLibrary(t, p.Env)
+		p.exits(0)
 	}
 	for _, prefix := range []string{fromDeb + "/usr", fromTar, fromSource} {
 		installed := prefix + "/bin/ibstress"

@@ -11,7 +11,9 @@ import (
 	"testing"
 	"time"
 
+	"ibstress/internal/lab"
 	"ibstress/internal/lab/labtest"
+	"ibstress/internal/link"
 	"ibstress/internal/mad"
 	"ibstress/internal/need"
 	"ibstress/results"
@@ -119,7 +121,7 @@ func TestOutputFailures(t *testing.T) {
 		whole(t, rescued(p.exits(1).says("broken pipe")))
 	})
 	t.Run("both streams closed", func(t *testing.T) {
-		p := run(t, "--json=r.json", "-G") // on ibsim, -G makes it print a warning in mid-run
+		p := run(t, "--json=r.json", "-G", "--lab-link=ibsim") // on ibsim, -G makes it print a warning in mid-run
 		p.Stdout, p.Stderr = closedPipe(t), closedPipe(t)
 		whole(t, savedResult(t, filepath.Join(p.exits(0).Dir, "r.json")))
 	})
@@ -181,7 +183,7 @@ func TestKillLeavesNoLab(t *testing.T) {
 }
 
 func TestRunsShareOneIbsim(t *testing.T) {
-	l := labtest.Start(t, 16)
+	l := labtest.StartConfig(t, lab.Config{Ports: 16, Link: link.Ibsim})
 	first := underLoad(prepare(t, l, "path", "--duration=1h", "--json=-"))
 	second := underLoad(prepare(t, l, "path", "--duration=1h", "--window=240", "--json=-"))
 	ibstress(t, l, 3, "query", "--force").says("other runs have all the requests in flight")

@@ -28,7 +28,7 @@ func TestLabEndsAsItsCommandDoes(t *testing.T) {
 	labtest.Start(t, 1) // skips without one
 	ibstress(t, nil, 7, "lab", "--ports", "4", "sh", "-c", "exit 7")
 	ibstress(t, nil, 2, "lab", "--ports", "4", "--", "no-such-program").says("no-such-program")
-	ibstress(t, nil, 0, "path", "--target", "lab", "--ports", "4", "-G").says("ibsim carries no GRH", "job start")
+	ibstress(t, nil, 0, "path", "--target", "lab", "--ports", "4", "-G", "--lab-link", "ibsim").says("ibsim carries no GRH", "job start")
 }
 
 func TestEveryCommandHasHelp(t *testing.T) {
@@ -40,31 +40,31 @@ func TestEveryCommandHasHelp(t *testing.T) {
 func TestBadInputIsRefused(t *testing.T) {
 	list, bad := writeFile(t, "guids.list", "0x0002c90300000001\n"), writeFile(t, "bad.list", "0x11\nnode17\n")
 	for line, want := range map[string]string{
-		"mcm-rereg --target model -c -j":                            "at most one",
-		"mcm-rereg --target model -t0":                              "-t/--timeout",
-		"mcm-rereg --target model -g 10.0.0.1":                      "IPv6 form",
-		"mcm-rereg --target model -g fe80::1":                       "multicast",
-		"mcm-rereg --target model -g ::":                            "needs -c",
-		"mcm-rereg --target model -m 2048":                          "-m/--mtu",
-		"mcm-rereg --target model guids.list":                       "flags only",
-		"mcm-rereg --target model --qps NaN":                        "--qps",
-		"mcm-rereg --target model --duration 5":                     "unit",
-		"mcm-rereg --target model --cpus 0-99999999":                "may not use CPU",
-		"mcm-rereg --target model --json /no/such/folder/r.json":    "cannot write",
-		"mcm-rereg --target model --json - --hlog -":                "twice",
-		"mcm-rereg --target model -F " + list + " --json " + list:   "twice",
-		"mcm-rereg --target model -F " + bad:                        "bad.list:2",
-		"mcm-rereg --target model --require p99<fast":               "--require",
-		"mcm-rereg --target lab --ports 40001":                      "40",
-		"mcm-rereg --target lab --workers 10":                       "clients",
-		"mcm-rereg --target umad --ports 64":                        "--target lab or model",
-		"mcm-rereg --target umad -j":                                "--force",
-		"mcm-rereg --target umad -g ff12:601b:ffff::1":              "--force",
-		"mcm-churn --target umad --groups 257":                      "--force",
-		"mcm-churn --target umad --join-state 9 --leave-state 1":    "--force",
-		"failover --target umad --groups 256":                       "--force",
-		"mcm-remove --target model -g ff12:401b:ffff::ffff:ffff":    "no temporary group",
-		"query --target lab --table":                                "RMPP",
+		"mcm-rereg --target model -c -j":                          "at most one",
+		"mcm-rereg --target model -t0":                            "-t/--timeout",
+		"mcm-rereg --target model -g 10.0.0.1":                    "IPv6 form",
+		"mcm-rereg --target model -g fe80::1":                     "multicast",
+		"mcm-rereg --target model -g ::":                          "needs -c",
+		"mcm-rereg --target model -m 2048":                        "-m/--mtu",
+		"mcm-rereg --target model guids.list":                     "flags only",
+		"mcm-rereg --target model --qps NaN":                      "--qps",
+		"mcm-rereg --target model --duration 5":                   "unit",
+		"mcm-rereg --target model --cpus 0-99999999":              "may not use CPU",
+		"mcm-rereg --target model --json /no/such/folder/r.json":  "cannot write",
+		"mcm-rereg --target model --json - --hlog -":              "twice",
+		"mcm-rereg --target model -F " + list + " --json " + list: "twice",
+		"mcm-rereg --target model -F " + bad:                      "bad.list:2",
+		"mcm-rereg --target model --require p99<fast":             "--require",
+		"mcm-rereg --target lab --ports 40001":                    "40",
+		"mcm-rereg --target lab --workers 10":                     "clients",
+		"mcm-rereg --target umad --ports 64":                      "--target lab or model",
+		"mcm-rereg --target umad -j":                              "--force",
+		"mcm-rereg --target umad -g ff12:601b:ffff::1":            "--force",
+		"mcm-churn --target umad --groups 257":                    "--force",
+		"mcm-churn --target umad --join-state 9 --leave-state 1":  "--force",
+		"failover --target umad --groups 256":                     "--force",
+		"mcm-remove --target model -g ff12:401b:ffff::ffff:ffff":  "no temporary group",
+		"query --target lab --lab-link ibsim --table":             "RMPP",
 		"mcm-rerg":                                                  "no such command",
 		"--target model path":                                       "command comes first",
 		"path --target model --speed 5":                             "no such flag",

@@ -41,9 +41,16 @@ window = 200
 
 func TestRanksUnderMpirun(t *testing.T) {
 	labtest.Need(t)
+	sideBySide(t, map[string]func(*testing.T){
+		"direct": func(t *testing.T) { ranksUnderMpirun(t, "direct", 3*200, 3*200) },
+		"ibsim":  func(t *testing.T) { ranksUnderMpirun(t, "ibsim", umadio.SimBacklog/2, umadio.SimBacklog) },
+	})
+}
+
+func ranksUnderMpirun(t *testing.T, link string, leastWindow, mostWindow int) {
 	const ranks, ports = 3, 64
 	start := time.Now().Add(8 * time.Second).Truncate(time.Second)
-	p := ibstress(t, nil, 0, "lab", "--ports", fmt.Sprint(ports), "--", "sh", "-c", `"$@" && saquery -g > groups.txt`, "sh",
+	p := ibstress(t, nil, 0, "lab", "--lab-link", link, "--ports", fmt.Sprint(ports), "--", "sh", "-c", `"$@" && saquery -g > groups.txt`, "sh",
 		need.Program(t, "mpirun"), "-np", fmt.Sprint(ranks), "--allow-run-as-root", "--oversubscribe", "--bind-to", "none",
 		"--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo", "--mca", "plm", "isolated",
 		"ibstress", "run", writeFile(t, "ranks.toml", ranksProfile), "--start-at", fmt.Sprint(start.Unix()), "--json", "rank-{rank}.json")
@@ -72,7 +79,7 @@ func TestRanksUnderMpirun(t *testing.T) {
 	if want := int64(5*2*ports + 5*2*12 + ports*(ports-1)); total.Succeeded != want || total.Latency.Count != want || merged.Ports.Total != ports || merged.Requests.Sent != sent {
 		t.Errorf("%d of %d succeeded, %d of %d sent, on %d ports", total.Succeeded, want, merged.Requests.Sent, sent, merged.Ports.Total)
 	}
-	if window := measuredPhase(t, merged, "flood").Loads[0].Window.Max; window > umadio.SimBacklog || window < umadio.SimBacklog/2 {
+	if window := measuredPhase(t, merged, "flood").Loads[0].Window.Max; window > mostWindow || window < leastWindow {
 		t.Errorf("the ranks together had a window of %d", window)
 	}
 	if groups, _ := os.ReadFile(filepath.Join(p.Dir, "groups.txt")); !strings.Contains(string(groups), "ff12:401b") || strings.Contains(string(groups), "1b57") {

@@ -67,29 +67,13 @@ func (l *Lab) smCommand(host string, args []string) *exec.Cmd {
 // checkLink settles the link once the first SM is up, and lets the lab's commands use it.
 func (l *Lab) checkLink(c Config) error {
 	if l.link.name == link.Direct {
-		if err := l.tryLink(); err != nil {
+		if err := link.Try(l.LinkDir()); err != nil {
 			if err := l.fallBack(c, err); err != nil {
 				return err
 			}
 		}
 	}
 	return errors.Join(os.WriteFile(l.box.path(linkFile), []byte(l.link.name), 0o600), l.writeWrappers())
-}
-
-func (l *Lab) tryLink() error {
-	dir := l.LinkDir()
-	if dir == "" {
-		return errors.New("OpenSM did not load its library: is libibumad linked in statically, or does a wrapper set LD_PRELOAD?")
-	}
-	conn, err := link.Dial(link.Config{Dir: dir})
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	if !conn.Connected() {
-		return errors.New("OpenSM's socket cannot be reached")
-	}
-	return nil
 }
 
 func (l *Lab) closeLink() {

@@ -59,9 +59,21 @@ func Dial(c Config) (_ *Conn, err error) {
 	}
 	conn := &Conn{config: c, dir: -1}
 	if err := conn.open(); err != nil {
-		return nil, errors.Join(fmt.Errorf("the lab's direct link: %w", err), conn.Close())
+		return nil, errors.Join(fmt.Errorf("cannot open the link: %w", err), conn.Close())
 	}
 	return conn, nil
+}
+
+// Try reports why this process cannot use the link in a folder that Dir has returned, if it cannot.
+func Try(dir string) error {
+	if dir == "" {
+		return errors.New("OpenSM has not loaded its library, as happens if a wrapper sets LD_PRELOAD or libibumad is linked in statically")
+	}
+	c, err := Dial(Config{Dir: dir})
+	if err != nil {
+		return err
+	}
+	return c.Close()
 }
 
 func (c *Conn) open() (err error) {

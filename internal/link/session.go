@@ -73,8 +73,11 @@ func openSession(dir int, pid uint64, gid [16]byte, listensAt uint16) (_ *sessio
 		}
 	}()
 	// The folder's own path may be too long for a socket's address.
-	if err := unix.Connect(s.socket, &unix.SockaddrUnix{Name: fmt.Sprintf("/proc/self/fd/%d/sm-%d", dir, pid)}); err != nil {
-		return nil, fmt.Errorf("%w: %w", errNoSM, err)
+	switch err := unix.Connect(s.socket, &unix.SockaddrUnix{Name: fmt.Sprintf("/proc/self/fd/%d/sm-%d", dir, pid)}); {
+	case errors.Is(err, unix.ECONNREFUSED) || errors.Is(err, unix.EAGAIN): // it is dead, or long stopped
+		return nil, errNoSM
+	case err != nil:
+		return nil, fmt.Errorf("connect to OpenSM: %w", err)
 	}
 	fd, err := unix.MemfdCreate("ibstress-link", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
 	if err != nil {
@@ -88,7 +91,7 @@ func openSession(dir int, pid uint64, gid [16]byte, listensAt uint16) (_ *sessio
 		s.memory, err = unix.Mmap(fd, 0, sessionSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("map %d MiB of sparse shared memory: %w", sessionSize>>20, err)
+		return nil, fmt.Errorf("map %d MiB of sparse shared memory (see ulimit -f and -v): %w", sessionSize>>20, err)
 	}
 	s.shared = (*sharedSession)(unsafe.Pointer(&s.memory[0]))
 	s.shared.magic, s.shared.gid, s.shared.listensAt = sessionMagic, gid, uint32(listensAt)

@@ -16,11 +16,7 @@ import (
 
 func openIbsim(c Config) (*Target, error) {
 	socket := cmp.Or(os.Getenv("IBSIM_SOCKNAME"), "sim")
-	direct, unlock, err := c.enclosingLink()
-	if err != nil {
-		return nil, err
-	}
-	defer unlock()
+	defer takeTurn()()
 	t, err := attach(umadio.SimConfig{Socket: socket, Host: os.Getenv("SIM_HOST"), SMLID: c.SMLID})
 	if err != nil {
 		return nil, err
@@ -29,13 +25,14 @@ func openIbsim(c Config) (*Target, error) {
 	if l := attachedLab(); l != nil {
 		t.Fabric = l
 	}
+	if err := t.useEnclosingLink(c); err != nil {
+		return nil, err
+	} else if t.Link == link.Direct {
+		return t, nil
+	}
 	want := umadio.SimBacklog / max(c.Ranks, 1)
 	if c.OneWindow {
 		want = min(want, oneWindow)
-	}
-	if direct != "" {
-		t.useDirect(direct, c)
-		return t, nil
 	}
 	if err := t.claim(socket, want); err != nil {
 		return nil, errors.Join(err, t.Close())
@@ -88,11 +85,11 @@ func onLab(l *lab.Lab, c Config) (*Target, error) {
 	if err != nil {
 		return nil, err
 	}
+	t.Name, t.Note = Lab, "a real SM ("+l.Version()+"), on a fabric simulated by ibsim"
+	t.Fabric, t.Disposable = l, true
 	if t.Link, t.Fallback = l.Link(); t.Link == link.Direct {
 		t.useDirect(l.LinkDir(), c)
 	}
-	t.Name, t.Note = Lab, "a real SM ("+l.Version()+"), on a fabric simulated by ibsim"
-	t.Fabric, t.Disposable = l, true
 	return t, nil
 }
 

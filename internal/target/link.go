@@ -3,6 +3,7 @@ package target
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -39,26 +40,39 @@ func (c Config) CheckLink() error {
 	return nil
 }
 
-// enclosingLink returns the folder of the direct link if a run in a lab is to use it. Such runs
-// need one of ibsim's few client slots only to read their port, and take turns until unlock.
-func (c Config) enclosingLink() (dir string, unlock func(), err error) {
-	if c.PlannedLink() != link.Direct {
-		return "", func() {}, nil
-	}
-	if _, dir = lab.EnclosingLink(); dir == "" {
-		return "", nil, errors.New("there is no direct link: this lab's OpenSM runs without its library")
-	}
+// takeTurn makes the runs that use a lab's direct link read their port one after another,
+// until unlock: that is all that they need of ibsim, which refuses more than nine clients at once.
+func takeTurn() (unlock func()) {
+	_, dir := lab.EnclosingLink()
 	folder, err := os.Open(dir)
 	if err != nil {
-		return "", nil, err
+		return func() {}
 	}
-	_ = unix.Flock(int(folder.Fd()), unix.LOCK_EX) // without it, more than nine at once are refused
-	return dir, func() { _ = folder.Close() }, nil
+	_ = unix.Flock(int(folder.Fd()), unix.LOCK_EX)
+	return func() { _ = folder.Close() }
+}
+
+// useEnclosingLink turns a target to the direct link of the lab that it runs in, if that is planned and can be had.
+func (t *Target) useEnclosingLink(c Config) error {
+	if c.PlannedLink() != link.Direct {
+		return nil
+	}
+	_, dir := lab.EnclosingLink()
+	switch err := link.Try(dir); {
+	case err == nil:
+		t.useDirect(dir, c)
+	case c.Lab.Link == link.Direct:
+		return fmt.Errorf("there is no direct link: %w", err)
+	default:
+		t.Fallback = err.Error()
+	}
+	return nil
 }
 
 // useDirect turns a target on ibsim to the direct link in a folder.
 func (t *Target) useDirect(dir string, c Config) {
 	t.Link, t.Drops, t.GRH = link.Direct, new(link.Drops), c.SMGID
+	t.Note += ", over the direct link"
 	t.RMPP, t.CarriesGRH, t.OwnLIDs = true, true, true
 	dial := func(listen bool) (Conn, error) {
 		return asConn(link.Dial(link.Config{

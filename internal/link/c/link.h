@@ -158,7 +158,7 @@ bool clients_report(const struct record *r);
 
 /* ---- tool.c: inside a program that asks the SA */
 
-void tool_start(const struct agent *a);
+bool tool_start(const struct agent *a);
 void tool_stop(void);
 int tool_send(int port, int agent, struct record *r, int length, int timeout_ms, int retries);
 int tool_recv(int port, struct record *r, int *length, int wait_ms);

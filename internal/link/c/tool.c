@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards all of these */
 static struct agent sa;
@@ -61,12 +62,17 @@ static void transmit(const struct record *r) {
 	pthread_mutex_unlock(&lock);
 }
 
-void tool_start(const struct agent *a) {
+/* A tool that cannot have the link stays on ibsim. */
+bool tool_start(const struct agent *a) {
+	struct rlimit file_size; /* it binds shared memory too, with a signal */
+	if (getrlimit(RLIMIT_FSIZE, &file_size) || file_size.rlim_cur < SESSION_SIZE) return false;
 	pthread_mutex_lock(&lock);
 	disconnect();
 	sa = *a;
-	if (takes_method(&sa, METHOD_REPORT)) follow_master();
+	follow_master();
+	bool connected = session;
 	pthread_mutex_unlock(&lock);
+	return connected;
 }
 
 void tool_stop(void) {

@@ -64,8 +64,7 @@ EXPORT int umad_register(int port, int class, int class_version, uint8_t rmpp_ve
 	release_port(&local);
 	if (methods) memcpy(sa.methods, methods, sizeof sa.methods);
 	if (!takes_method(&sa, METHOD_GET)) {
-		tool_start(&sa);
-		role = TOOL;
+		role = tool_start(&sa) ? TOOL : UNKNOWN;
 	} else if (sm_start(&sa)) {
 		role = SM;
 	} else {

@@ -1,0 +1,158 @@
+package bench
+
+import (
+	"encoding/binary"
+	"fmt"
+	"os"
+	"sync/atomic"
+	"testing"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"ibstress/internal/lab"
+	"ibstress/internal/link"
+	"ibstress/ring"
+)
+
+// bareDirect is the floor on the direct link. Like bare, it shares no code with the
+// transport, and has no timers, matching or histograms. Two chunks of requests take turns.
+type bareDirect struct {
+	socket     int
+	memory     []byte
+	lid        uint16
+	unread     *atomic.Int64
+	sent, read uint64 // in bytes
+}
+
+// The offsets of internal/link/c/link.h.
+const (
+	chunk                                = 1 << 16
+	requestQueue, replyQueue             = 64, 64 + 192 + 2<<13
+	queueRead, queueAsleep, queueChunks  = 64, 128, 192
+	requestMemory, replyMemory, wholeMap = chunk, 1025 * chunk, (1025 + 8192) * chunk
+)
+
+func dialBareDirect(b *testing.B, l *lab.Lab, lid uint16) *bareDirect {
+	check := func(err error) {
+		if err != nil {
+			b.Fatal(err)
+		}
+	}
+	mapped := func(fd, size int) []byte {
+		memory, err := unix.Mmap(fd, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+		check(err)
+		b.Cleanup(func() { _ = unix.Munmap(memory) })
+		return memory
+	}
+	file, err := os.OpenFile(l.LinkDir()+"/board", os.O_RDWR, 0)
+	check(err)
+	defer file.Close()
+	board := mapped(int(file.Fd()), 128)
+	fd, err := unix.MemfdCreate("bare", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
+	check(err)
+	defer unix.Close(fd)
+	check(unix.Ftruncate(fd, wholeMap))
+	_, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK)
+	check(err)
+	c := &bareDirect{memory: mapped(fd, wholeMap), lid: lid, unread: (*atomic.Int64)(unsafe.Pointer(&board[64]))}
+	binary.NativeEndian.PutUint32(c.memory, 0x1b5a0001)
+	for i := range 1024 {
+		binary.NativeEndian.PutUint16(c.memory[requestQueue+queueChunks+2*i:], uint16(i%2))
+	}
+	c.socket, err = unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	check(err)
+	b.Cleanup(func() { unix.Close(c.socket) })
+	check(unix.Connect(c.socket, &unix.SockaddrUnix{Name: fmt.Sprintf("%s/sm-%d", l.LinkDir(), binary.NativeEndian.Uint64(board)>>16)}))
+	check(unix.Sendmsg(c.socket, []byte{0}, unix.UnixRights(fd), nil, 0))
+	return c
+}
+
+func (c *bareDirect) count(at int) *atomic.Uint64 {
+	return (*atomic.Uint64)(unsafe.Pointer(&c.memory[at]))
+}
+func (c *bareDirect) flag(at int) *atomic.Uint32 {
+	return (*atomic.Uint32)(unsafe.Pointer(&c.memory[at]))
+}
+
+func (c *bareDirect) run(b *testing.B, total int, fill func(i int, request *ring.MAD)) time.Duration {
+	var frame ring.Frame
+	var bell [64]byte
+	binary.BigEndian.PutUint16(frame.Head[28:], c.lid)
+	record, requests := unsafe.Slice(&frame.Head[0], ring.FrameSize), c.memory[requestMemory:][:2*chunk]
+	start := time.Now()
+	for sent, answered := 0, 0; answered < total; {
+		first := sent
+		for ; sent < min(answered+window, total); sent++ {
+			fill(sent, &frame.MAD)
+			binary.BigEndian.PutUint32(frame.MAD[12:], uint32(sent+1))
+			copy(requests, record[copy(requests[c.sent%(2*chunk):], record):])
+			c.sent += ring.FrameSize
+		}
+		c.unread.Add(int64(sent - first))
+		if c.count(requestQueue).Store(c.sent); c.flag(requestQueue+queueAsleep).Swap(0) != 0 {
+			_, _ = unix.Write(c.socket, bell[:1])
+		}
+		if c.flag(replyQueue + queueAsleep).Store(1); c.count(replyQueue).Load() == c.read {
+			if n, err := unix.Read(c.socket, bell[:]); n == 0 {
+				b.Fatal("OpenSM has closed the link: ", err)
+			}
+		}
+		c.flag(replyQueue + queueAsleep).Store(0)
+		for end := c.count(replyQueue).Load(); c.read < end; c.read += ring.FrameSize {
+			at := c.read + ring.HeadSize + 4
+			in := uint64(binary.NativeEndian.Uint16(c.memory[replyQueue+queueChunks+2*(at/chunk%8192):]))
+			if status := binary.BigEndian.Uint16(c.memory[replyMemory+in*chunk+at%chunk:]); status != 0 {
+				b.Fatalf("OpenSM answered the bare loop with status %#04x", status)
+			}
+			answered++
+		}
+		c.count(replyQueue + queueRead).Store(c.read)
+	}
+	return time.Since(start)
+}
+
+func processCPU() time.Duration {
+	var t unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &t)
+	return time.Duration(t.Nano())
+}
+
+// BenchmarkDirect measures the direct link, with the same window on every side.
+func BenchmarkDirect(b *testing.B) {
+	direct := newRig(b, link.Direct)
+	paths := func(r rig, rounds string) func(*tally) {
+		return func(t *tally) { r.ours(b, t, "path", "pattern=incast", rounds) }
+	}
+	b.Run("path-beside-ibsim", func(b *testing.B) {
+		// A lab of its own: an OpenSM that has had a client on the link takes a little longer over ibsim's MADs.
+		versus(b, "ibsim", paths(direct, "rounds=16"), paths(newRig(b, link.Ibsim), "rounds=8"))
+	})
+	b.Run("path", func(b *testing.B) {
+		versus(b, "bare", paths(direct, "rounds=16"), func(t *tally) { direct.barePaths(b, t, 16) })
+	})
+	b.Run("mcm-rereg", func(b *testing.B) {
+		versus(b, "bare", func(t *tally) { direct.ours(b, t, "mcm-rereg", "rounds=2") }, func(t *tally) { direct.bareRereg(b, t, 2) })
+	})
+	// All of both processes' CPU time counts: ibstress's set-up, result and runtime, and the library in OpenSM.
+	b.Run("cpu", func(b *testing.B) {
+		smCPU := func() time.Duration {
+			cpu, _, _, err := direct.lab.Usage()
+			if err != nil {
+				b.Fatal(err)
+			}
+			return cpu
+		}
+		var gets tally
+		ours, theirs := processCPU(), smCPU()
+		for b.Loop() {
+			paths(direct, "rounds=64")(&gets)
+		}
+		ours, theirs = processCPU()-ours, smCPU()-theirs
+		b.ReportMetric(0, "ns/op")
+		b.ReportMetric(float64(ours)/float64(gets.mads), "ibstress-cpu-ns/MAD")
+		b.ReportMetric(float64(theirs)/float64(gets.mads), "OpenSM-cpu-ns/MAD")
+		b.ReportMetric(float64(ours)/float64(theirs), "ratio")
+	})
+}
