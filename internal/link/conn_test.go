@@ -131,7 +131,6 @@ func behavesAsTheKernel(t *testing.T, l *lab.Lab) {
 }
 
 func TestDirectLink(t *testing.T) {
-	t.Parallel()
 	l := labtest.StartConfig(t, lab.Config{Ports: hosts, Link: link.Direct, SMOptions: inOrder})
 	local := portOf(t, l, "H1")
 

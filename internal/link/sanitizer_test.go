@@ -41,8 +41,6 @@ const floodVariable = "IBSTRESS_TEST_FLOOD"
 
 // The test's own program is also the client that gets stopped and killed.
 func TestMain(m *testing.M) {
-	// OpenSM leaks at exit. ASan misjudges the stack of a thread that is cancelled, if it has given it a signal stack.
-	os.Setenv("ASAN_OPTIONS", "detect_leaks=0:use_sigaltstack=0")
 	dir := os.Getenv(floodVariable)
 	if dir == "" {
 		m.Run()
@@ -67,8 +65,20 @@ func descriptors(pid int) int {
 }
 
 func TestUnderSanitizers(t *testing.T) {
-	t.Parallel()
 	labtest.Need(t)
+	reports := t.TempDir()
+	// libumad2sim 0.10 reads 32 bytes past the buffer of each MAD; it never calls our library. And ASan
+	// looks at a request only after libibumad has written it, when its reply may have freed it.
+	check(t, os.WriteFile(reports+"/known", []byte("interceptor_via_lib:libumad2sim.so\ninterceptor_name:write\n"), 0o600))
+	// OpenSM leaks at exit. ASan misjudges the stack of a thread that is cancelled, if it has given it a signal stack.
+	t.Setenv("ASAN_OPTIONS", "detect_leaks=0:use_sigaltstack=0:symbolize=0:suppressions="+reports+"/known:log_path="+reports+"/asan")
+	defer func() {
+		paths, _ := filepath.Glob(reports + "/asan*")
+		for _, path := range paths {
+			text, _ := os.ReadFile(path)
+			t.Errorf("%.3000s", text)
+		}
+	}()
 	l, err := lab.Start(t.Context(), lab.Config{Ports: hosts, Link: link.Direct, LinkPreload: sanitized(t), SMOptions: inOrder})
 	check(t, err)
 	defer l.Close()
@@ -187,6 +197,10 @@ func TestUnderSanitizers(t *testing.T) {
 			message.SetAttribute(mad.Attribute(m[16] % 0x40))
 			message.SetKey(0)
 			c.send(&m, uint16(i%2*i), 1)
+		}
+		c.send(classPortInfo, 0, 1)
+		for last := false; !last; {
+			c.receive(1, func(m mad.Message) { last = last || m.TID() == uint32(c.tid) })
 		}
 		c.WriteRaw(rubbish(77))
 	})

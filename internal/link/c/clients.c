@@ -53,7 +53,7 @@ bool clients_open(const struct agent *a, int wake_fd) {
 
 bool clients_ever(void) { return ever; }
 
-static void dismiss(struct client *c) {
+static void dismiss(struct client *c, bool broken) {
 	struct session *session = c->session;
 	pthread_mutex_lock(&c->lock);
 	c->session = NULL;
@@ -67,7 +67,8 @@ static void dismiss(struct client *c) {
 	unsigned i = 0;
 	while (admitted[i] != c) i++;
 	admitted[i] = admitted[--admitted_count];
-	/* A client that broke off, or broke the rules, may have left the count wrong. */
+	/* A client that broke the rules, or died as it sent, may have left the count wrong. */
+	if (!broken && admitted_count > 0 && board->unread >= 0) return;
 	int64_t unread = 0;
 	for (i = 0; i < admitted_count; i++) unread += queue_unread(&admitted[i]->requests) / sizeof(struct record);
 	if (is_master()) board->unread = unread;
@@ -100,7 +101,7 @@ static void admit(struct client *c) {
 		s = map_session(fd);
 		close_fd(fd);
 	}
-	if (!s) return dismiss(c);
+	if (!s) return dismiss(c, true);
 	pthread_mutex_lock(&c->lock);
 	c->session = s, c->requests = queue_of_requests(s), c->replies = queue_of_replies(s);
 	pthread_mutex_unlock(&c->lock);
@@ -246,7 +247,7 @@ bool clients_take(struct record *r) {
 		uint64_t unread = queue_unread(&c->requests);
 		bool broken = unread % sizeof *r || unread > (uint64_t)REQUEST_CHUNKS * CHUNK;
 		if (broken || unread == 0) {
-			if (broken || c->gone) dismiss(c);
+			if (broken || c->gone) dismiss(c, broken);
 			taken = TURN;
 			continue;
 		}

@@ -92,7 +92,10 @@ int sm_send(int port, int agent, struct record *r, int length, int timeout_ms, i
 	if (length != MAD_SIZE) return real.send(port, agent, r, length, timeout_ms, retries);
 	bool report = r->mad.class == CLASS_SA && r->mad.method == METHOD_REPORT;
 	if (timeout_ms > 0 && needs_timer(&r->mad)) timer_start(r, agent, timeout_ms, retries, report ? resend_report : NULL);
-	if (report && (clients_report(r) || subscribed_here[be16toh(r->head.lid_be)])) return 0;
+	if (report) {
+		struct record copy = *r; /* OpenSM frees its own as soon as one listener has answered */
+		if (clients_report(&copy) || subscribed_here[be16toh(copy.head.lid_be)]) return 0;
+	}
 	ports_note_set(&r->mad);
 	return real.send(port, agent, r, length, timeout_ms, retries);
 }
