@@ -56,7 +56,7 @@ func TestBadInputIsRefused(t *testing.T) {
 		"mcm-rereg --target model -F " + bad:                      "bad.list:2",
 		"mcm-rereg --target model --require p99<fast":             "--require",
 		"mcm-rereg --target lab --ports 40001":                    "40",
-		"mcm-rereg --target lab --workers 10":                     "clients",
+		"mcm-rereg --target lab --lab-link ibsim --workers 10":    "clients",
 		"mcm-rereg --target umad --ports 64":                      "--target lab or model",
 		"mcm-rereg --target umad -j":                              "--force",
 		"mcm-rereg --target umad -g ff12:601b:ffff::1":            "--force",
