@@ -78,7 +78,7 @@ func (c *client) send(m *ring.MAD, from uint16, n int) {
 // receive hands each of the next n arrivals to see.
 func (c *client) receive(n int, see func(mad.Message)) {
 	for end := time.Now().Add(patience); n > 0; {
-		if time.Now().After(end) {
+		if time.Now().After(end) || !c.Connected() {
 			c.t.Fatalf("%d MADs did not come", n)
 		}
 		if err := c.Wait(10 * time.Millisecond); err != nil {

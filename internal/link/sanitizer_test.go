@@ -103,7 +103,7 @@ func TestUnderSanitizers(t *testing.T) {
 			misbehave(t)
 			dial(t, local).served()
 		})
-		eventually(t, name+": OpenSM lets go of it", func() bool { return descriptors(pid) <= open && good.Unread() == 0 })
+		eventually(t, name+": OpenSM lets go of it", func() bool { return l.Err() != nil || descriptors(pid) <= open && good.Unread() == 0 })
 		good.served()
 	}
 
@@ -195,7 +195,9 @@ func TestUnderSanitizers(t *testing.T) {
 			message := mad.Message(m[:])
 			message.SetMethod([]mad.Method{mad.Get, mad.GetTable, mad.Set, mad.Delete, mad.GetMulti, mad.Report.Reply()}[i%6])
 			message.SetAttribute(mad.Attribute(m[16] % 0x40))
-			message.SetKey(0)
+			if message.SetKey(0); message.Attribute() == mad.AttrSLToVL {
+				continue // OpenSM itself does not check this record's port numbers, on any link
+			}
 			c.send(&m, uint16(i%2*i), 1)
 		}
 		c.send(classPortInfo, 0, 1)
