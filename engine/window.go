@@ -19,6 +19,7 @@ type window struct {
 
 	timeout  int64
 	fastest  int64 // latency of an empty queue, as far as seen
+	earlier  int64 // the same, from the phases before
 	typical  int64 // the least latency of the last windowful
 	ended    int
 	timedOut int
@@ -141,7 +142,7 @@ const gatherWindow = 32
 // saturated. Latency is then the window over the rate, wherever a request spends it,
 // and the responder still has three quarters of the window to work on.
 func (w *window) gatherTime() int64 {
-	if w.size < gatherWindow || w.typical/3 < w.fastest {
+	if w.size < gatherWindow || w.typical/3 < min(w.fastest, w.earlier) {
 		return 0
 	}
 	return min(w.typical/4, w.timeout/8)

@@ -104,6 +104,7 @@ func (w *worker) prepare(p *Phase, shares []share) error {
 	w.replies, w.lookedAt, w.firstSerial = 0, 0, w.pending.serial
 	for i, sh := range shares {
 		s := newStream(sh)
+		s.window.earlier = w.fastest
 		if i < math.MaxUint8 {
 			s.number = uint8(i + 1)
 		}

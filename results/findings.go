@@ -88,7 +88,9 @@ func (l folded) findings(by Bottleneck) (found []Finding) {
 func (l *Load) Amplification() float64 {
 	var sent, useful int64
 	for _, op := range l.Ops {
-		sent, useful = sent+op.Requests.Sent, useful+op.Succeeded+op.Expected
+		if sent, useful = sent+op.Requests.Sent, useful+op.Succeeded; !l.Storm { // a host's are those that it can do without
+			useful += op.Expected
+		}
 	}
 	if useful == 0 {
 		return 0

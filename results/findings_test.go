@@ -13,8 +13,9 @@ import (
 
 func repeated(n int, d time.Duration) []time.Duration { return slices.Repeat([]time.Duration{d}, n) }
 
-// heldRank is one of two ranks, with 8 requests in flight for a second and all but the first taking latency.
-func heldRank(t *testing.T, rank int, first, latency time.Duration) results.Part {
+// heldRank is one of two ranks, with 8 requests in flight for a second and all but the first taking 16 ms.
+func heldRank(t *testing.T, rank int, first time.Duration) results.Part {
+	const latency = 16 * ms
 	n := int(8 * time.Second / latency)
 	l := rt.Load("path", time.Second, append([]time.Duration{first}, repeated(n-1, latency)...)...)
 	l.Held = results.Held{By: results.ByWindow, InFlight: 8, RoundTrips: float64(n / 8), FastestNS: int64(first)}
@@ -25,22 +26,22 @@ func heldRank(t *testing.T, rank int, first, latency time.Duration) results.Part
 }
 
 func TestFindingsHoldForTheMergedRanks(t *testing.T) {
-	late := heldRank(t, 1, 16*ms, 16*ms)
+	late := heldRank(t, 1, 16*ms)
 	if late.LimitedBy != results.ByWindow {
 		t.Fatalf("alone, the rank is limited by %q", late.LimitedBy)
 	}
-	sum := must(results.Merge([]results.Part{heldRank(t, 0, 16*ms, 16*ms), late}, false))
+	sum := must(results.Merge([]results.Part{heldRank(t, 0, 16*ms), late}, false))
 	if f := sum.Findings; len(f) != 1 || f[0].Name != "window_limit" || f[0].Value != 16 || sum.LongestSilenceNS != int64(16*ms)+1 {
 		t.Errorf("the findings are %+v, and the silence %d", f, sum.LongestSilenceNS)
 	}
 	// The rank that began first saw the SA without a queue, so the other's 16 ms were a wait.
-	if sum := must(results.Merge([]results.Part{heldRank(t, 0, ms, 16*ms), late}, false)); len(sum.Findings) != 0 || sum.LimitedBy != "" || sum.UnloadedLatencyNS != int64(ms) {
+	if sum := must(results.Merge([]results.Part{heldRank(t, 0, ms), late}, false)); len(sum.Findings) != 0 || sum.LimitedBy != "" || sum.UnloadedLatencyNS != int64(ms) {
 		t.Errorf("a saturated SA has the findings %+v", sum.Findings)
 	}
 }
 
 func TestTheSummarySaysWhoseAFigureIs(t *testing.T) {
-	r := heldRank(t, 0, 16*ms, 16*ms).Result
+	r := heldRank(t, 0, 16*ms).Result
 	r.Requirements = []results.Requirement{{Limit: "qps>1000", Got: "500"}}
 	l := &r.Phases[0].Loads[0]
 	for _, want := range []string{"1.00 s)\n             set by the window, not the SM: 8 in flight, and each takes 16.0 ms\n", "try a larger --window", "qps>1000 was missed at our limit"} {

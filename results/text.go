@@ -76,7 +76,7 @@ func (r *Result) WriteText(w io.Writer) error {
 		}
 		notes.row("canary", text)
 	}
-	notes.aside(r)
+	notes.background(r)
 	notes.conclusions(r)
 	if notes.Len() > 0 {
 		p.WriteString("\n" + notes.String())
@@ -151,8 +151,8 @@ func (r *Result) portsDone() string {
 	return fmt.Sprintf("%s of %s done", human.Count(total-failed), human.Count(total))
 }
 
-// aside writes what happened outside the measured loads.
-func (p *page) aside(r *Result) {
+// background writes what happened outside the measured loads.
+func (p *page) background(r *Result) {
 	var strays Strays
 	for _, phase := range r.Phases {
 		strays.Add(phase.Strays)

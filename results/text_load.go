@@ -126,7 +126,7 @@ func (p *page) operations(l *Load) {
 	var succeeded int64
 	plain := true
 	for _, op := range used {
-		lines := op.outcomes()
+		lines := op.outcomes(l.Storm)
 		outcomes, succeeded = append(outcomes, lines...), succeeded+op.Succeeded
 		plain = plain && len(lines) == 1 && op.Succeeded == op.Latency.Count
 	}
@@ -148,8 +148,12 @@ func cell(h Histogram, percent float64, ns int64) string {
 const busyStatus = 1
 
 // outcomes tells how the operations ended and, if that is not all, their attempts.
-func (o *Op) outcomes() []string {
-	lines := []string{o.Name + ": " + cmp.Or(counts(count{o.Succeeded, "succeeded"}, count{o.Expected, "refused as expected"},
+func (o *Op) outcomes(storm bool) []string {
+	expected := "refused as expected"
+	if storm {
+		expected = "dropped, as a host can do without"
+	}
+	lines := []string{o.Name + ": " + cmp.Or(counts(count{o.Succeeded, "succeeded"}, count{o.Expected, expected},
 		count{o.Failed, "FAILED"}, count{o.Unfinished, "unfinished"}), "none ended")}
 	q := o.Requests
 	var statuses []string

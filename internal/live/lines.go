@@ -8,7 +8,7 @@ import (
 )
 
 // Lines returns the listener of --interval. It prints a line for each load that is running, by its name.
-func Lines(every time.Duration, names []string, print func(string)) *Listener {
+func Lines(every time.Duration, names []string, show func(string)) *Listener {
 	width := 0
 	for _, name := range names {
 		width = max(width, len(name))
@@ -26,7 +26,7 @@ func Lines(every time.Duration, names []string, print func(string)) *Listener {
 			if f.Failed > 0 {
 				line += "  failed " + human.Count(f.Failed)
 			}
-			print(line)
+			show(line)
 		}
 	}}
 }
