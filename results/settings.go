@@ -88,7 +88,9 @@ func (r *Result) differences(other *Result, ignore func(option string) bool) []s
 	if r.cutShort() || other.cutShort() {
 		a, b = r.sharedWith(other), other.sharedWith(r)
 	}
-	differ("loads", a.loadNames(), b.loadNames())
+	if differ("loads", a.loadNames(), b.loadNames()); len(found) > 0 {
+		return found
+	}
 	mine, theirs := a.shape(ignore), b.shape(ignore)
 	keys := slices.AppendSeq(slices.Collect(maps.Keys(mine)), maps.Keys(theirs))
 	slices.Sort(keys)

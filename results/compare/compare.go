@@ -131,7 +131,7 @@ func mismatches(before, after *Side) []string {
 	var found []string
 	for _, r := range before.runs {
 		if other := after.first(r.subject); other != nil {
-			if text := differences(r.Result, other.Result); text != "" {
+			if text := differences(withCanariesOf(r.Result, other.Result), withCanariesOf(other.Result, r.Result)); text != "" {
 				found = append(found, "the sides ran with different settings ("+text+")")
 			}
 		}
@@ -142,6 +142,31 @@ func mismatches(before, after *Side) []string {
 		}
 	}
 	return found
+}
+
+// canaries returns the names of a run's canaries, unless they are all that it measures.
+func canaries(r *results.Result) (names []string) {
+	for i, p := range r.Phases {
+		for j, l := range p.Loads {
+			if l.Canary && p.Measured && !slices.Contains(r.Headline(&r.Phases[i]), &p.Loads[j]) {
+				names = append(names, l.Name)
+			}
+		}
+	}
+	return distinct(names)
+}
+
+// withCanariesOf returns a run without the canaries that another lacks. They are in no figure
+// that is judged, and a later release of a profile may have more.
+func withCanariesOf(r, other *results.Result) *results.Result {
+	shared, mine, theirs := *r, canaries(r), canaries(other)
+	shared.Phases = slices.Clone(r.Phases)
+	for i, p := range r.Phases {
+		shared.Phases[i].Loads = slices.DeleteFunc(slices.Clone(p.Loads), func(l results.Load) bool {
+			return l.Canary && slices.Contains(mine, l.Name) && !slices.Contains(theirs, l.Name)
+		})
+	}
+	return &shared
 }
 
 // pair makes a row of each figure that both sides have.
@@ -206,6 +231,11 @@ func (c *Comparison) note(before, after *Side) {
 	if old, now := strings.Join(before.links, " and "), strings.Join(after.links, " and "); old != "" && now != "" && len(distinct(slices.Concat(before.links, after.links))) > 1 {
 		c.Notes = append(c.Notes, fmt.Sprintf("the lab links differ (old: %s; new: %s), and the link alone changes rate and latency; run both sides with --lab-link ibsim", old, now))
 		c.linksDiffer = true
+	}
+	if len(before.runs) > 0 && len(after.runs) > 0 {
+		if old, now := canaries(before.runs[0].Result), canaries(after.runs[0].Result); !slices.Equal(old, now) {
+			c.Notes = append(c.Notes, fmt.Sprintf("the sides have different canaries (%q and %q), and those load the SM a little", old, now))
+		}
 	}
 	if hosts = distinct(hosts); len(hosts) > 1 {
 		c.Notes = append(c.Notes, "the runs are from different hosts: "+strings.Join(hosts, "; "))

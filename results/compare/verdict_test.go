@@ -184,3 +184,16 @@ func TestSweepJudgesEachValueAgainstTheFirst(t *testing.T) {
 		t.Error("one value was judged")
 	}
 }
+
+func TestAFurtherCanaryIsOnlyNoted(t *testing.T) {
+	for _, canary := range []bool{true, false} {
+		old, now := newMachine(t, 0.001), newMachine(t, 0.001)
+		extra := rt.Load("watch", time.Second, time.Millisecond)
+		extra.Canary, extra.Settings = canary, map[string]string{"qps": "50"}
+		now.base.Phases[0].Loads = append(now.base.Phases[0].Loads, extra)
+		c := compare.Compare(side(t, old.repeats(4, 1)), side(t, now.repeats(4, 2)), 0.1)
+		if (len(c.Regressions()) > 0) != canary || strings.Contains(strings.Join(c.Notes, ""), "different canaries") != canary {
+			t.Errorf("canary %t: %s %q", canary, c.Verdict(), c.Notes)
+		}
+	}
+}
