@@ -48,8 +48,9 @@ type Study struct {
 	// guids has the user's lists of ports by file, since standard input gives one only once.
 	guids map[string]*guidlist.List
 	env   runner.Env
-	// opened is what the open target was made from.
-	opened targetKey
+	// first is the target of the first plan. apart says that one cannot serve all trials, so that each run opens its own.
+	first *targetKey
+	apart bool
 	// adjust, if set, completes each plan before it is checked.
 	adjust func(*job.Plan) error
 	// judged is a sweep's comparison of its values, if it has one.
@@ -108,6 +109,9 @@ func (s *Study) plan(values []value) (*job.Plan, error) {
 		return nil, err
 	}
 	s.guids[list], s.Outputs = set.GUIDs, set.Outputs
+	key := &targetKey{set.Target, set.GRH}
+	s.first = cmp.Or(s.first, key)
+	s.apart = s.apart || !reflect.DeepEqual(key, s.first) || s.sizing() || set.Target.Lab.Keep != "" || disturbs(plan)
 	switch {
 	case set.Shard.Of > 1:
 		return nil, exit.Usagef("%s runs in one process, as ranks could not keep their trials in step; on many hosts use run and merge", s.Saved.Study)
@@ -186,10 +190,7 @@ func (s *Study) trial(ctx context.Context, values ...value) (*results.Trial, err
 			return nil, err
 		}
 	}
-	if len(r.Events) > 0 && s.env.Target != nil || s.sizing() { // the fabric or its SM is no longer as it began
-		err = s.closeTarget()
-	}
-	return &t, err
+	return &t, nil
 }
 
 // sizing reports whether the study searches for the largest fabric.
@@ -201,26 +202,38 @@ type targetKey struct {
 	grh bool
 }
 
-// readyTarget keeps the target of the trial before if this one would make the same, and else opens its own.
+// disturbs reports whether a plan leaves a lab's fabric or SM other than it found them.
+func disturbs(plan *job.Plan) bool {
+	return slices.ContainsFunc(plan.Phases, func(p job.Phase) bool { return len(p.Events) > 0 }) ||
+		slices.ContainsFunc(plan.Loads(), func(l *job.Load) bool { return cmp.Or(l.Options.Saved()["cause"], "none") != "none" })
+}
+
+// A run ends only once the SA has worked off its requests, but the SM may still be routing the groups
+// that they changed. A lab's is watched for up to idlePatience; of any other nothing is known, and it gets a pause.
+const (
+	idlePatience = 2 * time.Minute
+	pause        = time.Second
+)
+
+// readyTarget opens the target that all trials share, if they do, and waits until its SM is quiet.
 func (s *Study) readyTarget(ctx context.Context, set *settings.Run) (err error) {
-	if keep := &set.Target.Lab.Keep; *keep != "" { // a folder for each trial, and so a lab for each
+	if keep := &set.Target.Lab.Keep; *keep != "" {
 		*keep = filepath.Join(*keep, fmt.Sprintf("trial-%03d", len(s.Saved.Trials)+1))
 	}
-	key := targetKey{set.Target, set.GRH}
-	if !reflect.DeepEqual(key, s.opened) {
-		err = s.closeTarget()
-	}
-	if s.opened = key; err == nil && s.env.Target == nil {
+	switch name := set.Target.Name; {
+	case !s.apart && s.env.Target == nil:
 		s.env.Target, err = set.OpenTarget(ctx, s.env.UI)
+	case !s.apart:
+		if !s.env.Target.Fabric.Settle(ctx, idlePatience) && ctx.Err() == nil {
+			s.env.UI.Warn(fmt.Sprintf("OpenSM was still busy after %v, and that may slow the next trial", idlePatience))
+		}
+	case len(s.Saved.Trials) > 0 && name != target.Lab && name != target.Model:
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
 	}
-	if err != nil {
-		return err
-	}
-	// A run ends only once the SA has worked off its requests, but the SM may still be routing the groups that they changed.
-	if (len(s.Saved.Trials) > 0 || set.Target.Name == target.Lab) && !s.env.Target.Fabric.Settle(ctx, idlePatience) && ctx.Err() == nil {
-		s.env.UI.Warn(fmt.Sprintf("OpenSM was still busy after %v, and that may slow the next trial", idlePatience))
-	}
-	return nil
+	return err
 }
 
 func (s *Study) closeTarget() error {
@@ -230,5 +243,3 @@ func (s *Study) closeTarget() error {
 	}
 	return t.Close()
 }
-
-const idlePatience = 2 * time.Minute

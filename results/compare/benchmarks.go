@@ -76,6 +76,18 @@ func (s *Side) addBenchmark(file string, line *benchfmt.Result, units benchfmt.U
 	}
 }
 
+// withSharedCanaries leaves out of the settings of --bench those of a canary that not all have, as withCanariesOf does.
+// The text tells a canary only by its name.
+func withSharedCanaries(lines []string) (shared []string) {
+	for _, line := range lines {
+		shared = append(shared, strings.Join(slices.DeleteFunc(strings.Fields(line), func(setting string) bool {
+			load, _, isCanary := strings.Cut(setting, "canary.")
+			return isCanary && slices.ContainsFunc(lines, func(other string) bool { return !strings.Contains(" "+other, " "+load+"canary.") })
+		}), " "))
+	}
+	return shared
+}
+
 // better says which way is better for a unit: as the text declares, or else as its form shows.
 func better(unit string, units benchfmt.UnitMetadataMap) int {
 	if way := units.GetBetter(unit); way != 0 {

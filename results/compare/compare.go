@@ -137,7 +137,11 @@ func mismatches(before, after *Side) []string {
 		}
 	}
 	for _, key := range fixedKeys {
-		if values := distinct(slices.Concat(before.config[key], after.config[key])); len(values) > 1 {
+		values := slices.Concat(before.config[key], after.config[key])
+		if key == "settings" {
+			values = withSharedCanaries(values)
+		}
+		if values = distinct(values); len(values) > 1 {
 			found = append(found, fmt.Sprintf("the benchmarks differ in %s (%s)", key, strings.Join(values, " and ")))
 		}
 	}

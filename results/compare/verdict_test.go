@@ -196,4 +196,10 @@ func TestAFurtherCanaryIsOnlyNoted(t *testing.T) {
 			t.Errorf("canary %t: %s %q", canary, c.Verdict(), c.Notes)
 		}
 	}
+	const line = "BenchmarkX 9 10%d ns/op"
+	for more, judged := range map[string]bool{"a/canary.qps=5 a/join-canary.qps=5": true, "a/canary.qps=6": false, "a/canary.qps=5 a/path.qps=5": false} {
+		if c := compare.Compare(benchmarks(t, "settings: a/canary.qps=5", line), benchmarks(t, "settings: "+more, line), 0.1); (len(c.Obstacles) == 0) != judged {
+			t.Errorf("%s: %s", more, c.Verdict())
+		}
+	}
 }
