@@ -15,7 +15,6 @@ import (
 	"ibstress/internal/ui"
 )
 
-// The model stands in for a production SM, and no port is opened.
 func TestCapacitySparesAProductionSM(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		template, err := planner.Open("path")
@@ -32,7 +31,6 @@ func TestCapacitySparesAProductionSM(t *testing.T) {
 			t.Fatal(err)
 		}
 		on := target.OnModel(model.New(model.Config{Ports: 64, RMPP: true, Faults: model.Faults{Rate: 1000}, VirtualTime: true}))
-		on.Guarded, s.opened = true, targetKey{plan.Settings.Target, false}
 		code, err := s.Run(t.Context(), runner.Env{UI: &ui.UI{Stdout: io.Discard, Stderr: io.Discard}, Target: on})
 		if !errors.Is(err, engine.ErrOverload) || code != exit.CodeUnavailable || len(s.Saved.Trials) > 4 {
 			t.Errorf("exit %d after %d trials: %v", code, len(s.Saved.Trials), err)

@@ -185,7 +185,7 @@ func (s *Study) trial(ctx context.Context, values ...value) (*results.Trial, err
 	}
 	s.Saved.Simulated, s.Saved.Trials = s.Saved.Simulated || r.Simulated, append(s.Saved.Trials, t)
 	s.env.UI.Note(s.progress(&t))
-	if s.env.Target != nil && s.env.Target.Guarded {
+	if t := s.env.Target; plan.Settings.Guarded() || t != nil && t.Guarded {
 		if err := spareSM(s.Saved.Trials); err != nil {
 			return nil, err
 		}
