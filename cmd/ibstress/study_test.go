@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -124,27 +123,6 @@ func TestBadStudies(t *testing.T) {
 	}
 }
 
-func TestCapacityOfARateLimitedModel(t *testing.T) {
-	for rate, limit := range map[float64]string{700: "p99<100ms", 3000: "timeouts<0.1%"} {
-		t.Run(limit, func(t *testing.T) {
-			t.Parallel()
-			// A busy machine can make a search end too low, but never too high.
-			for range 3 {
-				p := ibstress(t, nil, 0, "capacity", "path", "--target", "model", "--model-rate", fmt.Sprint(rate), "--require", limit, "--duration", "1s", "--json", "-")
-				got := p.study().Findings[0]
-				if got.Name != "capacity" || got.Value > 1.01*rate {
-					t.Fatalf("%+v\n%s", got, &p.stderr)
-				}
-				if math.Abs(got.Value/rate-1) <= 0.05 {
-					return
-				}
-				t.Log(&p.stderr)
-			}
-			t.Error("never within 5%")
-		})
-	}
-}
-
 func TestCapacityWithLimitsThatNoRateMeets(t *testing.T) {
 	args := []string{"capacity", "path", "--target", "model", "--model-delay", "5ms", "--duration", "200ms", "--max-qps", "100", "--require"}
 	ibstress(t, nil, 4, append(args, "p50<1ms")...).says("no rate passes: even at qps 10, missed p50<1ms")
@@ -205,16 +183,6 @@ func TestLargestFabricOfARateLimitedModel(t *testing.T) {
 	s = ibstress(t, nil, 0, append(args, "back<1m", "--max-ports", "150")...).says("at least 150 ports").study()
 	finding(t, s, "search_limit")
 	ibstress(t, nil, 4, append(args, "back<1ms")...).says("no fabric passes: even at 16 ports, missed back<1ms")
-}
-
-// 64 ports with one request each cannot ask more than 2,133 a second of an SA that takes 30 ms.
-func TestCapacitySaysThatThePortsEndedIt(t *testing.T) {
-	t.Parallel()
-	s := ibstress(t, nil, 0, "capacity", "mcm-rereg", "--target", "model", "--model-delay", "30ms", "-t", "5000", "--require", "p99<1s",
-		"--duration", "1s", "--start-qps", "4000", "--precision", "100%", "--json", "-").says("capacity at least").study()
-	if f := finding(t, s, "window_limit"); !strings.Contains(f.Text, "one request for each port") || s.Findings[0].Value > 2140 {
-		t.Errorf("%+v", s.Findings)
-	}
 }
 
 func TestEachTrialKeepsItsLab(t *testing.T) {

@@ -26,11 +26,8 @@ func TestCapacitySparesAProductionSM(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		plan, err := s.plan(nil)
-		if err != nil {
-			t.Fatal(err)
-		}
 		on := target.OnModel(model.New(model.Config{Ports: 64, RMPP: true, Faults: model.Faults{Rate: 1000}, VirtualTime: true}))
+		on.Guarded = true
 		code, err := s.Run(t.Context(), runner.Env{UI: &ui.UI{Stdout: io.Discard, Stderr: io.Discard}, Target: on})
 		if !errors.Is(err, engine.ErrOverload) || code != exit.CodeUnavailable || len(s.Saved.Trials) > 4 {
 			t.Errorf("exit %d after %d trials: %v", code, len(s.Saved.Trials), err)

@@ -52,12 +52,17 @@ func sustained(r *results.Result) float64 {
 // it still runs over, by a round trip for each step of the last task. How much of that a
 // load really needed shows in its median latency, which holds half of a lag that grew steadily.
 func lag(l *results.Load, t results.Totals, planned float64) float64 {
-	over, trip, steps := l.DurationNS-int64(planned*1e9), l.Unloaded(), int64(len(l.Ops))
+	over, trip := l.DurationNS-int64(planned*1e9), l.Unloaded()
+	tail := int64(len(l.Ops)) * trip
 	if l.Storm && l.Back != nil {
-		steps = max(steps, t.Operations()/max(l.Back.Ports, 1))
+		tail = min(t.Operations()/max(l.Back.Ports, 1)*trip, int64(longestTail*planned*1e9))
 	}
-	return time.Duration(max(0, over-steps*trip, min(over-trip, 2*(t.Latency.P50-trip)))).Seconds()
+	return time.Duration(max(0, over-tail, min(over-trip, 2*(t.Latency.P50-trip)))).Seconds()
 }
+
+// longestTail is the share of its plan by which a storm may run over. It has a fixed number of
+// requests, so a high rate makes it so short that its ports' steps, and not the rate, set its time.
+const longestTail = 0.25
 
 // wantsSpeed reports whether a limit is one that a low rate misses, and a higher one meets.
 func wantsSpeed(q results.Requirement) bool {
@@ -125,6 +130,10 @@ func ownLimit(failed, light *results.Result) (f results.Finding, ok bool) {
 	if errNow != nil || errThen != nil || sustained(failed) >= 1-slack || now.Requests.Retried+now.Failed > 0 ||
 		float64(now.Attempt.P50) > queueing*float64(then.Attempt.P50) {
 		return f, false
+	}
+	if trials.IsStorm(failed) {
+		return results.Finding{Name: results.FindingWindowLimit, Value: float64(failed.Ports.Total), Text: fmt.Sprintf(
+			"each port waits for one reply before its next request, and the SM still answered in %s: try more ports", human.Duration(now.Attempt.P50))}, true
 	}
 	return results.Finding{Name: "generator_limit", Text: fmt.Sprintf(
 		"the generator was the limit, not the SM, which still answered in %s; try a larger --window, more ports or more --workers", human.Duration(now.Attempt.P50))}, true

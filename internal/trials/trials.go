@@ -77,6 +77,23 @@ func IsStorm(r *results.Result) bool {
 	})
 }
 
+// Story returns that of a run's first storm; nil if it has none, or is older than they are.
+func Story(r *results.Result) *results.Failover {
+	for _, p := range r.Phases {
+		for _, l := range r.Headline(&p) {
+			if l.Failover != nil {
+				return l.Failover
+			}
+		}
+	}
+	return nil
+}
+
+// Warnings returns what a run says against itself, whoever set its figures.
+func Warnings(r *results.Result) []string {
+	return slices.Concat(r.Warnings, cmp.Or(Story(r), &results.Failover{}).Notes, complaints(r))
+}
+
 // Limit names what, other than the SM, set a run's rate or time.
 func Limit(r *results.Result) string {
 	switch r.LimitedBy {
@@ -117,8 +134,8 @@ func Costs(r *results.Result) map[string]float64 {
 	return costs
 }
 
-// Complaints returns a line for each error code in the log of a run's SM, the most frequent few.
-func Complaints(r *results.Result) (lines []string) {
+// complaints returns a line for each error code in the log of a run's SM, the most frequent few.
+func complaints(r *results.Result) (lines []string) {
 	if r.SM == nil || r.SM.SMLog == nil {
 		return nil
 	}
@@ -137,7 +154,7 @@ func Cautions(s *results.Study) (cautions []string) {
 	seen := map[string]bool{}
 	for i := range s.Trials {
 		r := &s.Trials[i].Result
-		texts := slices.Concat(r.Warnings, Complaints(r))
+		texts := Warnings(r)
 		if s.Study == "sweep" { // a search overloads on purpose, and its findings say whose limit it met
 			texts = append(texts, r.Cautions()...)
 			if f, ok := r.Finding(results.FindingCollapse); ok {

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/perf/benchmath"
 
+	"ibstress/internal/trials"
 	"ibstress/results"
 )
 
@@ -239,6 +240,9 @@ func (c *Comparison) note(before, after *Side) {
 	if len(before.runs) > 0 && len(after.runs) > 0 {
 		if old, now := canaries(before.runs[0].Result), canaries(after.runs[0].Result); !slices.Equal(old, now) {
 			c.Notes = append(c.Notes, fmt.Sprintf("the sides have different canaries (%q and %q), and those load the SM a little", old, now))
+		}
+		if (trials.Story(before.runs[0].Result) == nil) != (trials.Story(after.runs[0].Result) == nil) {
+			c.Notes = append(c.Notes, "one side is from an older failover, whose ports did not act as Linux's do: run it again")
 		}
 	}
 	if hosts = distinct(hosts); len(hosts) > 1 {

@@ -49,7 +49,7 @@ func (r run) verdict() verdict {
 	outcome := r.Verdict()
 	v := verdict{
 		Name: r.Name, Text: fmt.Sprintf("%s on %s: %s", r.Result.Name(), r.Target, outcome.Text), Note: r.TargetNote,
-		Good: outcome.Good, Simulated: r.Simulated, Faults: slices.Clone(r.Errors), Cautions: slices.Concat(r.Cautions(), r.Warnings, trials.Complaints(r.Result)),
+		Good: outcome.Good, Simulated: r.Simulated, Faults: slices.Clone(r.Errors), Cautions: slices.Concat(r.Cautions(), trials.Warnings(r.Result)),
 	}
 	if r.Shard.Of > 1 {
 		v.Text += " (" + r.Shard.String() + ")"
