@@ -49,8 +49,8 @@ func (f *Failover) takeover() string {
 		}
 		return what + " at " + human.Duration(ns)
 	}
-	told := at("telling hosts", f.FirstToldNS)
-	if f.LastToldNS > f.FirstToldNS {
+	told := "no host told"
+	if f.FirstToldNS > 0 {
 		told = fmt.Sprintf("telling hosts from %s to %s", human.Duration(f.FirstToldNS), human.Duration(f.LastToldNS))
 	}
 	return fmt.Sprintf("%s: %s, %s, %s, %s", f.Cause, at("down", f.DownNS), at("master", f.MasterNS), told, at("open", f.OpenNS))
@@ -86,6 +86,6 @@ func (p *page) storm(l *Load) {
 	}
 	p.row("takeover", f.takeover())
 	p.back(l.Back, true, l.whose())
-	p.row("last port", f.spent(l.whose() != "" || l.Plan != nil && l.Plan.BehindNS > f.QueueNS/4))
+	p.row("last port", f.spent(l.whose() != "" || l.Plan != nil && (l.Plan.QPS > 0 || l.Plan.BehindNS > f.QueueNS/4)))
 	p.row("hosts", f.Notes...)
 }

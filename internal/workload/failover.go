@@ -16,7 +16,6 @@ import (
 	"ibstress/internal/lab"
 	"ibstress/internal/mad"
 	"ibstress/internal/option"
-	"ibstress/internal/sa"
 	"ibstress/internal/settings"
 	"ibstress/ring"
 )
@@ -59,6 +58,8 @@ type failover struct {
 	blame          blame
 	// tried counts the groups that each port may be in.
 	tried []int32
+	// before marks the memberships of a shared lab that were there before the run, and are put back after it.
+	before []bool
 	// latest is the storm that has run, and is not yet verified.
 	latest *storm
 }
@@ -123,6 +124,9 @@ func (f *failover) Prepare(ctx context.Context, s *job.Session, l *job.Load) (er
 			held += len(f.all)
 		}
 		f.series, err = s.Groups.New(held)
+	}
+	if f.ipoib && !s.OwnTarget {
+		err = f.startEmpty(ctx, l)
 	}
 	if err == nil && !f.ownLIDs {
 		err = probeProxies(ctx, s, l, f.guids())
@@ -216,11 +220,6 @@ func (f *failover) fillJoin(request *ring.MAD, i, n int) {
 	f.member(request, template, &mgid, f.mine[i].guid)
 }
 
-// memberships counts those of all ports, and nth returns one's port and group.
-func (f *failover) memberships() int { return len(f.tried) * f.joins() }
-
-func (f *failover) nth(id int64) (i, n int) { return int(id) % len(f.mine), int(id) / len(f.mine) }
-
 // beforeTakeover makes the hosts members, and has the lab get ready. A join that is refused now fails in the storm.
 func (f *failover) beforeTakeover(ctx context.Context, l *job.Load) error {
 	if len(f.mine) == 0 {
@@ -229,14 +228,7 @@ func (f *failover) beforeTakeover(ctx context.Context, l *job.Load) error {
 	for i := range f.tried {
 		f.tried[i] = int32(f.joins())
 	}
-	_, err := l.Client.Pass(ctx, "setup", each(f.memberships(), []string{"join"}, &sa.Steps{
-		OnFill: func(t *engine.Task, request *ring.MAD) {
-			i, n := f.nth(t.ID)
-			t.SourceLID = f.sender(i).lid
-			f.fillJoin(request, i, n)
-		},
-	}))
-	if err != nil {
+	if err := f.join(ctx, l, "setup", nil); err != nil {
 		return err
 	}
 	return labError(ctx, f.session.Target.Fabric.Prepare(ctx, lab.Action{Kind: f.cause}))
@@ -266,18 +258,6 @@ func (f *failover) Reset(ctx context.Context, _ *job.Session, l *job.Load) error
 	return err
 }
 
-// empty takes the ports out of their groups, and returns how many memberships may remain.
-func (f *failover) empty(ctx context.Context, l *job.Load) (int64, error) {
-	left, err := f.leaveAll(ctx, l, f.memberships(), func(id int64) (mad.GID, endpoint, bool) {
-		i, n := f.nth(id)
-		return f.groupOf(i, n), f.sender(i), n < int(f.tried[i]) && !f.blame[f.first+i].gone.Load()
-	})
-	if left == 0 {
-		clear(f.tried)
-	}
-	return left, err
-}
-
 func (f *failover) Finish(ctx context.Context, s *job.Session, l *job.Load, whole bool) (err error) {
 	if f.latest != nil {
 		err = f.latest.conclude(ctx, l, whole)
@@ -289,7 +269,10 @@ func (f *failover) Finish(ctx context.Context, s *job.Session, l *job.Load, whol
 	if !f.ipoib {
 		leftBehind(s, left)
 	} else if left > 0 {
-		s.Report.Fail(human.Plural(left, "membership") + " of the IPoIB groups may remain; another failover removes them")
+		s.Report.Fail(human.Plural(left, "membership") + " of the IPoIB groups may remain")
+	}
+	if leaveErr == nil && slices.Contains(f.before, true) {
+		leaveErr = f.join(ctx, l, "restore", f.before)
 	}
 	return cmp.Or(err, leaveErr)
 }

@@ -210,6 +210,16 @@ func TestAnInterruptBetweenRoundsIsNoError(t *testing.T) {
 	})
 }
 
+func TestEarlierMembersArePutBack(t *testing.T) {
+	virtually(t, model.Config{Ports: 8, Faults: model.Faults{Delay: ms}}, func(t *testing.T, on *target.Target, sa *model.SA) {
+		runOn(t, on, sa.GUIDs()[2:5], 0, "mcm-rereg", "join")
+		if linux(t, on, 0, "rounds=2"); len(sa.Members(mad.Broadcast)) != 3 {
+			t.Errorf("the members are %v", sa.Members(mad.Broadcast))
+		}
+		run(t, on, 0, "mcm-rereg") // they are still a proxy's to change
+	})
+}
+
 func TestOnARealPortHostsAreAProxys(t *testing.T) {
 	virtually(t, model.Config{Ports: 8, Faults: model.Faults{Delay: ms}}, func(t *testing.T, on *target.Target, _ *model.SA) {
 		on.Name, on.Guarded, on.OwnLIDs = target.Umad, true, false

@@ -12,10 +12,7 @@ import (
 	"ibstress/internal/human"
 	"ibstress/internal/job"
 	"ibstress/internal/lab"
-	"ibstress/internal/mad"
-	"ibstress/internal/sa"
 	"ibstress/results"
-	"ibstress/ring"
 )
 
 // storm is one round of failover: it replaces the SM, starts the hosts, and tells what came of it.
@@ -221,24 +218,11 @@ func (s *storm) verify(ctx context.Context, l *job.Load, lost []bool) error {
 		return nil
 	}
 	missing := make([]bool, s.memberships())
-	_, err := l.Client.Pass(ctx, "verify", each(len(missing), []string{"get"}, &sa.Steps{
-		OnStart: func(t *engine.Task) bool {
-			i, _ := s.nth(t.ID)
-			return s.isBack(i)
-		},
-		OnFill: func(t *engine.Task, request *ring.MAD) {
-			i, n := s.nth(t.ID)
-			mgid := s.groupOf(i, n)
-			s.member(request, &s.check, &mgid, s.mine[i].guid)
-		},
-		OnJudge: func(t *engine.Task, reply []byte) engine.Verdict { return judgeLookUp(t, reply, mad.MemberSize) },
-		OnNext: func(t *engine.Task, end engine.End) bool {
-			i, _ := s.nth(t.ID)
-			missing[t.ID] = end == engine.Expected
-			s.failures.note(i, stepCheck, t, end)
-			return false
-		},
-	}))
+	err := s.lookUp(ctx, l, "verify", s.isBack, func(t *engine.Task, end engine.End) {
+		i, _ := s.nth(t.ID)
+		missing[t.ID] = end == engine.Expected
+		s.failures.note(i, stepCheck, t, end)
+	})
 	for id, gone := range missing {
 		i, _ := s.nth(int64(id))
 		lost[i] = lost[i] || gone
