@@ -136,6 +136,7 @@ func (s size) simArgs() []string {
 	return []string{
 		"-N", strconv.Itoa(s.nodes), "-S", strconv.Itoa(max(s.switches, 1)), "-P", strconv.Itoa(s.ports),
 		"-L", strconv.Itoa(maxLIDs + 1),
+		"-I", // the GUIDs have been checked, and ibsim would search all nodes again for each
 	}
 }
 
@@ -159,9 +160,9 @@ func (l *Lab) startSim(ctx context.Context, s size, mlids int) error {
 	return l.await(ctx, sim, func() (bool, error) { return simListens(l.SockName()), nil })
 }
 
-// await polls until p is ready.
+// await polls until p is ready, less often as time passes.
 func (l *Lab) await(ctx context.Context, p *process, ready func() (bool, error)) error {
-	overdue := time.After(l.patience)
+	began, overdue := time.Now(), time.After(l.patience)
 	for {
 		if ok, err := ready(); ok {
 			return nil
@@ -177,7 +178,7 @@ func (l *Lab) await(ctx context.Context, p *process, ready func() (bool, error))
 			return l.Err()
 		case <-overdue:
 			return fmt.Errorf("%s was not ready after %v; %s", p.name, l.patience.Round(time.Second), p.lastWords())
-		case <-time.After(10 * time.Millisecond):
+		case <-time.After(min(10*time.Millisecond+time.Since(began)/100, 100*time.Millisecond)):
 		}
 	}
 }

@@ -54,13 +54,13 @@ func (p *probe) ask(sock string, lid uint16, wait time.Duration) bool {
 		p.config.Socket, p.config.SMLID = sock, lid
 		p.sim, _ = umadio.DialSim(p.config) // port reports a failure
 	}
-	return p.sim != nil && answers(p.sim, lid, wait)
+	return p.sim != nil && answers(p.sim, wait)
 }
 
-// answers asks an SA for its own NodeRecord. OpenSM gives none until its first sweep is over.
-func answers(t engine.Transport, lid uint16, wait time.Duration) bool {
+// answers asks an SA for its ClassPortInfo, which costs it nothing on any fabric. OpenSM gives none until its first sweep is over.
+func answers(t engine.Transport, wait time.Duration) bool {
 	out, in := ring.NewOutbox(1), ring.NewInbox(1)
-	mad.PutLID(mad.Request(out.Add(ring.Envelope{Timeout: wait}), mad.Get, mad.AttrNode, mad.ByLID, 0).Data(), lid)
+	mad.Request(out.Add(ring.Envelope{Timeout: wait}), mad.Get, mad.AttrClassPortInfo, 0, 0)
 	if _, err := t.Send(out); err != nil {
 		return false
 	}
@@ -69,7 +69,7 @@ func answers(t engine.Transport, lid uint16, wait time.Duration) bool {
 			return false
 		}
 		for _, a := range in.Arrivals {
-			return !a.Expired && mad.Holds(a.MAD, mad.NodeSize) && mad.Message(a.MAD).Status() == mad.OK
+			return !a.Expired && mad.Holds(a.MAD, 0) && mad.Message(a.MAD).Status() == mad.OK
 		}
 	}
 	return false
