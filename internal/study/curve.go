@@ -81,7 +81,9 @@ func (c *curve) conclude() {
 	case best.y == 0:
 		c.find("knee", 0, "no knee: nothing succeeded")
 	case c.vary == Ports:
-		c.sizeKnee(rates, best, unit)
+		if !trials.IsStorm(&c.trials[0].Result) { // a storm's rate is mostly its hosts' waiting
+			c.sizeKnee(rates, best, unit)
+		}
 		c.growth()
 		c.windowLimit("the knee and the growth are", 0, math.Inf(1))
 		c.growingFunctions()

@@ -86,6 +86,9 @@ func fault(r *results.Result, everyLimit bool) string {
 	if share := sustained(r); share < 1-slack {
 		faults = append(faults, fmt.Sprintf("reached %d%% of its rate", int(100*share)))
 	}
+	if _, ok := r.Finding(results.FindingCollapse); ok && len(faults) > 0 {
+		faults = append(faults, "collapse")
+	}
 	return strings.Join(faults, "; ")
 }
 

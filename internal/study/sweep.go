@@ -69,6 +69,9 @@ func NewSweep(r *planner.Template, sweep Sweep) (*Study, error) {
 			}
 			s.code = max(s.code, exit.ResultCode(&t.Result, nil))
 		}
+		if unfit != nil && trials.IsCurve(&s.Saved) {
+			return nil
+		}
 		return s.judge(sweep.MaxRegress)
 	}
 	return s, nil

@@ -117,6 +117,8 @@ func columns(unit string) []column {
 		{"all back", func(r *results.Result) string {
 			if ns, ok := trials.AllBack(r); ok && !paced(r) {
 				return human.Duration(ns)
+			} else if !ok && r.Back() != nil && len(r.Ports.Failed) > 0 {
+				return "never"
 			}
 			return ""
 		}},

@@ -173,6 +173,11 @@ func Cautions(s *results.Study) (cautions []string) {
 	return cautions
 }
 
+// IsCurve reports whether a sweep is there for its curve: that more is slower is then no verdict.
+func IsCurve(s *results.Study) bool {
+	return s.Series == "" && s.MaxRegress == nil && slices.Contains([]string{"ports", "qps", "window", "workers"}, s.Vary)
+}
+
 // Judged reports whether a study is a sweep with repeats, and values to hold against the first.
 func Judged(s *results.Study) bool {
 	values, curves := len(Repeats(s.Trials)), len(Curves(s.Trials))

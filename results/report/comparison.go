@@ -50,11 +50,9 @@ func (p *page) judge(s study, named bool) error {
 		name = s.name
 	}
 	c, err := compare.Sweep(s.Study, limit)
-	// A sweep over sizes or rates is there for its curve: that more is slower is no verdict.
-	curve := s.Series == "" && s.MaxRegress == nil && slices.Contains([]string{"ports", "qps", "window", "workers"}, s.Vary)
 	switch {
 	case err != nil:
-	case !curve:
+	case !trials.IsCurve(s.Study):
 		p.addComparison(c, name, s.Simulated)
 	case len(c.Obstacles) == 0:
 		p.Sections = append(p.Sections, section{Table: comparisonTable(c)})
