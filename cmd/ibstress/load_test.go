@@ -15,12 +15,10 @@ func TestMainJobInALab(t *testing.T) {
 	need.Program(t, "saquery")
 	const script = `ibstress guids > guids.list && ibstress mcm-rereg -F guids.list --json result.json || exit
 		wc -l < guids.list
-		for guid in $(sed -n '1p;2048p;$p' guids.list); do
-			saquery --smkey 1 MCMR --mgid ff12:401b:ffff::ffff:ffff --gid "fe80::$(echo "${guid#0x}" | sed 's/..../&:/g; s/:$//')"
-		done | grep -c 'JoinState\.*0x1'`
+		saquery --smkey 1 -t 10000 MCMR --mgid ff12:401b:ffff::ffff:ffff | grep -c 'JoinState\.*0x1'`
 	p := ibstress(t, nil, 0, "lab", "--ports", "4096", "--", "sh", "-c", script).says("4,096 of 4,096 done", "a real SM")
-	if !strings.HasSuffix(p.stdout.String(), "\n4096\n3\n") {
-		t.Errorf("want 4096 GUIDs, and 3 of 3 memberships in saquery's eyes:\n%s", &p.stdout)
+	if !strings.HasSuffix(p.stdout.String(), "\n4096\n4096\n") {
+		t.Errorf("want 4096 GUIDs, and as many memberships in saquery's eyes:\n%s", &p.stdout)
 	}
 }
 
