@@ -116,12 +116,12 @@ func (c *cabling) connect(a *endPort, aNum int, b *endPort, bNum int, link strin
 	return cmp.Or(a.plug(cable{aNum, bNum, c.at.number, b, link}), b.plug(cable{bNum, aNum, c.at.number, a, link}))
 }
 
-func (p *endPort) plug(new cable) error {
-	i := slices.IndexFunc(p.cables, func(old cable) bool { return old.num == new.num })
+func (p *endPort) plug(cb cable) error {
+	i := slices.IndexFunc(p.cables, func(old cable) bool { return old.num == cb.num })
 	if i < 0 {
-		p.cables = append(p.cables, new)
-	} else if old := p.cables[i]; old.far != new.far || old.farNum != new.farNum {
-		return fmt.Errorf("port %d of 0x%016x has another cable on line %d", new.num, p.guid, old.line)
+		p.cables = append(p.cables, cb)
+	} else if old := p.cables[i]; old.far != cb.far || old.farNum != cb.farNum {
+		return fmt.Errorf("port %d of 0x%016x has another cable on line %d", cb.num, p.guid, old.line)
 	}
 	return nil
 }

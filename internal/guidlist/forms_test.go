@@ -107,7 +107,7 @@ func TestPromptsAndBanners(t *testing.T) {
 	for _, text := range []string{
 		"$ ibstat -p", "$", "[admin@fir02 ~]$ ", "[root@fir02 tmp]# ibstat -p", "admin@fir02:~/a$ ls", "fir02:~ # ibstat -p", "bash-5.1$ ibaddr -G @N",
 		"(venv) admin@fir02:~$ x", "admin@mac ~ % ssh fir02", "sw01 [standalone: master] # show", "\x1b[?2004h\x1b]0;a@b: ~\a\x1b[01;32ma@b\x1b[00m:~$ ls",
-		"Script started on 2026-03-02 09:00:00+00:00", "Last login: Mon Mar  2 from fe80::1:2:3:4", "[sudo] password for admin:", "logout",
+		"Script started on 2026-03-02 09:00:00+00:00", "Last login: Mon Mar  2 from fe80::1:2:3:4", "[sudo] password for admin:", "logout", "admin@fir02's password:", "Connection to fir02 closed.",
 	} {
 		check(t, fill("@1\n"+text+"\n@2\n"), ports(1, 2), "f:2: 1 line of prompts")
 	}

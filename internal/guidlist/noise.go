@@ -2,6 +2,7 @@ package guidlist
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -11,10 +12,15 @@ var (
 
 	// promptLine has the prompt, and the first word of the command.
 	promptLine = regexp.MustCompile(`^(?:\(\S+\) )?(?:[$%]|(\[[^\]"]*[a-zA-Z][^\]"]*\]|[a-zA-Z][\w.@-]*(?::\S*| [~/]\S*| \[[^\]"]*\])?|\S+@\S+ \S+) ?[$#%>])(?:$|\s+(\S*))`)
-	bannerLine = regexp.MustCompile(`^(?:=~=~=~=.*PuTTY log|Script (?:started|done) on |Last login: |login as: |Using username |` +
-		`\[sudo\] password for |\S+ password:$|(?:logout|exit)$|Connection to \S+ closed|Warning: Permanently added |` +
-		`DR path [^>]*-> (?:new|known) |ibstress: |-I- )`)
-	warningLine = regexp.MustCompile(`^(?:ib(?:warn|panic|debug): |\S+: iberror: |\S+\.c:\d+; |libibverbs: |WARNING failed |sudo: |-[WE]- )`)
+	// sourceLine begins a warning of the library that discovers a fabric.
+	sourceLine = regexp.MustCompile(`^\S+\.c:\d+; `)
+
+	bannerStarts = []string{
+		"=~=~=~=", "Script started on ", "Script done on ", "Last login: ", "login as: ", "Using username ", "[sudo] password for ",
+		"Warning: Permanently added ", "DR path slid ", "ibstress: ", "-I- ",
+	}
+	bannerEnds    = []string{"'s password:", " closed."}
+	warningStarts = []string{"ibwarn: ", "ibpanic: ", "ibdebug: ", "libibverbs: ", "WARNING failed ", "sudo: ", "-W- ", "-E- "}
 
 	spreadsheetError = regexp.MustCompile(`^#(?:N/A|REF!|VALUE!|NAME\?|NUM!)`)
 )
@@ -22,12 +28,15 @@ var (
 // passOver counts the line, and reports true, if it is what a terminal or a
 // tool puts around the output proper.
 func (in *reader) passOver() bool {
-	switch text := in.at.text; {
+	text := in.at.text
+	starts := func(s string) bool { return strings.HasPrefix(text, s) }
+	ends := func(s string) bool { return strings.HasSuffix(text, s) && !holdsGUID(text) }
+	switch {
 	case hasHexPrefix(text):
 		return false
-	case warningLine.MatchString(text):
+	case slices.ContainsFunc(warningStarts, starts) || strings.Contains(text, ": iberror: ") || strings.Contains(text, ".c:") && sourceLine.MatchString(text):
 		in.note(&in.toolWarnings, text)
-	case bannerLine.MatchString(text) || isPrompt(text):
+	case slices.ContainsFunc(bannerStarts, starts) || slices.ContainsFunc(bannerEnds, ends) || text == "logout" || text == "exit" || isPrompt(text):
 		in.note(&in.passed, text)
 	default:
 		return false
@@ -37,7 +46,8 @@ func (in *reader) passOver() bool {
 
 // isPrompt never takes a GUID with a comment, or a label and a GUID, for a prompt.
 func isPrompt(text string) bool {
-	if !strings.ContainsAny(text, "$#%>") {
+	// A tool's lines have marks too, but after a quote.
+	if i := strings.IndexAny(text, `$#%>"`); i < 0 || text[i] == '"' {
 		return false
 	}
 	m := promptLine.FindStringSubmatch(text)

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 
+	"ibstress/internal/human"
 	"ibstress/internal/mad"
 )
 
@@ -54,7 +55,11 @@ func (p *PortList) Discover(ctx context.Context, l *Load) ([]uint64, error) {
 	if _, err := p.limited(ctx, l, mad.DefaultPKey); err != nil {
 		return nil, err
 	}
-	return l.Client.Discover(ctx, t.RMPP, max(t.Local.LID, t.Local.SMLID))
+	guids, sharp, err := l.Client.Discover(ctx, t.RMPP, max(t.Local.LID, t.Local.SMLID))
+	if sharp > 0 {
+		p.session.Report.Warn("the SA lists " + human.Plural(sharp, "SHARP aggregation node") + " among the CA ports; to load hosts only, name them with -F")
+	}
+	return guids, err
 }
 
 // Use says that a load acts for only the first n of this rank's ports.

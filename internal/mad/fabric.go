@@ -1,5 +1,7 @@
 package mad
 
+import "strings"
+
 // ByLID is the component mask that selects node, port, switch and link records
 // by the LID that they begin with.
 const ByLID Mask = 1
@@ -51,6 +53,12 @@ func (r *Node) Put(b []byte) {
 	b[6], b[7], b[40] = r.Type, r.Ports, r.Port
 	be.PutUint64(b[16:], r.NodeGUID)
 	be.PutUint64(b[24:], r.PortGUID)
+}
+
+// NodeDescOf returns a NodeRecord's description.
+func NodeDescOf(b []byte) string {
+	desc, _, _ := strings.Cut(string(b[44:44+64]), "\x00")
+	return desc
 }
 
 // ParseNode reads the record at the start of b, which has NodeSize bytes or more.

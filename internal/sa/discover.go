@@ -9,6 +9,7 @@ import (
 
 	"ibstress/internal/exit"
 	"ibstress/internal/mad"
+	"ibstress/internal/topology"
 )
 
 // tableTimeout covers the transfer of a large fabric's NodeRecords.
@@ -24,21 +25,25 @@ var (
 
 // Discover asks the SA for the fabric's CA ports, and sorts them so that ranks
 // agree. It returns all of them or an error. Without rmpp it scans the LIDs, up to knownLID at least.
-func (c *Client) Discover(ctx context.Context, rmpp bool, knownLID uint16) (guids []uint64, err error) {
+// sharp counts the SHARP aggregation nodes among them.
+func (c *Client) Discover(ctx context.Context, rmpp bool, knownLID uint16) (guids []uint64, sharp int, err error) {
 	nodes, err := c.Nodes(ctx, rmpp, knownLID, 0)
 	if err != nil {
-		return nil, exit.Unavailable(err)
+		return nil, 0, exit.Unavailable(err)
 	}
 	for _, record := range nodes {
 		if n := mad.ParseNode(record); n.Type == mad.NodeCA {
 			guids = append(guids, n.PortGUID)
+			if topology.IsAggregationNode(mad.NodeDescOf(record)) {
+				sharp++
+			}
 		}
 	}
 	if len(guids) == 0 {
-		return nil, exit.Unavailable(errors.New("the SA knows of no CA port"))
+		return nil, 0, exit.Unavailable(errors.New("the SA knows of no CA port"))
 	}
 	slices.Sort(guids)
-	return slices.Compact(guids), nil
+	return slices.Compact(guids), sharp, nil
 }
 
 // Nodes returns all NodeRecords, or an error. Without rmpp it asks for each LID
