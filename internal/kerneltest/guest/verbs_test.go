@@ -47,6 +47,11 @@ func TestVerbs(t *testing.T) {
 		verbs(t, "--fill --fill-max 40").wantExit(t, 0).wantSaid(t, "took 40 QPs and refused none")
 		verbs(t, "--cqe 1000000").wantExit(t, 2).wantSaid(t, "at most 32,767 entries")
 	})
+	t.Run("contexts and sizes", func(t *testing.T) {
+		verbs(t, "--ops context,qp --qp-state rts --send-wr 16 --rounds 5").wantExit(t, 0).wantSaid(t, "context-close", "all 40 succeeded")
+		verbs(t, "--send-wr 1000000000").wantExit(t, 2).wantSaid(t, "a QP of rxe0 takes at most")
+		verbs(t, "--qp-state rtr --gid-index 200").wantExit(t, 2).wantSaid(t, "rxe0 port 1 has no GID there")
+	})
 	t.Run("the kernel sees the live QPs, and a signal ends them", func(t *testing.T) {
 		p := verbs(t, "--ops qp --qp-state rts --live 7 --qps 0.01 --duration 10m --json -")
 		check(t, p.Start())
