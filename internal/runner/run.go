@@ -26,8 +26,6 @@ type Env struct {
 	Cleanup context.Context
 	// Target, if set, is used in place of one opened for this run, and stays open.
 	Target *target.Target
-	// LastUse says that the caller closes it after this run, so that a lab need not be put back as it was.
-	LastUse bool
 }
 
 // Run runs a plan that Check has passed. If it fails before there is anything to
@@ -60,9 +58,9 @@ func Run(ctx context.Context, p *job.Plan, env Env) (*results.Result, error) {
 			return nil, err
 		}
 		defer t.Close()
-		r.Target = t
+		r.Target, r.OwnTarget = t, t.Disposable
 	}
-	r.Loads, r.OwnTarget = p.Loads(), r.Target != nil && r.Target.Disposable && (env.Target == nil || env.LastUse)
+	r.Loads = p.Loads()
 	throttled := throttledPeriods()
 	err := r.withVerbs(ctx, set.Verbs, func() error { return r.run(ctx, p) })
 	if exit.Code(err) == exit.CodeUsage || len(r.Result.Phases) == 0 && err != nil {
