@@ -136,7 +136,7 @@ func TestOpenSMFails(t *testing.T) {
 			mustDo(t, l.KillSM())
 			mustDo(t, l.StartSM(t.Context(), "H7"))
 			// The new SM knows of no membership, so ports fail; but the run finds it, and ends.
-			if r := p.exits(1).says("has lost the membership").result(); r.Partial {
+			if r := p.exits(1).says("did not have the membership").result(); r.Partial {
 				t.Errorf("the run ended early: %v", r.Errors)
 			}
 		},

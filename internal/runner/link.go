@@ -13,8 +13,12 @@ func (r *runner) recordLink() (finish func()) {
 	if t.Link != "" {
 		r.Result.Settings["lab-link"] = t.Link
 	}
-	if t.Fallback != "" {
-		r.Result.Warnings = append(r.Result.Warnings, "SA requests went through ibsim, as there is no direct link: "+t.Fallback)
+	switch warning := "SA requests go through ibsim, as there is no direct link: " + t.Fallback; {
+	case t.Fallback == "":
+	case t.Disposable: // the lab has said so as it started
+		r.Result.Warnings = append(r.Result.Warnings, warning)
+	default:
+		r.Report.Warn(warning)
 	}
 	if t.Drops == nil {
 		return func() {}
