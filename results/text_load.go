@@ -54,7 +54,7 @@ func rate(t Totals, unit string) string {
 	return fmt.Sprintf("%s %s/s (%s succeeded in %s)", human.Rate(t.Rate()), unit, human.Count(t.Succeeded), human.Duration(t.DurationNS))
 }
 
-// back names the stragglers of a headline, and otherwise only if some ports had trouble.
+// back names the stragglers of a headline, and otherwise only if some ports needed a retry.
 func (p *page) back(b *Back, headline bool, whose string) {
 	if b == nil || b.Ports == 0 {
 		return
