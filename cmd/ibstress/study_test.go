@@ -151,7 +151,7 @@ func TestSweepJudgesAnSMTenTimesSlower(t *testing.T) {
 func TestTwoSettingsMakeCurvesThatTakeTurns(t *testing.T) {
 	t.Parallel()
 	p := ibstress(t, nil, 0, "sweep", "path", "--target", "model", "--vary", "pattern=incast,random", "--vary", "ports=8,16", "--count", "2", "--rounds", "1", "--json", "-")
-	if text := p.stderr.String(); !strings.Contains(text[:strings.Index(text, "trial 1 of 8")], "it takes --count 5") {
+	if text, _, _ := strings.Cut(p.stderr.String(), "trial 1 of 8"); !strings.Contains(text, "it takes --count 5") {
 		t.Errorf("too few repeats went unsaid:\n%s", text)
 	}
 	s := p.says("pattern random: growth exponent").study()

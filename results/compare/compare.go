@@ -191,6 +191,9 @@ func (c *Comparison) pair(before, after *Side) {
 			Subject: old.subject, Figure: old.figure, like: old, oldLimit: old.limit(), newLimit: now.limit(),
 			Old: Sample{a.Values, median(a)}, New: Sample{b.Values, median(b)}, P: min(benchmath.AssumeNothing.Compare(a, b).P, 1),
 		}
+		if len(before.runs) == 0 && (row.oldLimit == byQueue || row.newLimit == byQueue) { // older lines have no mark
+			row.oldLimit, row.newLimit = byQueue, byQueue
+		}
 		if row.New.Median != row.Old.Median {
 			row.Change = (row.New.Median - row.Old.Median) / math.Abs(row.Old.Median)
 		}

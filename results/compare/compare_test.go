@@ -111,6 +111,7 @@ func TestCannotJudge(t *testing.T) {
 		"run0 is partial":                       func(r *results.Result) { r.Partial = true },
 		"had an error: a leak":                  func(r *results.Result) { r.Errors = []string{"a leak"} },
 		"measured nothing":                      func(r *results.Result) { r.Phases = nil },
+		"has lost its rate_per_s":               func(r *results.Result) { r.RatePerS = 0 },
 		"merge the ranks first":                 func(r *results.Result) { r.Shard.Of = 2 },
 		"run1 is a copy of run0":                func(r *results.Result) { r.RatePerS = 1 },
 	} {

@@ -171,6 +171,8 @@ func (s *Side) addRun(r run) error {
 		s.flaw(fmt.Sprintf("%s had an error: %s", r.name, r.Errors[0]))
 	case t.Operations() == 0:
 		s.flaw(r.name + " measured nothing")
+	case r.RatePerS == 0 && t.Rate() > 0:
+		s.flaw(r.name + " has lost its rate_per_s")
 	case len(r.Shard.Ranks) < r.Shard.Of:
 		s.flaw(fmt.Sprintf("%s is only %s; merge the ranks first", r.name, r.Shard))
 	}

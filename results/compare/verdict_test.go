@@ -127,6 +127,9 @@ func TestBenchmarkLinesSayWhoseFiguresTheyAre(t *testing.T) {
 			t.Errorf("want %q: %s", want, c.Verdict())
 		}
 	}
+	if c := compare.Compare(asLines(t, 2*time.Millisecond, theSMs), asLines(t, time.Millisecond, ownQueue), 0.1); c.Rows[1].Outcome != compare.Unjudged {
+		t.Errorf("against older lines, which have no marks: %s", c.Verdict())
+	}
 }
 
 func TestOlderResultsUsedIbsim(t *testing.T) {
