@@ -102,6 +102,8 @@ func (w *window) judge() {
 		w.resize(max(w.size/2, min(w.size, lossyWindow)))
 	case w.size > ampleWindow && w.min/2 > w.fastest: // half of it would give the same rate
 		w.resize(max(w.size-w.size/4, ampleWindow))
+	case queued < min(budget/16, w.fastest/8) && w.size < w.gentleFrom: // far away, and no sign of a queue
+		w.grow(3 * w.size)
 	case queued < budget/4 && w.size < w.gentleFrom: // a few timeouts among quick replies are loss, which a smaller window does not cure
 		w.grow(w.size)
 	case queued < budget*3/4:

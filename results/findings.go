@@ -75,7 +75,7 @@ func (l folded) findings(by Bottleneck) (found []Finding) {
 			Text: fmt.Sprintf("%s set the %s, and the SM could have taken more: try %s", what, figure, l.remedy())})
 	}
 	if a := l.Amplification(); a >= amplified || a > 0 && l.Storm {
-		found = append(found, Finding{Name: FindingAmplification, Value: a, Text: fmt.Sprintf("%.2f requests were sent for each operation that succeeded", a)})
+		found = append(found, Finding{Name: FindingAmplification, Value: a, Text: human.Rate(a) + " requests were sent for each operation that succeeded"})
 	}
 	if l.collapse > 0 {
 		found = append(found, Finding{Name: FindingCollapse, Value: l.collapse.Seconds(),
