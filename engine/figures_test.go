@@ -73,6 +73,7 @@ func TestWhatSetTheRateIsNamed(t *testing.T) {
 		"a slow SA":                            {model.Faults{Rate: 500}, 1, nil, "", 500},
 		"a slow SA and two in flight":          {model.Faults{Rate: 500}, 1, []func(*rig){typed(2)}, "", 500},
 		"a slow SA and one on each worker":     {model.Faults{Rate: 500}, 8, []func(*rig){typed(8)}, "", 500},
+		"a slow SA far away":                   {model.Faults{Delay: 4 * delay, Rate: 3000}, 1, []func(*rig){func(r *rig) { r.load.Duration *= 4 }}, "", 3000},
 		"a fast SA far away":                   {model.Faults{Delay: delay, Rate: 100_000}, 1, nil, "", 100_000},
 		"an SA near the timeout":               {model.Faults{Delay: 50 * time.Millisecond, Rate: 10_000}, 1, []func(*rig){func(r *rig) { r.load.Duration *= 10 }}, "", 9_600},
 	} {

@@ -114,6 +114,8 @@ func (l *Load) Bottleneck() Bottleneck {
 		return ByGenerator
 	case inOwnCalls || held < share || l.queued(quick, l.Held.InFlight):
 		return ""
+	case l.Held.By == ByWindow && l.Window.Adaptive && l.OwnQueue(): // it swings around the SA's limit
+		return ""
 	}
 	return l.Held.By
 }
