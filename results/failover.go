@@ -24,6 +24,8 @@ type Failover struct {
 	RoutingNS  int64 `json:"routing_ns"`
 	QueueNS    int64 `json:"queue_ns"`
 	AsleepNS   int64 `json:"asleep_ns"`
+	// OwnLIDs says that each port asked from its own LID, and not through one port as a proxy.
+	OwnLIDs bool `json:"own_lids"`
 	// Notes say how the hosts differed from Linux's.
 	Notes []string `json:"notes,omitempty"`
 }
@@ -87,5 +89,9 @@ func (p *page) storm(l *Load) {
 	p.row("takeover", f.takeover())
 	p.back(l.Back, true, l.whose())
 	p.row("last port", f.spent(l.whose() != "" || l.Plan != nil && (l.Plan.QPS > 0 || l.Plan.BehindNS > f.QueueNS/4)))
-	p.row("hosts", f.Notes...)
+	hosts := f.Notes
+	if f.OwnLIDs {
+		hosts = append([]string{"each port asked from its own LID"}, hosts...)
+	}
+	p.row("hosts", hosts...)
 }

@@ -88,7 +88,7 @@ func TestHostsSendLinuxsRequests(t *testing.T) {
 			"ff12:401b:ffff::ffff:ffff 10083": 4, "ff12:401b:ffff::1 173f7": 4, "ff12:601b:ffff::1 173f7": 4, "ff12:601b:ffff::1:ff00:31 173f7": 4,
 			"path 340c": 8 * 2 * 10, "class": 8 * 3,
 		}
-		if sent["class"] = min(sent["class"], 8*3); !maps.Equal(sent, want) || members != 8 || measured(t, r).Failover.Notes != nil { // the fourth is due as the storm ends
+		if sent["class"] = min(sent["class"], 8*3); !maps.Equal(sent, want) || members != 8 || measured(t, r).Failover.Notes != nil || !measured(t, r).Failover.OwnLIDs { // the fourth is due as the storm ends
 			t.Errorf("sent %v\n%s", sent, summary(t, r))
 		}
 		wantBack(t, r, 1900*ms)

@@ -27,7 +27,7 @@ type storm struct {
 }
 
 func newStorm(f *failover) *storm {
-	s := &storm{hosts: newHosts(f), story: results.Failover{Cause: f.cause, Notes: slices.Clone(f.notes)}}
+	s := &storm{hosts: newHosts(f), story: results.Failover{Cause: f.cause, OwnLIDs: f.ownLIDs, Notes: slices.Clone(f.notes)}}
 	if f.replacesSM() {
 		s.starter = engine.NewStarter(len(f.mine))
 	}
