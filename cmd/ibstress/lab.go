@@ -53,7 +53,11 @@ func runLab(in *invocation) error {
 	interrupted := in.ctx.Err() != nil
 	stop()
 	if err == nil {
-		defer l.Close()
+		defer func() {
+			if err := l.Close(); err != nil {
+				in.ui.Warn(err.Error())
+			}
+		}()
 	}
 	if interrupted {
 		return exit.ErrInterrupted

@@ -69,6 +69,9 @@ func replace(t *testing.T, l *lab.Lab, by actor, kind string, from, to int) {
 	if got := strings.Join(names(events), ", "); got != want || after.Down || after.CPU <= before.CPU || after.PeakRSS < before.PeakRSS {
 		t.Errorf("%s, want %s; status %+v after %+v", got, want, after, before)
 	}
+	if i := slices.IndexFunc(after.Complaints, func(c lab.Complaint) bool { return strings.Contains(c.Example, "SubnTrap") }); i >= 0 {
+		t.Errorf("a standby waited for the answer to its trap: %v", after.Complaints[i])
+	}
 	if out, want := run(t, l, "sminfo"), fmt.Sprintf("guid %#x,", l.GUIDs()[to]); !strings.Contains(out, want) || !strings.Contains(out, "MASTER") {
 		t.Fatalf("after a %s, sminfo printed %q, want %q", kind, out, want)
 	}

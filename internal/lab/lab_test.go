@@ -248,10 +248,13 @@ func TestLogsStayShort(t *testing.T) {
 	log, err := os.OpenFile(filepath.Join(folder(l), "opensm.log"), os.O_WRONLY|os.O_APPEND, 0)
 	must(t, err)
 	defer log.Close()
-	_, err = log.WriteString(strings.Repeat("a refusal\n", 2<<20) + "the last line\n")
+	_, err = log.WriteString(strings.Repeat("ERR 1B25: a refusal"+strings.Repeat(".", 200)+"\n", 100_000) + "the last line\n")
 	must(t, err)
 	eventually(t, "the log is cut down to its end", func() bool {
 		text, _ := os.ReadFile(log.Name())
 		return len(text) < 1<<20 && strings.Contains(string(text), "the last line")
 	})
+	if got := l.Status().Complaints; len(got) != 1 || got[0].Code != "1B25" || got[0].Count != 100_000 {
+		t.Errorf("complaints %v", got)
+	}
 }

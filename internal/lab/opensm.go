@@ -146,6 +146,10 @@ func (l *Lab) writeConf(sm *opensm) error {
 	if sm.priority != asConfigured {
 		lines = lines.with(confLines{{"sm_priority", strconv.Itoa(sm.priority)}})
 	}
+	if sm.priority == yieldingPriority {
+		// At each poll the standby sends a lower master a trap, and each trap would begin the discovery anew.
+		lines = lines.with(confLines{{"sweep_on_trap", "FALSE"}})
+	}
 	path := l.box.path(sm.conf)
 	if err := os.WriteFile(path+".new", lines.text(), 0o600); err != nil {
 		return err

@@ -15,6 +15,9 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // confLine is a line of opensm.conf.
@@ -129,8 +132,8 @@ var (
 // The build in use judges them: it is run to print its configuration, which touches no device.
 func (c Config) smConf() (*smConf, error) {
 	conf := &smConf{args: anchorPaths(c.OpenSMArgs), lines: localFiles.with(labLines)}
-	program, err := findProgram(cmp.Or(c.OpenSM, "opensm"))
-	if len(c.OpenSMArgs)+len(c.SMOptions) == 0 || err != nil { // Start reports a missing OpenSM
+	program, _ := findProgram(cmp.Or(c.OpenSM, "opensm")) // Start reports a missing OpenSM
+	if len(c.OpenSMArgs)+len(c.SMOptions) == 0 || program == "" {
 		return conf, nil
 	}
 	said, known, err := printConf(program, slices.Concat([]string{"-F", os.DevNull}, conf.args), nil)
@@ -209,7 +212,10 @@ func (c *smConf) readSite(path string) confLines {
 	var text []byte
 	if err == nil {
 		defer f.Close()
-		text, err = io.ReadAll(io.LimitReader(f, maxSiteConf))
+		text, err = io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), maxSiteConf))
+	}
+	if len(text) == maxSiteConf {
+		text, err = nil, fmt.Errorf("%s has 1 MiB or more", path)
 	}
 	if err != nil {
 		c.warnings = append(c.warnings, fmt.Sprintf("OpenSM runs with its defaults, as its -F file cannot be read: %v", err))
@@ -226,7 +232,11 @@ func (c *smConf) readSite(path string) confLines {
 func (c *smConf) checkFiles(site, own confLines) {
 	if file := c.effective.get("sa_db_file"); c.effective.get("sa_db_dump") == "TRUE" && file != "(null)" {
 		c.dumpsSA, c.args = true, append(c.args, "-S", filepath.Join(c.effective.get("dump_files_dir"), saDump))
-		c.seed, _ = os.ReadFile(file) // most often there is none yet
+		if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() { // most often there is none yet
+			if c.seed, err = os.ReadFile(file); err != nil {
+				c.warnings = append(c.warnings, fmt.Sprintf("OpenSM starts without its sa_db_file: %v", err))
+			}
+		}
 	}
 	for _, key := range inputKeys {
 		file := c.effective.get(key)

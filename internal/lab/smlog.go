@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -44,16 +45,21 @@ func (l *Lab) readSMLog(sm *opensm, lines []byte) {
 				l.complaints[c.Code] = c
 			}
 			c.Count++
-		} else if !isVerbose(line) {
+		} else if matters(line) {
 			l.readSMLine(sm, string(line))
 		}
 	}
 }
 
-// isVerbose reports whether a line has one of the levels above errors and information, or continues one.
-func isVerbose(line []byte) bool {
-	i := bytes.Index(line, []byte(" -> "))
-	return line[0] == '\t' || i >= 2 && line[i-2] != '8' && (line[i-2] != '0' || line[i-1] > '3')
+// printed has how the lines begin that matter among those that OpenSM prints without its log's header.
+var printed = [][]byte{[]byte("OpenSM "), []byte("Entering "), []byte("Errors during"), []byte(" Loading Cached Option:sm_priority")}
+
+// matters reports whether a line may say something of the SM's state: those of the verbose levels do not.
+func matters(line []byte) bool {
+	if i := bytes.Index(line, []byte(" -> ")); i >= 2 {
+		return line[i-2] == '8' || line[i-2] == '0' && line[i-1] <= '3'
+	}
+	return slices.ContainsFunc(printed, func(start []byte) bool { return bytes.HasPrefix(line, start) })
 }
 
 func (l *Lab) readSMLine(sm *opensm, line string) {

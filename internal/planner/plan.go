@@ -80,7 +80,7 @@ func (b *builder) plan() (*job.Plan, error) {
 	if i := slices.Index(b.taken, false); i >= 0 && b.flags[i].Scope != "" {
 		return nil, fmt.Errorf("%s: %s has no load %q with the option %q", b.flags[i].Typed, b.Name, b.flags[i].Scope, b.flags[i].Key)
 	} else if i >= 0 {
-		return nil, fmt.Errorf("%s: no load of %s has that option, canaries aside", b.flags[i].Typed, b.Name)
+		return nil, fmt.Errorf("%s: no load of %s has that option, other than canaries", b.flags[i].Typed, b.Name)
 	}
 	return plan, nil
 }

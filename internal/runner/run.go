@@ -57,7 +57,11 @@ func Run(ctx context.Context, p *job.Plan, env Env) (*results.Result, error) {
 		if err != nil {
 			return nil, err
 		}
-		defer t.Close()
+		defer func() {
+			if err := t.Close(); err != nil { // as when --keep-lab finds the disk full
+				r.Report.Fail(err.Error())
+			}
+		}()
 		r.Target, r.OwnTarget = t, t.Disposable
 	}
 	r.Loads = p.Loads()

@@ -41,13 +41,13 @@ func openIbsim(c Config) (*Target, error) {
 }
 
 const (
-	// oneWindow is the places for DefaultWindow and the engine's probes.
+	// oneWindow is the backlog for DefaultWindow and the engine's probes.
 	oneWindow = DefaultWindow + 8
-	// A ticket is so many of ibsim's places, and a worker needs leastPlaces.
-	ticket, leastPlaces = 4, 8
+	// A ticket is so much of ibsim's backlog, and a worker needs leastBacklog.
+	ticket, leastBacklog = 4, 8
 )
 
-// claim takes as many of ibsim's places as it wants and other runs have left.
+// claim takes as much of ibsim's backlog as it wants and other runs have left.
 // A ticket is an abstract socket, which the kernel frees however the process ends.
 func (t *Target) claim(socket string, want int) error {
 	for n := 0; n < umadio.SimBacklog/ticket && len(t.claims) < want/ticket; n++ {
@@ -61,7 +61,7 @@ func (t *Target) claim(socket string, want int) error {
 			_ = unix.Close(fd)
 		}
 	}
-	t.places, t.Crowded = len(t.claims)*ticket, len(t.claims) < want/ticket
+	t.backlog, t.Crowded = len(t.claims)*ticket, len(t.claims) < want/ticket
 	return nil
 }
 
@@ -106,8 +106,8 @@ func attach(c umadio.SimConfig) (*Target, error) {
 		return nil, fmt.Errorf("the port of %s on ibsim is not active: no SM has brought the fabric up", port.Host)
 	}
 	t := &Target{
-		Local:  Local{Name: port.Host, GUID: port.GUID, Prefix: port.Prefix, LID: port.LID, SMLID: port.SMLID},
-		places: umadio.SimBacklog, Fabric: foreign{},
+		Local:   Local{Name: port.Host, GUID: port.GUID, Prefix: port.Prefix, LID: port.LID, SMLID: port.SMLID},
+		backlog: umadio.SimBacklog, Fabric: foreign{},
 	}
 	t.smLID = func() uint16 {
 		sim, err := umadio.DialSim(c)
@@ -120,7 +120,7 @@ func attach(c umadio.SimConfig) (*Target, error) {
 	t.Link = link.Ibsim
 	t.connect = func(n int) (Conn, error) {
 		shared := c
-		if shared.Backlog = t.places / n; shared.Backlog < leastPlaces {
+		if shared.Backlog = t.backlog / n; shared.Backlog < leastBacklog {
 			return nil, errors.New("other runs have all the requests in flight that this ibsim can take without a deadlock: wait for them, or put the loads side by side in a profile")
 		}
 		return asConn(umadio.DialSim(shared))

@@ -110,11 +110,11 @@ type Target struct {
 	connect func(n int) (Conn, error)
 	listen  func() (Conn, error)
 	smLID   func() uint16
-	// Crowded says that other runs have left this one fewer of an ibsim's places than it wanted.
+	// Crowded says that other runs have left this one less of an ibsim's backlog than it wanted.
 	Crowded bool
-	// places is the requests that it may have at an ibsim, and claims its tickets for them.
-	places int
-	claims []int
+	// backlog is the requests that it may have at an ibsim, and claims its tickets for them.
+	backlog int
+	claims  []int
 }
 
 // Open opens a target. The context covers only that: it stays until Close.

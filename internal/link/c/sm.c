@@ -91,7 +91,13 @@ int sm_send(int port, int agent, struct record *r, int length, int timeout_ms, i
 	if (r->mad.class == CLASS_SA && is_response(&r->mad) && clients_reply(r, length)) return 0;
 	if (length != MAD_SIZE) return real.send(port, agent, r, length, timeout_ms, retries);
 	bool report = r->mad.class == CLASS_SA && r->mad.method == METHOD_REPORT;
-	if (timeout_ms > 0 && needs_timer(&r->mad)) timer_start(r, agent, timeout_ms, retries, report ? resend_report : NULL);
+	if (timeout_ms > 0 && is_smp(&r->mad) && r->mad.method == METHOD_TRAP) {
+		/* ibsim drops the master's TrapRepress, and a standby would wait for it before its first sweep. */
+		struct record repress = *r;
+		repress.mad.method = METHOD_TRAP_REPRESS;
+		timer_start(&repress, agent, 0, 0, NULL);
+	} else if (timeout_ms > 0 && needs_timer(&r->mad))
+		timer_start(r, agent, timeout_ms, retries, report ? resend_report : NULL);
 	if (report) {
 		struct record copy = *r; /* OpenSM frees its own as soon as one listener has answered */
 		if (clients_report(&copy) || subscribed_here[be16toh(copy.head.lid_be)]) return 0;

@@ -1,5 +1,6 @@
 /* Requests that await a reply. As in the kernel, one is sent again at each
- * timeout, and after its last retry comes back with the status ETIMEDOUT. */
+ * timeout, and after its last retry comes back with the status ETIMEDOUT.
+ * A TrapRepress is no request: it stands in for one that ibsim drops. */
 #include "link.h"
 
 struct timer {
@@ -59,7 +60,7 @@ int timer_expired(struct record *r) {
 		if (earliest > now) break;
 		if (due.retries <= 0) {
 			*r = due.request;
-			r->head.status = ETIMEDOUT, r->head.length = sizeof *r;
+			r->head.status = r->mad.method == METHOD_TRAP_REPRESS ? 0 : ETIMEDOUT, r->head.length = sizeof *r;
 			return r->head.agent;
 		}
 		if (due.resend) due.resend(&due.request);
