@@ -245,16 +245,24 @@ func TestStartFailures(t *testing.T) {
 
 func TestLogsStayShort(t *testing.T) {
 	l := labtest.Start(t, 1)
+	l.Settle(t.Context(), time.Minute)
 	log, err := os.OpenFile(filepath.Join(folder(l), "opensm.log"), os.O_WRONLY|os.O_APPEND, 0)
 	must(t, err)
 	defer log.Close()
-	_, err = log.WriteString(strings.Repeat("ERR 1B25: a refusal"+strings.Repeat(".", 200)+"\n", 100_000) + "the last line\n")
+	// Up to the limit in one long write, and then past it in a short one, as OpenSM's are.
+	const refusal, limit = "ERR 1B25: a refusal\n", 16 << 20
+	info, err := log.Stat()
+	must(t, err)
+	refusals := (limit - info.Size()) / int64(len(refusal))
+	_, err = log.WriteString(strings.Repeat(refusal, int(refusals)))
+	must(t, err)
+	_, err = log.WriteString("the last line, which does not fit\n")
 	must(t, err)
 	eventually(t, "the log is cut down to its end", func() bool {
 		text, _ := os.ReadFile(log.Name())
 		return len(text) < 1<<20 && strings.Contains(string(text), "the last line")
 	})
-	if got := l.Status().Complaints; len(got) != 1 || got[0].Code != "1B25" || got[0].Count != 100_000 {
+	if got := l.Status().Complaints; len(got) != 1 || got[0].Code != "1B25" || got[0].Count != refusals {
 		t.Errorf("complaints %v", got)
 	}
 }

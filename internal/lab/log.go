@@ -75,8 +75,9 @@ func (f *logFile) keepShort() {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	end := readEnd(f.file)
 	f.readNew()
+	end := readEnd(f.file)
+	f.readNew() // what came meanwhile, so that next to nothing goes unread
 	if f.file.Truncate(0) == nil {
 		// The program may have written again already, so what is kept must be passed over by its place.
 		_, _ = f.file.Write(end)
