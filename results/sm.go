@@ -23,6 +23,9 @@ type Complaint struct {
 	Example string `json:"example"`
 }
 
+// Shed is the Code of the requests that OpenSM drops, without an error code, as its queue is older than max_msg_fifo_timeout.
+const Shed = "shed"
+
 const (
 	hotShown = 8
 	// mostlyUnnamed is the share of the samples from which missing symbols are worth a hint.
@@ -58,7 +61,10 @@ func (p *page) sm(sm *SMUsage) {
 		if len(example) > exampleWidth {
 			example = append(example[:exampleWidth], []rune("...")...)
 		}
-		lines = append(lines, fmt.Sprintf("ERR %s, %s: %s", c.Code, human.Plural(c.Count, "time"), string(example)))
+		if c.Code != Shed {
+			c.Code = "ERR " + c.Code
+		}
+		lines = append(lines, fmt.Sprintf("%s, %s: %s", c.Code, human.Plural(c.Count, "time"), string(example)))
 	}
 	if more := len(sm.Complaints) - namesShown; more > 0 {
 		lines = append(lines, "and "+human.Plural(more, "other code")+"; --json has all, in sm.complaints")

@@ -29,7 +29,7 @@ type opensm struct {
 	// yielded is when it last became a standby, and loaded says that it has read its new priority.
 	yielded   time.Time
 	loaded    bool
-	lastError string // the latest line of its log at the level of errors
+	lastError string // the latest error of routing in its log
 }
 
 const (

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"ibstress/results"
 )
 
 var (
@@ -17,6 +19,7 @@ var (
 	stateLine = regexp.MustCompile(`Entering (\w+) state$`)
 	routeLine = regexp.MustCompile(`(\S+) tables configured on all switches$`)
 	errorMark = []byte("ERR ")
+	shedMark  = []byte("dispatcher is already overloaded")
 )
 
 // levelError is the bit of OpenSM's log levels that marks errors.
@@ -38,29 +41,27 @@ func (l *Lab) readSMLog(sm *opensm, lines []byte) {
 	for line := range bytes.Lines(lines) {
 		// A storm of refusals, or a verbose log, must not cost a regular expression for each line.
 		if _, rest, ok := bytes.Cut(line, errorMark); ok && len(rest) > 4 && rest[4] == ':' {
-			c := l.complaints[string(rest[:4])]
-			if c == nil {
-				_, _, text := splitLogLine(string(line))
-				c = &Complaint{Code: string(rest[:4]), Example: strings.Replace(redact(text), "ERR "+string(rest[:4])+": ", "", 1)}
-				l.complaints[c.Code] = c
-			}
-			c.Count++
-		} else if matters(line) {
+			l.count(rest[:4], line)
+		} else if bytes.Contains(line, shedMark) {
+			l.count([]byte(results.Shed), line)
+		} else if slices.ContainsFunc(telling, func(word []byte) bool { return bytes.Contains(line, word) }) {
 			l.readSMLine(sm, string(line))
 		}
 	}
 }
 
-// printed has how the lines begin that matter among those that OpenSM prints without its log's header.
-var printed = [][]byte{[]byte("OpenSM "), []byte("Entering "), []byte("Errors during"), []byte(" Loading Cached Option:sm_priority")}
-
-// matters reports whether a line may say something of the SM's state: those of the verbose levels do not.
-func matters(line []byte) bool {
-	if i := bytes.Index(line, []byte(" -> ")); i >= 2 {
-		return line[i-2] == '8' || line[i-2] == '0' && line[i-1] <= '3'
+func (l *Lab) count(code, line []byte) {
+	c := l.complaints[string(code)]
+	if c == nil {
+		_, _, text := splitLogLine(string(line))
+		c = &Complaint{Code: string(code), Example: strings.Replace(redact(text), "ERR "+string(code)+": ", "", 1)}
+		l.complaints[c.Code] = c
 	}
-	return slices.ContainsFunc(printed, func(start []byte) bool { return bytes.HasPrefix(line, start) })
+	c.Count++
 }
+
+// telling has a part of each line that readSMLine has a use for.
+var telling = bytes.Split([]byte("OpenSM |Entering |SUBNET UP|Errors during|sm_priority|tables configured|routing engine|ucast_mgr_route|PARSE ERROR"), []byte("|"))
 
 func (l *Lab) readSMLine(sm *opensm, line string) {
 	at, level, text := splitLogLine(line)
