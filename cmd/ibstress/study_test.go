@@ -183,6 +183,7 @@ func TestLargestFabricOfARateLimitedModel(t *testing.T) {
 	s = ibstress(t, nil, 0, append(args, "back<1m", "--max-ports", "150")...).says("at least 150 ports").study()
 	finding(t, s, "search_limit")
 	ibstress(t, nil, 4, append(args, "back<1ms")...).says("no fabric passes: even at 16 ports, missed back<1ms")
+	ibstress(t, nil, 4, "capacity", "mcm-rereg", "--target", "model", "--vary", "ports", "--ports", "16", "--model-busy", "100%", "-t", "20").says("no fabric passes: even at 16 ports, the SA")
 }
 
 func TestEachTrialKeepsItsLab(t *testing.T) {

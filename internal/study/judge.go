@@ -80,7 +80,9 @@ func fault(r *results.Result, everyLimit bool) string {
 	}
 	unlimited := *r
 	unlimited.Requirements = nil
-	if v := unlimited.Verdict(); !v.Good {
+	if v := unlimited.Verdict(); r.Partial && len(r.Errors) > 0 {
+		faults = append(faults, r.Errors[0])
+	} else if !v.Good {
 		faults = append(faults, v.Text)
 	}
 	if share := sustained(r); share < 1-slack {

@@ -103,10 +103,16 @@ func columns(unit string) []column {
 			return cell(r.SM)
 		}
 	}
+	latency := func(ns int64) string {
+		if ns == 0 {
+			return ""
+		}
+		return human.Duration(ns)
+	}
 	return []column{
 		{unit + "/s", func(r *results.Result) string { return human.Rate(r.RatePerS) }},
-		{"p50", func(r *results.Result) string { return human.Duration(r.LatencyNS.P50) }},
-		{"p99", func(r *results.Result) string { return human.Duration(r.LatencyNS.P99) }},
+		{"p50", func(r *results.Result) string { return latency(r.LatencyNS.P50) }},
+		{"p99", func(r *results.Result) string { return latency(r.LatencyNS.P99) }},
 		{"timeouts", func(r *results.Result) string {
 			if r.Unit() != mads {
 				return ""
@@ -139,7 +145,7 @@ func (s *Study) text() string {
 	if saved.Partial {
 		count = "partial, cut short after " + count
 	}
-	fmt.Fprintf(&page, "%s of %s on %s: %s\n  target: %s\n\n", saved.Study, saved.Profile, target, count, first.TargetNote)
+	fmt.Fprintf(&page, "%s of %s on %s: %s\n  target: %s\n\n", saved.Study, saved.Profile, target, count, trials.TargetNote(saved))
 
 	shown := slices.DeleteFunc(columns(first.Unit()), func(c column) bool {
 		return !slices.ContainsFunc(saved.Trials, func(t results.Trial) bool { return c.cell(&t.Result) != "" })

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"ibstress/internal/human"
 	"ibstress/results"
@@ -30,6 +31,17 @@ func Name(s *results.Study, t *results.Trial) string {
 		return s.Vary + " " + Value(t)
 	}
 	return s.Series + " " + t.Series + ", " + s.Vary + " " + Value(t)
+}
+
+// TargetNote says what was real about the targets of all trials.
+func TargetNote(s *results.Study) string {
+	var notes []string
+	for i := range s.Trials {
+		if note := s.Trials[i].Result.TargetNote; !slices.Contains(notes, note) {
+			notes = append(notes, note)
+		}
+	}
+	return strings.Join(notes, "; or ")
 }
 
 // Group splits trials by a key, in the order in which the keys first come.
@@ -155,7 +167,7 @@ func Cautions(s *results.Study) (cautions []string) {
 	for i := range s.Trials {
 		r := &s.Trials[i].Result
 		texts := Warnings(r)
-		if s.Study == "sweep" { // a search overloads on purpose, and its findings say whose limit it met
+		if s.Study == "sweep" || s.Vary == "ports" { // a search for a rate overloads on purpose, and its findings say whose limit it met
 			texts = append(texts, r.Cautions()...)
 			if f, ok := r.Finding(results.FindingCollapse); ok {
 				texts = append(texts, f.Text)

@@ -32,10 +32,10 @@ func newStudy(name string, s *results.Study) (study, error) {
 }
 
 func (s study) verdict() verdict {
-	v := verdict{Name: s.name, Good: !s.Partial && len(s.trials) > 0, Simulated: s.Simulated}
+	v := verdict{Name: s.name, Good: !s.Partial && len(s.trials) > 0, Simulated: s.Simulated, Note: trials.TargetNote(s.Study)}
 	bad := 0
 	for _, r := range s.trials {
-		if v.Note = r.TargetNote; !r.Verdict().Good {
+		if !r.Verdict().Good {
 			bad++
 		}
 	}
