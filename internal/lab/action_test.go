@@ -88,6 +88,12 @@ func TestEachCauseEndsInANewMaster(t *testing.T) {
 	replace(t, l, remote, lab.Restart, 2, 2)
 }
 
+func TestAnSMWithASilentLogIsProbed(t *testing.T) {
+	t.Parallel()
+	l := labtest.StartConfig(t, lab.Config{Ports: 4, SMOptions: []lab.SMOption{"log_flags=0"}})
+	replace(t, l, l, lab.Restart, 0, 0)
+}
+
 func TestADefaultTakeoverSaysWhatItWaitsFor(t *testing.T) {
 	t.Parallel()
 	l := labtest.Start(t, 2)

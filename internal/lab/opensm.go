@@ -8,7 +8,6 @@ import (
 	"os"
 	"slices"
 	"strconv"
-	"sync"
 	"syscall"
 	"time"
 )
@@ -29,6 +28,7 @@ type opensm struct {
 	// yielded is when it last became a standby, and loaded says that it has read its new priority.
 	yielded   time.Time
 	loaded    bool
+	logsInfo  bool   // its log has the level of information
 	lastError string // the latest error of routing in its log
 }
 
@@ -70,31 +70,34 @@ func (l *Lab) startMaster(ctx context.Context, host string, priority int, routin
 	return nil
 }
 
-// awaitSA waits until sm is the master and its SA is open. The log says so,
-// unless the user has silenced it; a probe alone could wait behind a storm.
+// awaitSA waits until sm is the master and its SA is open. The log says so, unless the user has
+// silenced it. A probe is second best: it waits behind a storm, and its late replies cause errors in the log.
 func (l *Lab) awaitSA(ctx context.Context, sm *opensm, routing func()) error {
+	var inLog bool
+	err := l.await(ctx, sm.process, func() (bool, error) { return l.isIn(sm, stateMaster), nil })
+	if l.locked(func() { inLog = sm.logsInfo }); err != nil {
+		return err
+	}
+	routing()
+	isUp := func() (up bool) {
+		sm.readLog()
+		l.locked(func() { up = !sm.up.IsZero() })
+		return up
+	}
+	if inLog {
+		return l.await(ctx, sm.process, func() (bool, error) { return isUp(), nil })
+	}
 	p, err := dialProbe(l.SockName(), sm.host)
 	if err != nil {
 		return l.explain(err)
 	}
 	defer p.close()
-	routing = sync.OnceFunc(routing)
-	return l.await(ctx, sm.process, func() (up bool, err error) {
-		master := l.isIn(sm, stateMaster)
-		if !master {
-			return false, nil
-		}
-		routing()
+	return l.await(ctx, sm.process, func() (bool, error) {
 		lid, active, err := p.port()
-		answers := active && p.ask(l.SockName(), lid, 50*time.Millisecond)
-		sm.readLog()
-		l.locked(func() {
-			if answers {
-				l.noteUp(sm, time.Now())
-			}
-			up = !sm.up.IsZero()
-		})
-		return up, err
+		if active && p.ask(l.SockName(), lid, 50*time.Millisecond) {
+			l.locked(func() { l.noteUp(sm, time.Now()) })
+		}
+		return isUp(), err
 	})
 }
 

@@ -22,8 +22,8 @@ var (
 	shedMark  = []byte("dispatcher is already overloaded")
 )
 
-// levelError is the bit of OpenSM's log levels that marks errors.
-const levelError = 0x01
+// Two of OpenSM's log levels.
+const levelError, levelInfo = 0x01, 0x02
 
 // readLogs brings the lab up to date with the logs of its SMs.
 func (l *Lab) readLogs() {
@@ -61,10 +61,11 @@ func (l *Lab) count(code, line []byte) {
 }
 
 // telling has a part of each line that readSMLine has a use for.
-var telling = bytes.Split([]byte("OpenSM |Entering |SUBNET UP|Errors during|sm_priority|tables configured|routing engine|ucast_mgr_route|PARSE ERROR"), []byte("|"))
+var telling = bytes.Split([]byte("OpenSM |osm_vendor_|Entering |SUBNET UP|Errors during|sm_priority|tables configured|routing engine|ucast_mgr_route|PARSE ERROR"), []byte("|"))
 
 func (l *Lab) readSMLine(sm *opensm, line string) {
 	at, level, text := splitLogLine(line)
+	sm.logsInfo = sm.logsInfo || level == levelInfo
 	if l.version == "" {
 		l.version = versionLine.FindString(text)
 	}
