@@ -108,7 +108,11 @@ func runsProfiles(t *testing.T, installed string) {
 		running = append(running, p)
 	}
 	for _, p := range running {
-		p.exits(0).says(p.Args[2]+" on ", "all done")
+		if p.exits(0); p.Args[2] == "--show" {
+			p.says("[[phase.event]]")
+		} else {
+			p.says(p.Args[2]+" on ", "all done")
+		}
 	}
 }
 
