@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"ibstress/engine"
 	"ibstress/internal/exit"
 	"ibstress/internal/lab"
 	"ibstress/internal/lab/labtest"
@@ -99,6 +100,20 @@ func TestTheEndThatIsGoneIsBlamed(t *testing.T) {
 				wantFailed(t, runnertest.Run(t, on, 1, watch.kind("path"), "timeout=5000", "pattern="+pattern, rounds, list), want)
 			}
 		}
+	}
+}
+
+func TestAMissingRouteBlamesNoPort(t *testing.T) {
+	on, replies := onModel(model.Faults{}), 0
+	watch := &spy{judged: func(task *engine.Task) {
+		if replies++; task.Op != opFindGone && replies%2 == 0 {
+			task.Status = uint16(mad.NoRecords)
+		}
+	}}
+	r := runnertest.Run(t, on, 1, watch.kind("path"), "timeout=5000", "retries=0")
+	ops := measured(t, r).Ops
+	if len(r.Ports.Failed) > 0 || !strings.Contains(fmt.Sprint(r.Errors), "no route") || ops[opFindGone].Requests.Sent > ops[0].Failed/10 {
+		t.Error(summary(t, r))
 	}
 }
 

@@ -276,7 +276,7 @@ func TestEachCauseOnOpenSM(t *testing.T) {
 		r := runnertest.Run(t, on, 0, failoverThen(func() { joined = members() }), "cause="+cause, "solicited-node", "give-up=1m")
 		load := measured(t, r)
 		f := load.Failover
-		if joined != 4*ports || members() != 0 || f.Notes != nil || f.DownNS == 0 || !slices.IsSorted([]int64{f.DownNS, f.MasterNS, f.LastToldNS}) ||
+		if joined != 4*ports || members() != 0 || strings.Contains(fmt.Sprint(f.Notes), "proxy") || f.DownNS == 0 || !slices.IsSorted([]int64{f.DownNS, f.MasterNS, f.LastToldNS}) ||
 			f.TakeoverNS+f.RoutingNS+f.QueueNS+f.AsleepNS != load.Back.Time.Max || load.Back.Time.Min < f.FirstToldNS {
 			t.Errorf("saquery listed %d memberships\n%s", joined, summary(t, r))
 		}
@@ -289,7 +289,7 @@ func TestHostsThatAreNotAskedToRegisterAgain(t *testing.T) {
 	if len(r.Ports.Failed) != 8 || !strings.Contains(r.Ports.Failed[0].Cause, "sa_db_file") {
 		t.Error(summary(t, r))
 	}
-	saved := append(quiet, "sa_db_dump=TRUE", "sa_db_file=opensm-sa.dump")
+	saved := []lab.SMOption{quiet[0], "sa_db_dump=TRUE", "sa_db_file=opensm-sa.dump"}
 	r = linux(t, onLab(t, lab.Config{Ports: 8, SMOptions: saved}), 0, "cause=restart")
 	if totals, _ := r.Totals(); totals.Requests.Sent != 0 || measured(t, r).Back.Time.Count != 8 {
 		t.Error(summary(t, r))

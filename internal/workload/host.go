@@ -172,7 +172,7 @@ func (h *hosts) Next(t *engine.Task, end engine.End) bool {
 			port.mainAsleep = asleep
 		}
 	}
-	if t.Now > port.end || asleep > port.asleep {
+	if t.Now > port.end || asleep < port.asleep { // of parts that are given up together, one that never slept has held the port up
 		port.end, port.asleep = t.Now, asleep
 	}
 	port.retried = port.retried || t.Attempt > 0

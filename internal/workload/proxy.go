@@ -36,7 +36,7 @@ func TryProxy(ctx context.Context, s *job.Session, l *job.Load, guids []uint64) 
 	r, mgid := newRequests(s), groups.MGID(int64(s.Settings.Shard.Rank))
 	// OpenSM takes a proxy join from outside the partition, but no leave: the membership would stay for good.
 	if s.Settings.Target.PKey != 0 {
-		reply, err := r.visit(ctx, s, l, mgid, r.local)
+		reply, err := r.visit(ctx, l, mgid, r.local)
 		if err != nil {
 			return 0, err
 		}
@@ -50,7 +50,7 @@ func TryProxy(ctx context.Context, s *job.Session, l *job.Load, guids []uint64) 
 		if guid == r.local {
 			continue
 		}
-		reply, err := r.visit(ctx, s, l, mgid, guid)
+		reply, err := r.visit(ctx, l, mgid, guid)
 		if reply == nil {
 			return 0, err
 		} else if reply.Status() == mad.OK {
@@ -76,7 +76,7 @@ func TryProxy(ctx context.Context, s *job.Session, l *job.Load, guids []uint64) 
 }
 
 // visit joins a port to a group, takes it out again if it may be in, and returns the join's reply.
-func (r *requests) visit(ctx context.Context, s *job.Session, l *job.Load, mgid mad.GID, guid uint64) (mad.Message, error) {
+func (r *requests) visit(ctx context.Context, l *job.Load, mgid mad.GID, guid uint64) (mad.Message, error) {
 	join, leave := sa.Question{Phase: "probe-proxy", Op: "join"}, sa.Question{Phase: "probe-proxy", Op: "leave"}
 	r.member(&join.Request, &r.create, &mgid, guid)
 	r.member(&leave.Request, &r.leave, &mgid, guid)

@@ -49,7 +49,7 @@ func (r *rereg) Prepare(ctx context.Context, s *job.Session, l *job.Load) error 
 		err = r.askForGroup(ctx, s, l)
 	}
 	if err == nil && r.ops[0] == stepLeave && (r.private || !r.leave) {
-		err = r.joinAll(ctx, s, l)
+		err = r.joinAll(ctx, l)
 	}
 	if err != nil {
 		return err
@@ -134,7 +134,7 @@ func (r *rereg) askForGroup(ctx context.Context, s *job.Session, l *job.Load) er
 
 // joinAll makes every port a member, and learns the group's parameters so that
 // a join can create it again as it was.
-func (r *rereg) joinAll(ctx context.Context, s *job.Session, l *job.Load) error {
+func (r *rereg) joinAll(ctx context.Context, l *job.Load) error {
 	template, op := &r.requests.join, stepJoin
 	if r.private {
 		template, op = &r.requests.create, stepCreate

@@ -119,6 +119,7 @@ type spy struct {
 	engine.Workload
 	filled  func(request mad.Message)
 	replied func(reply mad.Message)
+	judged  func(t *engine.Task)
 }
 
 func (s *spy) Work() job.Work {
@@ -136,6 +137,9 @@ func (s *spy) Fill(t *engine.Task, request *ring.MAD) {
 func (s *spy) Judge(t *engine.Task, reply []byte) engine.Verdict {
 	if s.replied != nil {
 		s.replied(reply)
+	}
+	if s.judged != nil {
+		s.judged(t)
 	}
 	return s.Workload.Judge(t, reply)
 }

@@ -104,6 +104,9 @@ func (s *storm) amend(l *results.Load) {
 	s.gaveUp, s.collapsed = l.DurationNS >= int64(s.giveUp), l.Collapse() > 0
 	s.countBack()
 	s.splitTime(l.DurationNS)
+	if len(s.notes) == 0 && l.Plan != nil && l.Plan.BehindNS > int64(pathGap) {
+		s.story.Notes = append(s.story.Notes, "ibstress fell up to "+human.Duration(l.Plan.BehindNS)+" behind their timing, so real hosts would press harder; with CPUs to spare, try more --workers")
+	}
 	l.Storm, l.Back, l.Failover = true, s.back, &s.story
 	if len(l.Ops) > opClassPortInfo && l.Ops[opClassPortInfo].Requests.Sent == 0 { // all were back before it was due
 		l.Ops = l.Ops[:opClassPortInfo]
