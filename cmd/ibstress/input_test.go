@@ -30,6 +30,8 @@ func TestEndlessAndHugeResultsAreRefused(t *testing.T) {
 		ibstress(t, nil, 2, command, "/dev/zero").says("/dev/zero: not a whole result")
 		ibstress(t, nil, 2, command, huge).says("larger than 1 GiB")
 	}
+	ibstress(t, nil, 2, "compare", "/dev/zero", "/dev/zero").says("/dev/zero: it is neither a result")
+	ibstress(t, nil, 2, "compare", huge, huge).says("larger than 1 GiB")
 }
 
 func TestNegativeCountsAreRefused(t *testing.T) {

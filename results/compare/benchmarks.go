@@ -1,6 +1,8 @@
 package compare
 
 import (
+	"bufio"
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -38,6 +40,9 @@ func (s *Side) AddBenchmarks(name string, text io.Reader) error {
 		case *benchfmt.Result:
 			s.addBenchmark(name, record, reader.Units())
 		}
+	}
+	if errors.Is(reader.Err(), bufio.ErrTooLong) {
+		return errors.New("it is neither a result from --json nor Go benchmark text, whose lines have 64 KiB at most")
 	}
 	return reader.Err()
 }
