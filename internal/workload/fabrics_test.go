@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"ibstress/engine"
 	"ibstress/internal/exit"
@@ -147,12 +148,16 @@ func TestMembershipsLostWithTheSMAreNoExpectedRefusals(t *testing.T) {
 	sent := 0
 	watch := &spy{filled: func(mad.Message) {
 		once.Do(func() {
+			before := len(on.Fabric.Status().Events)
 			restart.Go(func() {
 				if _, err := on.Fabric.Do(t.Context(), lab.Action{Kind: lab.Restart}, nil); err != nil {
 					t.Error(err)
 				}
 				up.Store(true)
 			})
+			for len(on.Fabric.Status().Events) < before+2 && !up.Load() { // until the new master is there, with its SA still closed
+				time.Sleep(ms)
+			}
 		})
 		if up.Load() {
 			if sent++; sent == 20*testPorts {
@@ -163,7 +168,7 @@ func TestMembershipsLostWithTheSMAreNoExpectedRefusals(t *testing.T) {
 	r, _, _ := runnertest.Try(ctx, runnertest.Plan(t, on, watch.kind("mcm-rereg"), "qps=2000", "duration=1m", "retries=1000", "timeout=250"), on)
 	restart.Wait()
 	leave := measured(t, r).Ops[0]
-	if leave.Failed < testPorts/4 || leave.Expected > leave.Failed || len(r.Ports.Failed) != int(leave.Failed) || !strings.Contains(r.Ports.Failed[0].Cause, "the SM changed") {
+	if leave.Failed != testPorts || len(r.Ports.Failed) != testPorts || !strings.Contains(r.Ports.Failed[0].Cause, "the SM changed") {
 		t.Error(summary(t, r))
 	}
 }
