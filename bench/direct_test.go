@@ -76,6 +76,12 @@ func (c *bareDirect) flag(at int) *atomic.Uint32 {
 	return (*atomic.Uint32)(unsafe.Pointer(&c.memory[at]))
 }
 
+// reply returns the next reply's record from an offset on. Their lengths are multiples of 4, so no field spans two chunks.
+func (c *bareDirect) reply(offset uint64) []byte {
+	at := c.read + offset
+	return c.memory[replyMemory+chunk*uint64(binary.NativeEndian.Uint16(c.memory[replyQueue+queueChunks+2*(at/chunk%8192):]))+at%chunk:]
+}
+
 func (c *bareDirect) run(b *testing.B, total int, fill func(i int, request *ring.MAD)) time.Duration {
 	var frame ring.Frame
 	var bell [64]byte
@@ -100,10 +106,8 @@ func (c *bareDirect) run(b *testing.B, total int, fill func(i int, request *ring
 			}
 		}
 		c.flag(replyQueue + queueAsleep).Store(0)
-		for end := c.count(replyQueue).Load(); c.read < end; c.read += ring.FrameSize {
-			at := c.read + ring.HeadSize + 4
-			in := uint64(binary.NativeEndian.Uint16(c.memory[replyQueue+queueChunks+2*(at/chunk%8192):]))
-			if status := binary.BigEndian.Uint16(c.memory[replyMemory+in*chunk+at%chunk:]); status != 0 {
+		for end := c.count(replyQueue).Load(); c.read < end; c.read += uint64(binary.NativeEndian.Uint32(c.reply(16))) {
+			if status := binary.BigEndian.Uint16(c.reply(ring.HeadSize + 4)); status != 0 {
 				b.Fatalf("OpenSM answered the bare loop with status %#04x", status)
 			}
 			answered++
@@ -119,7 +123,7 @@ func processCPU() time.Duration {
 	return time.Duration(t.Nano())
 }
 
-// BenchmarkDirect measures the direct link, with the same window on every side.
+// BenchmarkDirect measures the direct link. Two sides have the same window.
 func BenchmarkDirect(b *testing.B) {
 	direct := newRig(b, link.Direct)
 	paths := func(r rig, rounds string) func(*tally) {
@@ -135,7 +139,8 @@ func BenchmarkDirect(b *testing.B) {
 	b.Run("mcm-rereg", func(b *testing.B) {
 		versus(b, "bare", func(t *tally) { direct.ours(b, t, "mcm-rereg", "rounds=2") }, func(t *tally) { direct.bareRereg(b, t, 2) })
 	})
-	// All of both processes' CPU time counts: ibstress's set-up, result and runtime, and the library in OpenSM.
+	// The window is the default one. All of both processes' CPU time counts:
+	// ibstress's set-up, result and runtime, and the library in OpenSM.
 	b.Run("cpu", func(b *testing.B) {
 		smCPU := func() time.Duration {
 			cpu, _, _, err := direct.lab.Usage()
@@ -147,7 +152,7 @@ func BenchmarkDirect(b *testing.B) {
 		var gets tally
 		ours, theirs := processCPU(), smCPU()
 		for b.Loop() {
-			paths(direct, "rounds=64")(&gets)
+			direct.load(b, &gets, "path", "pattern=incast", "rounds=256")
 		}
 		ours, theirs = processCPU()-ours, smCPU()-theirs
 		b.ReportMetric(0, "ns/op")

@@ -54,9 +54,14 @@ type tally struct {
 func (t *tally) add(mads int64, d time.Duration) { t.mads, t.time = t.mads+mads, t.time+d }
 func (t *tally) rate() float64                   { return float64(t.mads) / t.time.Seconds() }
 
-// ours runs a load as the command does, and adds what its headline counts.
+// ours is load with the bare loop's window.
 func (r rig) ours(b *testing.B, into *tally, kind string, flags ...string) {
-	result := runnertest.Run(b, r.Target, 0, workload.Find(kind), append(flags, fmt.Sprint("window=", window), "timeout=1000")...)
+	r.load(b, into, kind, append(flags, fmt.Sprint("window=", window), "timeout=1000")...)
+}
+
+// load runs a load as the command does, and adds what its headline counts.
+func (r rig) load(b *testing.B, into *tally, kind string, flags ...string) {
+	result := runnertest.Run(b, r.Target, 0, workload.Find(kind), flags...)
 	totals, err := result.Totals()
 	if err != nil {
 		b.Fatal(err)

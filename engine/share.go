@@ -19,6 +19,7 @@ type share struct {
 	worker, of   int
 	first, limit int64 // task IDs
 	window       int
+	batchWindow  int  // the transport's
 	cappedByLink bool // the transport set the window
 	progress     *Progress
 	running      *atomic.Int32 // shares of the load that have not finished
@@ -75,6 +76,7 @@ func (e *Engine) divide(loads []*Load) ([][]share, error) {
 				s.window = e.workers[s.worker].limits.OpenWindow
 			case l.Adapt:
 				s.window = min(cmp.Or(e.workers[s.worker].limits.OpenWindow, ampleWindow), chosenWindow)
+				s.batchWindow = e.workers[s.worker].limits.BatchWindow
 			default:
 				s.window = ampleWindow
 			}

@@ -58,6 +58,7 @@ func newStream(sh share) *stream {
 		window:  newWindow(sh.window, l.Adapt && !l.open(), int64(l.Timeout)),
 		flights: make([]flight, max(len(l.Policies), 1)),
 	}
+	s.window.batchLimit = sh.batchWindow
 	for i := range s.flights {
 		f := &s.flights[i]
 		if f.pauseOnBusy = len(l.Policies) == 0 || l.Policies[i].Timeout == 0; f.pauseOnBusy {

@@ -35,6 +35,9 @@ type Limits struct {
 	MaxWindow int
 	// OpenWindow is the window of an open-loop load that sets none.
 	OpenWindow int
+	// BatchWindow, if not 0, says that the responder shares the worker's CPUs, so that each waking
+	// of the worker slows it. An adaptive window may then grow up to this size, to be woken less often.
+	BatchWindow int
 	// Backlog, if not 0, limits the requests in flight together with those that
 	// timed out and may still wait at the responder.
 	Backlog int

@@ -17,6 +17,9 @@ type window struct {
 	singles   int
 	singlyFor int64
 
+	// batchLimit is the transport's BatchWindow.
+	batchLimit int
+
 	timeout  int64
 	fastest  int64 // latency of an empty queue, as far as seen
 	earlier  int64 // the same, from the phases before
@@ -35,6 +38,8 @@ const (
 	lossyWindow = 64
 	// ampleWindow keeps a nearby responder busy, and gathers whole batches. More only lengthens its queue.
 	ampleWindow = 128
+	// batchQueue is the longest queue, in nanoseconds, that a window causes for the sake of larger batches.
+	batchQueue = 8_000_000
 )
 
 func newWindow(limit int, adaptive bool, timeout int64) window {
@@ -100,8 +105,8 @@ func (w *window) judge() {
 		w.resize(w.size / 2)
 	case 3*w.timedOut > w.ended && 2*w.size > lossyWindow:
 		w.resize(max(w.size/2, min(w.size, lossyWindow)))
-	case w.size > ampleWindow && w.min/2 > w.fastest: // half of it would give the same rate
-		w.resize(max(w.size-w.size/4, ampleWindow))
+	case w.size > w.ample() && w.min/2 > w.fastest: // half of it would give the same rate
+		w.resize(max(w.size-w.size/4, w.ample()))
 	case queued < min(budget/16, w.fastest/8) && w.size < w.gentleFrom: // far away, and no sign of a queue
 		w.grow(3 * w.size)
 	case queued < budget/4 && w.size < w.gentleFrom: // a few timeouts among quick replies are loss, which a smaller window does not cure
@@ -114,11 +119,19 @@ func (w *window) judge() {
 	w.ended, w.timedOut, w.min, w.max = 0, 0, math.MaxInt64, 0
 }
 
+// ample is ampleWindow, or more for a responder on our own CPUs that works it off within batchQueue.
+func (w *window) ample() int {
+	if !w.filled && w.size <= ampleWindow {
+		return ampleWindow
+	}
+	return max(min(int(int64(w.size)*batchQueue/max(w.max, 1)), w.batchLimit), ampleWindow)
+}
+
 func (w *window) grow(by int) {
 	if w.filled && w.min-w.fastest <= w.fastest/4 {
 		w.resize(w.size + by)
 	} else {
-		w.resize(max(w.size, min(w.size+by, ampleWindow)))
+		w.resize(max(w.size, min(w.size+by, w.ample())))
 	}
 }
 

@@ -158,7 +158,7 @@ func (c *Conn) Connected() bool { return c.session != nil && !c.session.gone }
 
 // Limits says that the link holds nothing back.
 func (*Conn) Limits() engine.Limits {
-	return engine.Limits{MaxWindow: engine.MaxWindow, OpenWindow: engine.MaxWindow, AnySource: true, WholeTID: true}
+	return engine.Limits{MaxWindow: engine.MaxWindow, OpenWindow: engine.MaxWindow, BatchWindow: 4096, AnySource: true, WholeTID: true}
 }
 
 // Reserve has nothing to do: the link has no lanes.
@@ -211,7 +211,7 @@ func (c *Conn) Receive(in *ring.Inbox) (more bool, err error) {
 	}
 	for q.at != written && len(in.Arrivals) < len(in.Frames) {
 		frame := &in.Frames[len(in.Arrivals)]
-		q.peek(unsafe.Slice(&frame.Head[0], min(ring.FrameSize, written-q.at)), q.at)
+		q.peek(frame.Head[:], q.at)
 		size := int(binary.NativeEndian.Uint32(frame.Head[headLength:])) - ring.HeadSize
 		if size < 0 || uint64(ring.HeadSize+size) > written-q.at {
 			return false, errors.New("the lab's direct link holds a broken record")
@@ -221,7 +221,10 @@ func (c *Conn) Receive(in *ring.Inbox) (more bool, err error) {
 			if message = c.tableRoom(size); message == nil {
 				break
 			}
-			q.peek(message, q.at+ring.HeadSize)
+		}
+		if q.peek(message, q.at+ring.HeadSize); size < ring.MADSize && frame.MAD[rmppFlags]&rmppActive == 0 {
+			clear(frame.MAD[size:])
+			message = frame.MAD[:]
 		}
 		in.Arrivals = append(in.Arrivals, ring.Arrival{MAD: message})
 		q.at += uint64(ring.HeadSize + size)

@@ -18,6 +18,8 @@ const (
 	headLID    = 28
 	headGRH    = 32
 	headGID    = 36
+
+	rmppFlags, rmppActive = 26, 1 // in a MAD
 )
 
 type sharedQueue struct {

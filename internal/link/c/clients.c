@@ -178,7 +178,7 @@ static void deliver(struct client *c, const struct record *r, size_t length) {
 	if (first.head.grh) memcpy(first.head.gid, sa.gid, sizeof sa.gid);
 	if (is_response(&first.mad)) first.mad.tid_top[0] = first.mad.reserved = 0;
 	if (first.mad.rmpp_flags & RMPP_ACTIVE) mark_first_segment(&first.mad, length);
-	else length = MAD_SIZE;
+	else if (length > MAD_SIZE) length = MAD_SIZE; /* the client pads a shorter one */
 	first.head.length = sizeof first.head + length;
 	if (!queue_has_room(&c->replies, first.head.length)) {
 		c->session->dropped_replies++;

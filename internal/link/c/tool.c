@@ -102,6 +102,10 @@ static int take(struct record *r, int *length) {
 			queue_peek(&replies, r, fits ? size : sizeof *r);
 			*length = size - sizeof r->head;
 			if (!fits) return -ENOSPC;
+			if (size < sizeof *r && !(r->mad.rmpp_flags & RMPP_ACTIVE)) {
+				memset((uint8_t *)r + size, 0, sizeof *r - size);
+				*length = MAD_SIZE, r->head.length = sizeof *r;
+			}
 		}
 		queue_skip(&replies, size);
 		if (!wanted) continue;
