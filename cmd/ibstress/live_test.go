@@ -1,6 +1,7 @@
 package main
 
 import (
+	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -114,6 +115,32 @@ func TestAKilledRunLeavesItsLogAndTheEarlierOne(t *testing.T) {
 		t.Error("a log that was cut off has replaced a whole one")
 	}
 	finish()
+}
+
+func TestAnInterruptedRunKeepsItsLogAndTheEarlierOne(t *testing.T) {
+	log := writeFile(t, "soak.hlog", "") // an empty file is no earlier log
+	interrupt := func(grows string, flags ...string) {
+		t.Helper()
+		p := prepare(t, nil, append([]string{"path", "--target=model", "--qps=1000", "--duration=1h", "--interval=50ms", "--hlog", log}, flags...)...)
+		p.Stderr = nil
+		stderr, err := p.StderrPipe()
+		mustDo(t, err)
+		mustDo(t, p.Start())
+		_, _ = stderr.Read(make([]byte, 1)) // the first interval
+		mustDo(t, p.Process.Signal(os.Interrupt))
+		said, _ := io.ReadAll(stderr)
+		if p.exits(130); !strings.HasSuffix(contentOfFile(grows), "#[ibstress ended, partial true]\n") || grows != log && !strings.Contains(string(said), grows) {
+			t.Errorf("%q: it said %s, and %s holds\n%s", flags, said, grows, contentOfFile(grows))
+		}
+	}
+	interrupt(log)
+	ibstress(t, nil, 0, "path", "--target=model", "--duration=10ms", "--hlog", log)
+	whole := contentOfFile(log)
+	for _, flags := range [][]string{nil, {"--warmup=1h"}} {
+		if interrupt(log+".partial", flags...); contentOfFile(log) != whole {
+			t.Errorf("%q: a partial log has replaced a whole one", flags)
+		}
+	}
 }
 
 func TestALogThatCannotBeWrittenFailsTheRun(t *testing.T) {

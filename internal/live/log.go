@@ -59,24 +59,33 @@ func (l *Log) Listener(tags []string, headline bool) *Listener {
 	}}
 }
 
-func (l *Log) write(text string) {
+// add appends text, after the header if that is yet to come.
+func (l *Log) add(text string) error {
 	if r := l.result; l.file == nil {
 		l.file = outfile.Grow(l.name, l.ui.Stdout)
 		text = l.lines.Header(fmt.Sprintf("%s, target %s, simulated %t", human.Word(r.Name()), human.Word(r.Target), r.Simulated)) + text
 	}
-	if err := l.file.Append(text); err != nil {
+	return l.file.Append(text)
+}
+
+func (l *Log) write(text string) {
+	if err := l.add(text); err != nil {
 		l.ui.Warn(err.Error() + "; the run goes on")
 	} else if l.file.Beside != "" && !l.noted && time.Since(l.result.Start) >= noteAfter {
 		l.noted = true
-		l.ui.Note(fmt.Sprintf("follow the log in %s; it replaces %s when the run ends", l.file.Beside, l.name))
+		l.ui.Note(fmt.Sprintf("follow the log in %s; it replaces %s when the run is complete", l.file.Beside, l.name))
 	}
 }
 
 // Begun reports whether any line has been written.
 func (l *Log) Begun() bool { return l.file != nil }
 
-// Close ends a log that has begun, and reports any error of its writing.
+// Close ends the log, and reports any error of its writing. That of a partial run replaces no earlier one.
 func (l *Log) Close() error {
-	_ = l.file.Append(fmt.Sprintf("#[ibstress ended, partial %t]\n", l.result.Partial)) // Close has the error
-	return l.file.Close()
+	partial := l.result.Partial
+	_ = l.add(fmt.Sprintf("#[ibstress ended, partial %t]\n", partial)) // Close has the error
+	if partial && l.file.Beside != "" {
+		l.ui.Note(fmt.Sprintf("the log of this partial run is in %s, and %s is still the earlier one", l.file.Beside, l.name))
+	}
+	return l.file.Close(!partial)
 }

@@ -7,7 +7,7 @@ import (
 )
 
 // Growing is a file that is written bit by bit, and can be followed meanwhile.
-// Until Close it leaves an earlier file of its name alone, and grows beside it.
+// Until it is whole it leaves an earlier file of its name alone, and grows beside it.
 type Growing struct {
 	// Beside is where it grows, if not under its own name.
 	Beside string
@@ -29,11 +29,14 @@ func Grow(name string, stdout io.Writer) *Growing {
 	g := &Growing{name: name}
 	if g.file, g.err = openInPlace(name); g.file == nil && g.err == nil {
 		path, info := resolve(name)
-		if g.path = path; info != nil {
+		flags := os.O_WRONLY | os.O_CREATE | os.O_EXCL
+		if g.path = path; info != nil && info.Size() > 0 {
 			g.Beside, path = path+partialSuffix, path+partialSuffix
-			_ = os.Remove(path) // what a killed run left; if it stays, the next line fails
+			_ = os.Remove(path) // what a run that was cut off left; if it stays, the next line fails
+		} else if info != nil { // as from mktemp
+			flags = os.O_WRONLY
 		}
-		if g.file, g.err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666); g.err == nil && info != nil {
+		if g.file, g.err = os.OpenFile(path, flags, 0o666); g.err == nil && g.Beside != "" {
 			_ = g.file.Chmod(info.Mode().Perm()) // not every file system has modes
 		}
 	}
@@ -49,15 +52,15 @@ func (g *Growing) Append(text string) error {
 	return describe(g.name, g.err)
 }
 
-// Close ends the file and, if all of it was written, puts it in the earlier one's place.
-func (g *Growing) Close() error {
+// Close ends the file and, if it is whole and all of it was written, puts it in the earlier one's place.
+func (g *Growing) Close(whole bool) error {
 	if g.file != nil {
 		if g.path != "" && g.err == nil {
 			g.err = g.file.Sync()
 		}
 		g.err = errors.Join(g.err, g.file.Close())
 	}
-	if g.Beside != "" && g.err == nil {
+	if g.Beside != "" && whole && g.err == nil {
 		g.err = os.Rename(g.Beside, g.path)
 	}
 	return describe(g.name, g.err)

@@ -106,9 +106,9 @@ func (r *runner) showEvent(e results.Event) {
 	}
 }
 
-// closeLog ends the interval log, if the run has begun one.
+// closeLog ends the interval log, if the run has begun one or was cut off before it could.
 func (r *runner) closeLog() {
-	if r.log.Begun() {
+	if r.log.Begun() || r.Result.Partial {
 		r.Settings.Outputs.Logged(r.log.Close())
 	}
 }
