@@ -26,13 +26,19 @@ type UI struct {
 	writing sync.Mutex
 }
 
-// hideBars takes away the latest progress bars, which would draw over a note. A process has one terminal.
-var hideBars atomic.Pointer[func()]
+// terminal is the one terminal of a process.
+var terminal struct {
+	sync.Mutex
+	// bars, if any are on it, would draw over a note.
+	bars *bars
+}
 
-// Note prints a line on standard error.
+// Note prints a line on standard error. Progress bars make way for it, and come back below it.
 func (u *UI) Note(text string) {
-	if hide := hideBars.Load(); hide != nil {
-		(*hide)()
+	if u.Terminal() {
+		terminal.Lock()
+		defer terminal.Unlock()
+		hideBars()
 	}
 	u.writing.Lock()
 	defer u.writing.Unlock()
@@ -80,7 +86,6 @@ func (u *UI) Watch(gauges []Gauge, begun <-chan struct{}) (stop func()) {
 		return func() {}
 	}
 	stopped, done := make(chan struct{}), make(chan struct{})
-	hide := sync.OnceFunc(func() { close(stopped); <-done })
 	go func() {
 		defer close(done)
 		select {
@@ -88,38 +93,61 @@ func (u *UI) Watch(gauges []Gauge, begun <-chan struct{}) (stop func()) {
 			return
 		case <-begun:
 		}
-		start := time.Now()
-		select {
-		case <-stopped:
-		case <-time.After(barAfter):
-			hideBars.Store(&hide)
-			u.draw(gauges, start, stopped)
+		own := &bars{gauges: gauges, start: time.Now()}
+		defer own.end()
+		for wait := barAfter; ; wait = barEvery {
+			select {
+			case <-stopped:
+				return
+			case <-time.After(wait):
+				own.draw(u.Stderr)
+			}
 		}
 	}()
-	return hide
+	return sync.OnceFunc(func() { close(stopped); <-done })
 }
 
-func (u *UI) draw(gauges []Gauge, start time.Time, stopped <-chan struct{}) {
-	screen := mpb.New(mpb.WithOutput(u.Stderr), mpb.WithWidth(24), mpb.WithRefreshRate(barEvery))
-	var bars []*mpb.Bar
-	for _, g := range gauges {
-		bars = append(bars, screen.AddBar(barSteps,
-			mpb.PrependDecorators(decor.Name(g.Name, decor.WCSyncSpaceR)),
-			mpb.AppendDecorators(decor.Percentage(decor.WCSyncSpace), decor.Any(func(decor.Statistics) string { return g.text(time.Since(start)) }))))
+// bars are the progress bars of one phase.
+type bars struct {
+	gauges []Gauge
+	start  time.Time
+	screen *mpb.Progress
+	each   []*mpb.Bar
+}
+
+// draw moves the bars on, and puts them on the terminal unless it has some.
+func (b *bars) draw(to io.Writer) {
+	terminal.Lock()
+	defer terminal.Unlock()
+	if terminal.bars == nil {
+		terminal.bars, b.screen = b, mpb.New(mpb.WithOutput(to), mpb.WithWidth(24), mpb.WithRefreshRate(barEvery))
+		for _, g := range b.gauges {
+			b.each = append(b.each, b.screen.AddBar(barSteps,
+				mpb.PrependDecorators(decor.Name(g.Name, decor.WCSyncSpaceR)),
+				mpb.AppendDecorators(decor.Percentage(decor.WCSyncSpace), decor.Any(func(decor.Statistics) string { return g.text(time.Since(b.start)) }))))
+		}
 	}
-	for {
-		for i, g := range gauges {
-			bars[i].SetCurrent(min(int64(barSteps*g.share(time.Since(start))), barSteps-1))
+	for i, bar := range b.each {
+		bar.SetCurrent(min(int64(barSteps*b.gauges[i].share(time.Since(b.start))), barSteps-1))
+	}
+}
+
+func (b *bars) end() {
+	terminal.Lock()
+	defer terminal.Unlock()
+	if terminal.bars == b {
+		hideBars()
+	}
+}
+
+// hideBars takes any bars off the terminal. The caller holds its lock.
+func hideBars() {
+	if b := terminal.bars; b != nil {
+		for _, bar := range b.each {
+			bar.Abort(true)
 		}
-		select {
-		case <-time.After(barEvery):
-		case <-stopped:
-			for _, bar := range bars {
-				bar.Abort(true)
-			}
-			screen.Wait()
-			return
-		}
+		b.screen.Wait()
+		terminal.bars, b.each = nil, nil
 	}
 }
 
