@@ -152,7 +152,11 @@ func complaints(r *results.Result) (lines []string) {
 		return nil
 	}
 	for _, c := range r.SM.Complaints[:min(len(r.SM.Complaints), 3)] {
-		lines = append(lines, fmt.Sprintf("the SM logged ERR %s, %s: %.140s", c.Code, human.Plural(c.Count, "time"), c.Example))
+		what := "logged ERR " + c.Code
+		if c.Code == results.Shed {
+			what = "shed a request that had waited too long"
+		}
+		lines = append(lines, fmt.Sprintf("the SM %s, %s: %.140s", what, human.Plural(c.Count, "time"), c.Example))
 	}
 	return lines
 }
