@@ -20,6 +20,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -49,7 +50,13 @@ type Stub struct {
 	Dir string
 }
 
-// Build compiles a variant into a temporary folder.
+// compiled has the Verbs and the Library of each variant that has been built.
+var compiled = struct {
+	sync.Mutex
+	files map[Variant][2][]byte
+}{files: map[Variant][2][]byte{}}
+
+// Build puts a variant into a temporary folder. Each copy is loaded anew, and so has its own state.
 func Build(tb testing.TB, v Variant) Stub {
 	tb.Helper()
 	dir := tb.TempDir()
@@ -62,6 +69,29 @@ func Build(tb testing.TB, v Variant) Stub {
 			tb.Fatal(err)
 		}
 	}
+	compiled.Lock()
+	defer compiled.Unlock()
+	files, ok := compiled.files[v]
+	if !ok {
+		s.compileLibraries(tb, v)
+	}
+	for i, path := range []string{s.Verbs, s.Library} {
+		var err error
+		if ok {
+			err = os.WriteFile(path, files[i], 0o700)
+		} else {
+			files[i], err = os.ReadFile(path)
+		}
+		if err != nil {
+			tb.Fatal(err)
+		}
+	}
+	compiled.files[v] = files
+	return s
+}
+
+func (s Stub) compileLibraries(tb testing.TB, v Variant) {
+	tb.Helper()
 	flags := []string{"-shared", "-fPIC", "-Wl,-Bsymbolic-functions", fmt.Sprint("-DRELEASE=", v.Release)}
 	if v.Release > 0 {
 		flags = append(flags, "-DPREFIX=hlibv_")
@@ -69,9 +99,8 @@ func Build(tb testing.TB, v Variant) Stub {
 	if v.NoEncap {
 		flags = append(flags, "-DNO_ENCAP")
 	}
-	s.Compile(tb, append(flags, "-o", s.Verbs, "c/verbs.c")...)
+	s.Compile(tb, append(flags, "-Wl,-soname,$ORIGIN/"+filepath.Base(s.Verbs), "-o", s.Verbs, "c/verbs.c")...) // a copy then needs the one beside it
 	s.Compile(tb, append(flags, "-o", s.Library, "c/provider.c", s.Verbs)...)
-	return s
 }
 
 // Compile runs the C compiler in the stub's folder.
