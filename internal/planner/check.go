@@ -20,6 +20,7 @@ var flagsOnly = map[string]string{
 	"force":      "lift the guards",
 	"opensm":     "name a program to run",
 	"opensm-arg": "give arguments to a program",
+	"keep-lab":   "name a folder for OpenSM's files", // such as /etc/opensm, where a real SM would find its opensm.conf
 	"lib":        "name a library to load",
 }
 
@@ -106,7 +107,7 @@ func (r *Template) set(set *option.Set, s profiles.Setting) error {
 	}
 	for i := 0; err == nil && i < len(values); i++ {
 		value := values[i]
-		if (o.Arg == "FILE" || o.Arg == "DIR") && value != "" && value != "-" && !filepath.IsAbs(value) {
+		if o.Arg == "FILE" && value != "" && value != "-" && !filepath.IsAbs(value) {
 			value = filepath.Join(filepath.Dir(r.path), value)
 		}
 		if s.Key == "sm-option" {

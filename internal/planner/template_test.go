@@ -126,6 +126,7 @@ func TestBadProfiles(t *testing.T) {
 		{"[[phase]]\n[[phase.load]]\nkind = 'paths'\n", "", `line 3: no such kind of load as "paths"`},
 		{"force = true\n" + onePath, "", "line 1: force: a profile may not lift the guards"},
 		{"opensm = '/bin/true'\n" + onePath, "", "line 1: opensm: a profile may not"},
+		{"keep-lab = '/etc/opensm'\n" + onePath, "", "line 1: keep-lab: a profile may not"},
 		{"opensm-arg = ['-V']\n" + onePath, "", "line 1: opensm-arg: a profile may not"},
 		{"[[phase]]\n[[phase.load]]\nkind = 'hbl'\nlib = 'x.so'\n", "", "line 4: lib: a profile may not"},
 		{"json = 'p.toml'\n" + onePath, "", "p.toml is named twice"},
