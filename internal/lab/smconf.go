@@ -220,6 +220,13 @@ func (c *smConf) readSite(path string) confLines {
 	if err != nil {
 		c.warnings = append(c.warnings, fmt.Sprintf("OpenSM runs with its defaults, as its -F file cannot be read: %v", err))
 	}
+	text = []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)))
+	for i, line := range strings.Split(string(text), "\n") {
+		if words := strings.Fields(line); len(words) > 0 && words[0][0] != '#' && !keyForm.MatchString(words[0]) {
+			c.warnings = append(c.warnings, fmt.Sprintf("%s:%d: the lab passes over this line, and any others that are not a key, a space and a value", path, i+1))
+			break
+		}
+	}
 	return slices.DeleteFunc(parseConf(text), func(line confLine) bool {
 		if line.key == "event_plugin_name" && line.value != "(null)" {
 			c.warnings = append(c.warnings, "the lab leaves out the plug-ins of "+path+"; --sm-option event_plugin_name=NAME loads one")

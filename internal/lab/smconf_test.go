@@ -52,6 +52,16 @@ func TestSilentFallBacksAreWarnings(t *testing.T) {
 	}
 }
 
+func TestNoLineOfASitesConfIsLostInSilence(t *testing.T) {
+	t.Parallel()
+	conf := filepath.Join(t.TempDir(), "opensm.conf")
+	must(t, os.WriteFile(conf, []byte("# ours\rsm_priority 3\r\nlmc=1\r"), 0o600))
+	l := labtest.StartConfig(t, lab.Config{Ports: 2, OpenSMArgs: []string{"-F", conf}})
+	if out, warnings := run(t, l, "sminfo"), l.Status().Warnings; !strings.Contains(out, "priority 3") || !strings.Contains(fmt.Sprint(warnings), "opensm.conf:3:") {
+		t.Errorf("%s; warnings %q", out, warnings)
+	}
+}
+
 func TestASitesConfStaysInsideTheLab(t *testing.T) {
 	t.Parallel()
 	site, keep := t.TempDir(), t.TempDir()
