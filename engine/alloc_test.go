@@ -2,37 +2,17 @@ package engine_test
 
 import (
 	"runtime"
-	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"ibstress/engine"
+	"ibstress/internal/alloctest"
 	"ibstress/internal/lab/labtest"
 	"ibstress/internal/mad"
 	"ibstress/internal/model"
 	"ibstress/umadio"
 )
-
-// hotAllocations counts the allocations ever made within a worker's loop. The
-// process's own count would include those of the runtime and of a lab.
-func hotAllocations() (n int64) {
-	runtime.GC() // it publishes the profile
-	size, _ := runtime.MemProfile(nil, true)
-	records := make([]runtime.MemProfileRecord, size+1000)
-	size, _ = runtime.MemProfile(records, true)
-	for _, r := range records[:size] {
-		for frames, more := runtime.CallersFrames(r.Stack()), true; more; {
-			var frame runtime.Frame
-			if frame, more = frames.Next(); strings.HasSuffix(frame.Function, "(*worker).run") {
-				n += r.AllocObjects
-			} else if frame.Function == "time.Sleep" { // the timer of a virtual clock
-				break
-			}
-		}
-	}
-	return n
-}
 
 // wasteful is a storm that allocates.
 type wasteful struct {
@@ -47,10 +27,9 @@ func (w *wasteful) Start(*engine.Task) bool {
 
 // allocations runs a rig, and counts what its workers allocate from its first request to its last.
 func (r *rig) allocations() (int64, outcome) {
-	defer func(rate int) { runtime.MemProfileRate = rate }(runtime.MemProfileRate)
-	runtime.MemProfileRate = 1
-	before, o := hotAllocations(), r.run()
-	return hotAllocations() - before, o
+	stop := alloctest.Start()
+	o := r.run()
+	return stop().All, o
 }
 
 func TestSteadyStateAllocatesNothing(t *testing.T) {
@@ -133,18 +112,6 @@ func TestMemoryFollowsTheWindowInUse(t *testing.T) {
 		paced.load.Exclusive, paced.load.Workload, paced.load.Pace = false, paths{paced.work}, engine.Pace{QPS: 50000, Duration: 150 * time.Millisecond}
 		if bytes, o := allocated(paced); bytes > 24<<20 || paced.taps[0].deepest < 5000 || o.Loads[0].Plan.BehindNS > 0 {
 			t.Errorf("%d in flight took %d bytes; %+v", paced.taps[0].deepest, bytes, o.Loads[0].Plan)
-		}
-	})
-}
-
-func TestAStormAllocatesNothing(t *testing.T) {
-	const ports, peers = 40000, 4
-	synctest.Test(t, func(t *testing.T) {
-		rig := hostRig(t, ports, peers, 1, model.Faults{Delay: 150 * time.Millisecond})
-		n, o := rig.allocations()
-		// The model's group grows with its members, and its queue with the copies.
-		if back := o.Loads[0].Back; n > 100 || o.Requests.Sent < 2*ports*peers || back.Time.Count != ports || back.Time.Max != 300e6 {
-			t.Errorf("%d allocations for %+v; %d ports were back by %d ns", n, o.Requests, back.Time.Count, back.Time.Max)
 		}
 	})
 }

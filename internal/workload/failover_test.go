@@ -5,13 +5,13 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"ibstress/internal/alloctest"
 	"ibstress/internal/exit"
 	"ibstress/internal/job"
 	"ibstress/internal/lab"
@@ -235,22 +235,30 @@ func TestOnARealPortHostsAreAProxys(t *testing.T) {
 	})
 }
 
-// The runtime allocates now and then, so the proof is a few allocations in very many requests.
+// metered counts the allocations between a load's set-up and its checks.
+type metered struct {
+	job.Job
+	stop  func() alloctest.Count
+	count alloctest.Count
+}
+
+func (m *metered) Prepare(ctx context.Context, s *job.Session, l *job.Load) error {
+	defer func() { m.stop = alloctest.Start() }()
+	return m.Job.Prepare(ctx, s, l)
+}
+
+func (m *metered) Finish(ctx context.Context, s *job.Session, l *job.Load, whole bool) error {
+	m.count = m.stop()
+	return m.Job.Finish(ctx, s, l, whole)
+}
+
 func TestALargeStormDoesNotAllocate(t *testing.T) {
-	const ports, from, to = 40000, 10000, 600000
-	virtually(t, model.Config{Ports: ports, Faults: model.Faults{Delay: 350 * ms}}, func(t *testing.T, on *target.Target, _ *model.SA) {
-		var before, after runtime.MemStats
-		sent := 0
-		watch := &spy{filled: func(mad.Message) {
-			if sent++; sent == from {
-				runtime.ReadMemStats(&before)
-			} else if sent == to {
-				runtime.ReadMemStats(&after)
-			}
-		}}
-		wantBack(t, runnertest.Run(t, on, 0, watch.kind("failover")), 700*ms)
-		if n := after.Mallocs - before.Mallocs; sent < to || n > 1000 {
-			t.Errorf("%d allocations in %d of %d requests", n, to-from, sent)
+	virtually(t, model.Config{Ports: 40000, Faults: model.Faults{Delay: 350 * ms}}, func(t *testing.T, on *target.Target, _ *model.SA) {
+		m := &metered{Job: Find("failover").New()}
+		r := runnertest.Run(t, on, 0, &job.Kind{Name: "failover", SA: true, New: func() job.Job { return m }})
+		// Only the model allocates: its groups grow with their members, and its queue with the copies.
+		if wantBack(t, r, 700*ms); m.count.All != m.count.InModel || m.count.InModel == 0 {
+			t.Errorf("%+v", m.count)
 		}
 	})
 }
