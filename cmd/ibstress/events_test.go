@@ -55,6 +55,14 @@ func TestEvents(t *testing.T) {
 				t.Errorf("%s at %v; silent for %v", eventNames(r), at, time.Duration(r.LongestSilenceNS))
 			}
 		},
+		"an interrupt ends a freeze, whose event then has its real length": func(t *testing.T) {
+			profile := eventProfile(t, "1s", "at = '0s'; action = 'freeze'; duration = '1h'")
+			p := startUntil(prepare(t, nil, "run", profile, "--target=lab", "--ports=8", "--interval=100ms", "--json=-"), "freeze H0")
+			mustDo(t, p.Process.Signal(syscall.SIGINT))
+			if r := p.exits(130).result(); eventNames(r) != "freeze H0" || r.Events[0].DurationNS >= int64(time.Hour) {
+				t.Errorf("%+v", r.Events)
+			}
+		},
 		"a standby takes over": func(t *testing.T) {
 			r := ibstress(t, nil, 0, "run", eventProfile(t, "1s", "at = '0s'; action = 'crash'"), "--target=lab", "--ports=8", "--json=-",
 				"--sm-option=sminfo_polling_timeout=200", "--sm-option=polling_retry_number=9").result()
@@ -78,6 +86,12 @@ func TestEvents(t *testing.T) {
 			if r := ibstress(t, l, 0, "query", "--json=-", "--rounds=1", "-t5s").result(); len(r.Events) > 0 {
 				t.Errorf("the next run has the events %s", eventNames(r))
 			}
+		},
+		"an interrupt does not wait for the standby of a shared lab": func(t *testing.T) {
+			l := labtest.StartConfig(t, lab.Config{Ports: 8, SMOptions: []lab.SMOption{"polling_retry_number=1000"}})
+			p := startUntil(prepare(t, l, "failover", "--cause=crash"), "polls the dead master")
+			mustDo(t, p.Process.Signal(syscall.SIGINT))
+			p.exits(130).says("will still take over")
 		},
 		"a phase that ends first is no success": func(t *testing.T) {
 			ibstress(t, nil, 1, "run", eventProfile(t, "1s", "at = '1h'; action = 'sweep'"), "--target=lab", "--ports=8", "--rounds=1").says("ended before its sweep")

@@ -235,6 +235,11 @@ func (l *Lab) freeze(ctx context.Context, a Action, sm *opensm) error {
 	if err == nil {
 		err = sleep(ctx, time.Until(begun.Add(a.Duration)))
 	}
+	if err != nil { // cut short
+		l.locked(func() {
+			l.events[slices.Index(l.events, Event{Freeze, begun, sm.host, a.Duration})].Duration = time.Since(begun)
+		})
+	}
 	return errors.Join(err, sm.Signal(syscall.SIGCONT))
 }
 

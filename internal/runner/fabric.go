@@ -71,6 +71,9 @@ func (r *runner) watchFabric(ctx context.Context) (_ context.Context, stop func(
 			case s.Down && ctx.Err() != nil && r.OwnTarget: // nobody wants to wait for the takeover of a lab that is about to go
 				w.abandoned.Store(true)
 				skipCleanup(context.Cause(ctx))
+			case s.Waiting != "" && ctx.Err() != nil:
+				r.UI.Note("lab: there is no SA to clean up with; the standby will still take over")
+				skipCleanup(context.Cause(ctx))
 			case s.Waiting != waiting && s.Waiting != "":
 				r.UI.Note("lab: " + s.Waiting)
 			}
