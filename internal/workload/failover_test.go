@@ -291,6 +291,33 @@ func TestEachCauseOnOpenSM(t *testing.T) {
 	}
 }
 
+// unlinking pulls a host's cable just before the SM is replaced.
+type unlinking struct {
+	*lab.Lab
+	node string
+}
+
+func (u unlinking) Do(ctx context.Context, a lab.Action, told func(lab.Told)) (lab.Takeover, error) {
+	if err := u.Unlink(u.node); err != nil {
+		return lab.Takeover{}, err
+	}
+	return u.Lab.Do(ctx, a, told)
+}
+
+func TestNobodyWaitsForAHostThatTheNewMasterMisses(t *testing.T) {
+	l := labtest.Start(t, 8)
+	on, err := target.OnLab(l)
+	if err != nil {
+		t.Fatal(err)
+	}
+	on.Fabric = unlinking{l, "H5"}
+	r := linux(t, on, 1, "cause=restart", "paths=0", "give-up=1m")
+	wantFailed(t, r, map[uint64]string{l.GUIDs()[5]: causeGone})
+	if load := measured(t, r); load.Back.Time.Count != 7 || load.DurationNS >= int64(time.Minute) {
+		t.Error(summary(t, r))
+	}
+}
+
 func TestHostsThatAreNotAskedToRegisterAgain(t *testing.T) {
 	quiet := []lab.SMOption{"no_clients_rereg=TRUE"}
 	r := linux(t, onLab(t, lab.Config{Ports: 8, SMOptions: quiet}), 1, "cause=restart")

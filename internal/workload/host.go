@@ -62,8 +62,8 @@ type host struct {
 	// done counts the parts that have succeeded.
 	done    int32
 	retried bool
-	// untold says that the new master did not ask it to register again.
-	untold bool
+	// untold says that the new master did not ask it to register again, and missed that it did not reach the port at all.
+	untold, missed bool
 }
 
 // hosts is the workload of one storm. Each port runs a task for each of its groups, then
@@ -101,6 +101,8 @@ func (h *hosts) Start(t *engine.Task) bool {
 	i, port := int(t.ID), &h.ports[t.ID]
 	if port.untold {
 		port.end, port.done = t.Now, int32(h.needed())
+	}
+	if port.untold || port.missed {
 		return false
 	}
 	switch t.SourceLID = h.sender(i).lid; {

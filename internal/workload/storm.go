@@ -61,7 +61,7 @@ func (s *storm) beside(ctx context.Context, start time.Time, over <-chan struct{
 }
 
 // replaceSM starts each host when the new master tells it. One that is not asked
-// to register again has nothing to do, and is back when the SA is.
+// to register again has nothing to do, and is back when the SA is. One that is not told never comes back.
 func (s *storm) replaceSM(ctx context.Context, start time.Time) error {
 	index := make(map[uint64]int, len(s.mine))
 	for i, port := range s.mine {
@@ -74,6 +74,7 @@ func (s *storm) replaceSM(ctx context.Context, start time.Time) error {
 		} else if ok {
 			untold = append(untold, i)
 		}
+		delete(index, told.GUID)
 	})
 	since := func(t time.Time) int64 {
 		if t.IsZero() {
@@ -89,6 +90,10 @@ func (s *storm) replaceSM(ctx context.Context, start time.Time) error {
 	s.open.Store(f.OpenNS)
 	for _, i := range untold {
 		s.ports[i].untold = true
+		s.starter.Start(int64(i), took.Up)
+	}
+	for _, i := range index {
+		s.ports[i].missed = true
 		s.starter.Start(int64(i), took.Up)
 	}
 	if len(untold) > 0 {
@@ -186,6 +191,8 @@ func (s *storm) conclude(ctx context.Context, l *job.Load, whole bool) (err erro
 			session.Report.FailPort(port.guid, "no member at the end: the new master neither had the membership nor asked the host to register again; check sa_db_file")
 		case lost[i]:
 			session.Report.FailPort(port.guid, causeOutside+causeLost)
+		case s.ports[i].missed:
+			session.Report.FailPort(port.guid, "the new master did not reach its port in its first sweep")
 		case s.isBack(i), s.blame.excuses(s.first + i):
 			continue
 		case s.gaveUp:
