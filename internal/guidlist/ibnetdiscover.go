@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -14,14 +15,16 @@ import (
 var (
 	netFileStart = regexp.MustCompile(`^(?:(?:vendid|devid|sysimgguid|switchguid|h?caguids?|rtguid)\s*=\s*0[xX]|Chassis \d+(?:$| \(guid)|Non-Chassis Nodes$|(?:Ca|Hca|Switch|Rt)\s*\d+\s*"|\[\d+\]\s*")`)
 	// A log may have lost the tabs between a line's parts.
-	nodeLine = regexp.MustCompile(`^(Ca|Hca|Switch|Rt)\s*(\d+)\s*"([^"]+)"\s*(?:#\s*(?:"([^"]*)")?.*)?$`)
-	portLine = regexp.MustCompile(`^\[(\d+)\](?:\[ext \d+\])?\s*(?:\((?:0x)?([\w/]+)\))?\s*"([^"]+)"\s*\[(\d+)\](?:\[ext \d+\])?\s*(?:\((?:0x)?([\w/]+)\))?(.*)$`)
+	nodeLine = regexp.MustCompile(`^(Ca|Hca|Switch|Rt)\s*(\d+)\s*"([^"]+)"\s*(?:$|#\s*(?:"([^"]*)")?)`)
+	portLine = regexp.MustCompile(`^\[(\d+)\](?:\[ext \d+\])?\s*(?:\((?:0x)?([\w/]+)\))?\s*"([^"]+)"\s*\[(\d+)\](?:\[ext \d+\])?\s*(?:\((?:0x)?([\w/]+)\))?`)
 	// In brackets is the GUID of a switch's port 0. Before them, ibdiagnet puts that of its chassis.
 	guidLine = regexp.MustCompile(`^(?:h?(ca)guids?|(switch|rt)guid)\s*=\s*0[xX]([[:xdigit:]]+)\s*(?:\((?:0x)?0*([[:xdigit:]]*)\))?\s*(?:[(#].*)?$`)
 	// otherLine matches settings that we have no use for, and the headings of "ibnetdiscover -g".
 	otherLine = regexp.MustCompile(`^(?:(?:vendid|devid|sysimgguid)\s*=|Chassis \d|Non-Chassis Nodes|Hostname:)`)
-	linkText  = regexp.MustCompile(`lid \d+ ((?:1|2|4|8|12)x(?:[A-Z]DR(?:10)?|\?\?\?))(?:\s[^"]*)?$`)
+	linkText  = regexp.MustCompile(`lid \d+ ((?:1|2|4|8|12)x(?:[A-Z]DR(?:10)?|\?\?\?))(?:\s|$)`)
 )
+
+var unusedKeys = []string{"vendid=", "devid=", "sysimgguid="}
 
 // netFile reads ibnetdiscover's output, or ibsim's short form of it, which has no GUIDs.
 type netFile struct {
@@ -33,8 +36,11 @@ type netFile struct {
 func readNetFile(in *reader) error {
 	f := netFile{reader: in, nextGUID: map[string]uint64{"caguid": 0x100000, "switchguid": topology.FirstSwitchGUID, "rtguid": 0x300000}}
 	return in.scan("ibnetdiscover", func(text string) (err error) {
+		if slices.ContainsFunc(unusedKeys, func(key string) bool { return strings.HasPrefix(text, key) }) {
+			return nil // half of a dump's lines, which need no pattern
+		}
 		if m := portLine.FindStringSubmatch(text); m != nil {
-			return f.addPort(m[1], m[2], m[3], m[4], m[5], m[6])
+			return f.addPort(m[1], m[2], m[3], m[4], m[5], text[len(m[0]):])
 		}
 		if m := nodeLine.FindStringSubmatch(text); m != nil {
 			return f.addNode(topology.Kind(strings.Replace(m[1], "Hca", "Ca", 1)), m[2], m[3], m[4])
@@ -93,8 +99,10 @@ func (f *netFile) addPort(num, guid, peer, peerPort, peerGUID, rest string) erro
 			errs[4] = f.mention(far, rest)
 		}
 	}
-	if m := linkText.FindStringSubmatch(rest); m != nil {
-		p.Link = m[1]
+	if i := strings.LastIndexByte(rest, '"'); f.wantCables { // the link comes after the peer's description
+		if m := linkText.FindStringSubmatch(rest[i+1:]); m != nil {
+			p.Link = m[1]
+		}
 	}
 	return cmp.Or(cmp.Or(errs[:]...), addPort(n, p))
 }

@@ -29,12 +29,13 @@ var (
 // tool puts around the output proper.
 func (in *reader) passOver() bool {
 	text := in.at.text
-	starts := func(s string) bool { return strings.HasPrefix(text, s) }
+	starts := func(s string) bool { return text[0] == s[0] && strings.HasPrefix(text, s) }
 	ends := func(s string) bool { return strings.HasSuffix(text, s) && !holdsGUID(text) }
 	switch {
 	case hasHexPrefix(text):
 		return false
-	case slices.ContainsFunc(warningStarts, starts) || strings.Contains(text, ": iberror: ") || strings.Contains(text, ".c:") && sourceLine.MatchString(text):
+	case slices.ContainsFunc(warningStarts, starts) ||
+		strings.Contains(text, ":") && (strings.Contains(text, ": iberror: ") || strings.Contains(text, ".c:") && sourceLine.MatchString(text)):
 		in.note(&in.toolWarnings, text)
 	case slices.ContainsFunc(bannerStarts, starts) || slices.ContainsFunc(bannerEnds, ends) || text == "logout" || text == "exit" || isPrompt(text):
 		in.note(&in.passed, text)

@@ -26,6 +26,9 @@ func readPlain(in *reader) error {
 }
 
 func isSeparator(r rune) bool {
+	if '0' <= r && r <= '9' || 'a' <= r && r <= 'z' { // nearly all
+		return false
+	}
 	return r == ',' || r == ';' || r == '|' || r == '"' || r == '\'' || r == '=' || unicode.IsSpace(r)
 }
 
