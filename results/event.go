@@ -41,12 +41,19 @@ func (r *Result) AddEvents(events ...Event) {
 const eventsShown = 8
 
 // events writes a line for each action and what followed it, timed from the start of the
-// first measured phase. A failover tells its own story.
+// first measured phase. A failover tells its own story, if there is no other action.
 func (p *page) events(r *Result) {
 	i := slices.IndexFunc(r.Phases, func(phase Phase) bool { return phase.Measured })
-	if i < 0 || slices.ContainsFunc(r.Phases[i].Loads, func(l Load) bool {
-		return l.Failover != nil && l.Settings["cause"] != "" && l.Settings["cause"] != "none"
-	}) {
+	caused := func(l Load) bool { return l.Failover != nil && l.Failover.Cause != "none" }
+	others := len(slices.DeleteFunc(slices.Clone(r.Events), func(e Event) bool {
+		return e.Name == "sm-master" || e.Name == "hosts-told" || e.Name == "sa-up"
+	}))
+	for _, phase := range r.Phases {
+		if slices.ContainsFunc(phase.Loads, caused) {
+			others--
+		}
+	}
+	if i < 0 || others <= 0 && slices.ContainsFunc(r.Phases[i].Loads, caused) {
 		return
 	}
 	var lines []string

@@ -93,6 +93,12 @@ func TestEvents(t *testing.T) {
 			mustDo(t, p.Process.Signal(syscall.SIGINT))
 			p.exits(130).says("will still take over")
 		},
+		"a later change of SM takes nothing from a failover": func(t *testing.T) {
+			profile := writeFile(t, "p.toml", "[[phase]]\n[[phase.load]]\nkind = 'failover'\ncause = 'restart'\n"+
+				"[[phase]]\n[[phase.load]]\nkind = 'failover'\ncause = 'restart'\ngroups = 0\n"+
+				"[[phase]]\n[[phase.load]]\nkind = 'path'\nqps = 200\nduration = '1s'\nretries = 1000\n[[phase.event]]\nat = '0s'\naction = 'restart'\n")
+			ibstress(t, nil, 0, "run", profile, "--target=lab", "--ports=8", "--json=-").says("restart H0 at ")
+		},
 		"a phase that ends first is no success": func(t *testing.T) {
 			ibstress(t, nil, 1, "run", eventProfile(t, "1s", "at = '1h'; action = 'sweep'"), "--target=lab", "--ports=8", "--rounds=1").says("ended before its sweep")
 		},

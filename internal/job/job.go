@@ -47,6 +47,12 @@ type Resetter interface {
 	Reset(ctx context.Context, s *Session, l *Load) error
 }
 
+// Verifier is a Job whose figures need a check, which a later change of SM or another
+// Verifier would falsify. Verify is called before such a phase, and else left to Finish.
+type Verifier interface {
+	Verify(ctx context.Context, l *Load) error
+}
+
 // Work is a load ready to run. One of SA and Local is set, or neither if there is nothing to run.
 type Work struct {
 	// SA needs only its workload's side: the runner adds pace, timeout, retries and progress.

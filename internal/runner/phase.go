@@ -34,10 +34,29 @@ func (r *runner) runPhase(ctx context.Context, p job.Phase) error {
 	if err := r.identifySM(ctx, p.Loads, nil); err != nil {
 		return err
 	}
+	if err := r.verifyBefore(ctx, p); err != nil {
+		return err
+	}
 	if err := r.warmUp(ctx, p); err != nil {
 		return err
 	}
 	return r.withEvents(ctx, p, func(ctx context.Context) error { return r.runRounds(ctx, p) })
+}
+
+// verifyBefore has the earlier loads check what this phase would undo.
+func (r *runner) verifyBefore(ctx context.Context, p job.Phase) error {
+	undoes := slices.ContainsFunc(p.Events, job.Event.ReplacesSM) || slices.ContainsFunc(p.Loads, func(l *job.Load) bool {
+		_, verifies := l.Job.(job.Verifier)
+		return verifies
+	})
+	for _, l := range r.whole {
+		if v, ok := l.Job.(job.Verifier); ok && undoes {
+			if err := v.Verify(ctx, l); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func (r *runner) runRounds(ctx context.Context, p job.Phase) error {

@@ -246,9 +246,17 @@ func (f *failover) Work() job.Work {
 	return newStorm(f).work()
 }
 
+// Verify concludes the latest storm, if that is still to do.
+func (f *failover) Verify(ctx context.Context, l *job.Load) error {
+	if f.latest == nil {
+		return nil
+	}
+	return f.latest.conclude(ctx, l, true)
+}
+
 // Reset verifies a round, and brings the groups to where the next begins.
 func (f *failover) Reset(ctx context.Context, _ *job.Session, l *job.Load) error {
-	if err := f.latest.conclude(ctx, l, true); err != nil {
+	if err := f.Verify(ctx, l); err != nil {
 		return err
 	}
 	if f.replacesSM() {
