@@ -174,10 +174,15 @@ func (l *Load) growing() bool {
 }
 
 // remedy says how to get past the load's limit on requests in flight.
-func (l *Load) remedy() string {
+func (l *Load) remedy(r *Result) string {
+	_, capped := r.Finding("sa_cap")
 	switch {
+	case l.Held.By == ByLink && capped: // all ranks on a port share it
+		return "a higher cap in the kernel, or ranks on other ports"
+	case l.Held.By == ByLink && r.Settings["lab-link"] == "ibsim": // and all ranks share ibsim's
+		return "the lab's direct link"
 	case l.Held.By == ByLink:
-		return "more ranks, or another link"
+		return "more workers or ranks"
 	case l.Held.By == ByPorts:
 		return "more ports"
 	case l.growing():

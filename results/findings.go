@@ -52,7 +52,7 @@ func (r *Result) derive() error {
 		if l.Unit == "" {
 			r.UnloadedLatencyNS = least(r.UnloadedLatencyNS, l.Unloaded())
 		}
-		for _, f := range l.findings(by) {
+		for _, f := range l.findings(r, by) {
 			if len(loads) > 1 {
 				f.Text = l.label() + ": " + f.Text
 			}
@@ -62,7 +62,7 @@ func (r *Result) derive() error {
 	return nil
 }
 
-func (l folded) findings(by Bottleneck) (found []Finding) {
+func (l folded) findings(r *Result, by Bottleneck) (found []Finding) {
 	if by.InFlightLimit() {
 		figure := "rate"
 		if l.Storm {
@@ -72,7 +72,7 @@ func (l folded) findings(by Bottleneck) (found []Finding) {
 		}
 		what := map[Bottleneck]string{ByWindow: "the window", ByLink: "the link's limit on requests in flight", ByPorts: "one request for each port"}[by]
 		found = append(found, Finding{Name: FindingWindowLimit, Value: float64(l.heldAt()),
-			Text: fmt.Sprintf("%s set the %s, and the SM could have taken more: try %s", what, figure, l.remedy())})
+			Text: fmt.Sprintf("%s set the %s, and the SM could have taken more: try %s", what, figure, l.remedy(r))})
 	}
 	if a := l.Amplification(); a >= amplified || a > 0 && l.Storm {
 		found = append(found, Finding{Name: FindingAmplification, Value: a, Text: human.Rate(a) + " requests were sent for each operation that succeeded"})

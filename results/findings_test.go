@@ -55,6 +55,22 @@ func TestTheSummarySaysWhoseAFigureIs(t *testing.T) {
 	}
 }
 
+func TestTheRemedyForALinkIsNotOneThatSharesItsLimit(t *testing.T) {
+	for want, change := range map[string]func(*results.Result){
+		"more workers or ranks": func(*results.Result) {},
+		"the lab's direct link": func(r *results.Result) { r.Settings["lab-link"] = "ibsim" },
+		"a higher cap":          func(r *results.Result) { r.Findings = []results.Finding{{Name: "sa_cap", Value: 16}} },
+	} {
+		r := heldRank(t, 0, 16*ms).Result
+		r.Phases[0].Loads[0].Held.By = results.ByLink
+		change(r)
+		err := r.Summarize()
+		if f, _ := r.Finding(results.FindingWindowLimit); err != nil || !strings.Contains(f.Text, "try "+want) {
+			t.Errorf("no %q in %q: %v", want, f.Text, err)
+		}
+	}
+}
+
 func TestOlderResultsAreShownAsBefore(t *testing.T) {
 	for kind, want := range map[string]string{"hbl": "calls/s", "verbs": "calls/s", "failover": "done\n  ports back", "path": "done\n  rate       200 MADs/s"} {
 		l := rt.Load(kind, time.Second, rt.Ramp(200, ms)...)
