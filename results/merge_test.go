@@ -102,6 +102,16 @@ func TestMergeRefuses(t *testing.T) {
 	}
 }
 
+func TestAnOlderRankMergesWithOneOnIbsimsLink(t *testing.T) {
+	for link, merges := range map[string]bool{"ibsim": true, "direct": false} {
+		parts := launch(t)
+		parts[1].Settings["lab-link"], parts[1].Settings["grh"] = link, "false"
+		if _, err := results.Merge(parts, false); (err == nil) != merges {
+			t.Errorf("%s: %v", link, err)
+		}
+	}
+}
+
 func TestMergeNamesMissingRanks(t *testing.T) {
 	parts := slices.Delete(launch(t), 1, 2)
 	if _, err := results.Merge(parts, false); !errors.Is(err, results.ErrMissingRanks) || err.Error() != "missing rank 1 of 3" {

@@ -39,7 +39,7 @@ func (r *Result) shape(ignore func(option string) bool) map[string]string {
 	shape := map[string]string{}
 	add := func(scope string, settings map[string]string) {
 		for key, value := range settings {
-			if !ignore(key) {
+			if !ignore(key) && (key != "lab-link" || value != "ibsim") { // older results name no link, and had that one
 				shape[scope+key] = canonical(value)
 			}
 		}
@@ -95,7 +95,9 @@ func (r *Result) differences(other *Result, ignore func(option string) bool) []s
 	keys := slices.AppendSeq(slices.Collect(maps.Keys(mine)), maps.Keys(theirs))
 	slices.Sort(keys)
 	for _, key := range slices.Compact(keys) {
-		differ(key, mine[key], theirs[key])
+		if mine[key]+theirs[key] != "false" { // a switch is off unless it is set
+			differ(key, mine[key], theirs[key])
+		}
 	}
 	return found
 }
