@@ -24,6 +24,7 @@ var draws = flag.Int("draws", 32, "how many SAs and loads to draw")
 // drawn is an SA with known faults, and a load on it.
 type drawn struct {
 	model.Faults
+	kind              string
 	stall             time.Duration
 	window, workers   int
 	qps               float64
@@ -49,6 +50,7 @@ func draw(r *rand.Rand) drawn {
 		d.qps, d.poisson = between(d.Rate/5, d.Rate/2), r.IntN(2) == 0
 		d.timeout += d.stall // or its retries would bury the SA for good
 	}
+	d.kind = []string{"path", "query", "mcm-join", "mcm-rereg"}[r.IntN(4)]
 	return d
 }
 
@@ -57,7 +59,11 @@ func (d drawn) trip() time.Duration { return d.Delay + time.Duration(1e9/d.Rate)
 
 // run runs the load, with a limit on latency that only a stall or loss can break, and one on silence that only a stall can.
 func (d drawn) run(t *testing.T) (*results.Result, int) {
-	sa := model.New(model.Config{Ports: 64, RMPP: true, Faults: d.Faults, VirtualTime: true})
+	ports := 64
+	if d.kind == "mcm-rereg" { // each has one request in flight, and that is not to be the limit
+		ports += max(d.window, int(d.Rate*d.timeout.Seconds()/2))
+	}
+	sa := model.New(model.Config{Ports: ports, RMPP: true, Faults: d.Faults, VirtualTime: true})
 	start := time.Now().Add(20 * time.Second)
 	flags := []string{
 		"start-at=" + start.Format(time.RFC3339), fmt.Sprint("duration=", d.duration), fmt.Sprint("workers=", d.workers),
@@ -77,7 +83,7 @@ func (d drawn) run(t *testing.T) (*results.Result, int) {
 		defer time.AfterFunc(time.Until(start)+300*time.Millisecond+d.stall, sa.Thaw).Stop()
 	}
 	on := target.OnModel(sa)
-	r, code, err := runnertest.Try(t.Context(), runnertest.Plan(t, on, workload.Find("path"), flags...), on)
+	r, code, err := runnertest.Try(t.Context(), runnertest.Plan(t, on, workload.Find(d.kind), flags...), on)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -106,8 +112,8 @@ func TestEveryFigureFollowsFromWhatWasDrawn(t *testing.T) {
 				if d.checkVerdicts(t, r, code); t.Failed() {
 					var summary strings.Builder
 					_ = r.WriteText(&summary)
-					t.Logf("rate %v, delay %v, loss %v, stall %v; window %d, qps %v (Poisson: %v), timeout %v, %d workers\n%s",
-						d.Rate, d.Delay, d.Loss, d.stall, d.window, d.qps, d.poisson, d.timeout, d.workers, &summary)
+					t.Logf("%s: rate %v, delay %v, loss %v, stall %v; window %d, qps %v (Poisson: %v), timeout %v, %d workers\n%s",
+						d.kind, d.Rate, d.Delay, d.Loss, d.stall, d.window, d.qps, d.poisson, d.timeout, d.workers, &summary)
 				}
 			})
 		})
@@ -128,7 +134,7 @@ func spread(mean float64) (low, high float64) {
 
 func (d drawn) checkCounts(t *testing.T, totals results.Totals) {
 	q := totals.Requests
-	if q.Sent != q.Answered+q.TimedOut || q.Retried != q.TimedOut || q.Answered != totals.Succeeded || totals.Failures() != totals.Unsent {
+	if q.Sent != q.Answered+q.TimedOut || q.Retried != q.TimedOut || q.Answered != totals.Succeeded+totals.Expected || totals.Expected > q.TimedOut || totals.Failures() != totals.Unsent {
 		t.Errorf("%d succeeded and %d failed, of %+v", totals.Succeeded, totals.Failures(), q)
 	}
 	low, high := spread(float64(q.Sent) * d.Loss * (2 - d.Loss))
@@ -143,7 +149,10 @@ func (d drawn) checkCounts(t *testing.T, totals results.Totals) {
 		if low, high = planned-1, planned+1; d.poisson {
 			low, high = spread(planned)
 		}
-		within(t, "the count of operations", float64(totals.Succeeded), low, high)
+		if d.kind == "mcm-rereg" { // a port that has left by the end still joins
+			high += 2 + d.qps*time.Duration(totals.Latency.Max).Seconds()
+		}
+		within(t, "the count of operations", float64(totals.Succeeded+totals.Expected), low, high)
 	}
 }
 
