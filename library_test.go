@@ -153,3 +153,20 @@ func TestRunsOnOneTargetTakeTurns(t *testing.T) {
 		t.Errorf("they overlap: %+v", runs)
 	}
 }
+
+func TestARunOnASharedLabTakesNothingOverFromTheOneBefore(t *testing.T) {
+	labtest.Need(t)
+	lab := ibstresstest.Open(t, "--target=lab", "--ports=4", "--opensm-arg=--reassign_lids")
+	if _, err := lab.Run(t.Context(), "path", "--opensm-arg=--honor_guid2lid"); err == nil || !strings.Contains(err.Error(), "--opensm-arg describes") {
+		t.Errorf("another argument for a running OpenSM: %v", err)
+	}
+	ibstresstest.Run(t, lab, "path", "--rounds=1", "-t5000", "-G", "--opensm-arg=--reassign_lids")
+	end := time.Now()
+	second := ibstresstest.Run(t, lab, "path", "--rounds=1", "-t5000")
+	if _, grh := second.Finding("grh"); grh {
+		t.Error("-G has outlasted its run")
+	}
+	if wait := second.Start.Sub(end); wait < 100*time.Millisecond {
+		t.Errorf("%v is too short to have seen an idle SM", wait)
+	}
+}

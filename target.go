@@ -19,26 +19,17 @@ import (
 // for concurrent use: runs take turns, so that none is in another's figures.
 type Target struct {
 	flags []option.Typed
-	// fixed is the settings that describe it, which no run can change.
-	fixed map[string]string
+	// fixed has the options that describe it, which no run can change.
+	fixed *option.Set
 
 	mu   sync.Mutex // held for a run
 	open *target.Target
+	used bool
 }
 
 // describesTarget reports whether an option counts when a target is opened, and not in its runs.
 func describesTarget(o option.Option) bool {
 	return settings.TargetsOf(o) != nil || slices.Contains([]string{"target", "ca", "port", "pkey", "sm-lid", "sm-gid", "force", "lab-link"}, o.Name)
-}
-
-func fixedOf(set *settings.Run) map[string]string {
-	fixed, saved := map[string]string{}, set.Options.Saved()
-	for _, o := range set.Options.List() {
-		if describesTarget(o) && set.Options.Given(o.Name) {
-			fixed[o.Name] = saved[o.Name]
-		}
-	}
-	return fixed
 }
 
 // Open opens the target that the flags name: for "--target=lab" it starts a lab,
@@ -70,18 +61,20 @@ func Open(ctx context.Context, flags ...string) (*Target, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Target{flags: typed, fixed: fixedOf(set), open: open}, nil
+	return &Target{flags: typed, fixed: set.Options, open: open}, nil
 }
 
-// Run is the package's [Run] on this target. A flag or a profile that describes another target is an error.
+// Run is the package's [Run] on this target, once its SM is idle after the run before.
+// A flag or a profile that describes another target is an error.
 func (t *Target) Run(ctx context.Context, name string, flags ...string) (*results.Result, error) {
 	plan, err := parse(name, flags, t.flags)
 	if err != nil {
 		return nil, err
 	}
-	for name, value := range fixedOf(plan.Settings) {
-		if was, ok := t.fixed[name]; !ok || was != value {
-			return nil, exit.Usagef("--%s describes the target, which is open already: give it to Open", name)
+	for _, o := range plan.Settings.Options.List() {
+		differs := func(value string) bool { return !slices.Contains(t.fixed.Values(o.Name), value) }
+		if describesTarget(o) && slices.ContainsFunc(plan.Settings.Options.Values(o.Name), differs) {
+			return nil, exit.Usagef("--%s describes the target, which is open already: give it to Open", o.Name)
 		}
 	}
 	if !plan.NeedsSA() {
@@ -95,7 +88,13 @@ func (t *Target) Run(ctx context.Context, name string, flags ...string) (*result
 	if t.open == nil {
 		return nil, exit.Usagef("the target is closed")
 	}
-	return (&Plan{plan: plan, target: t.open}).Run(ctx)
+	idle := !t.used || t.open.Fabric.Settle(ctx, target.IdlePatience) || ctx.Err() != nil
+	t.used = true
+	result, err := (&Plan{plan: plan, target: t.open}).Run(ctx)
+	if !idle && result != nil {
+		result.Warnings = append(result.Warnings, fmt.Sprintf("OpenSM was still busy %v after the run before, and that may have slowed this one", target.IdlePatience))
+	}
+	return result, err
 }
 
 // Close waits for a run to end, and frees the target. A lab leaves no process and no file.

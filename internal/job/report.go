@@ -27,7 +27,7 @@ func (r *Report) Warn(text string) {
 	}
 }
 
-// Fail records a failure that is no single port'r.
+// Fail records a failure that is no single port's.
 func (r *Report) Fail(text string) { r.Result.Errors = append(r.Result.Errors, text) }
 
 // FailPort names a port for which something failed for good. Its first cause stays.

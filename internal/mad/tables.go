@@ -31,12 +31,11 @@ func MakeTableKey(lid uint16, rest ...uint8) (k TableKey) {
 
 // The masks that select one such record by all of its key.
 const (
-	SLToVLByKey    Mask = 0b111
-	VLArbByKey     Mask = 0b111
-	GUIDInfoByKey  Mask = 0b11
-	PKeyTableByKey Mask = 0b111
-	LFTByKey       Mask = 0b11
-	MFTByKey       Mask = 0b1011
+	SLToVLByKey   Mask = 0b111
+	VLArbByKey    Mask = 0b111
+	GUIDInfoByKey Mask = 0b11
+	LFTByKey      Mask = 0b11
+	MFTByKey      Mask = 0b1011
 )
 
 // LFTBlock is the number of LIDs in one LFTRecord.

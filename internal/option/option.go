@@ -101,6 +101,9 @@ func (s *Set) Given(names ...string) bool {
 	return slices.ContainsFunc(names, func(name string) bool { return len(s.given[name]) > 0 })
 }
 
+// Values returns an option's values as they were set.
+func (s *Set) Values(name string) []string { return s.given[name] }
+
 // Saved returns the values for a result: as typed, or else the defaults.
 func (s *Set) Saved() map[string]string {
 	saved := map[string]string{}

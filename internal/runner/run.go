@@ -114,6 +114,8 @@ func (r *runner) run(ctx context.Context, p *job.Plan) (err error) {
 		r.Result.Target, r.Result.Simulated, r.Result.TargetNote = t.Name, t.Simulated, t.Note
 		r.Result.Settings["target"], r.Result.Environment.Port = t.Name, t.Local.Name
 		defer r.recordLink()()
+		grh := t.GRH
+		defer func() { t.GRH = grh }() // -G holds for this run, and the target may serve another
 		var stop func()
 		ctx, stop = r.watchFabric(ctx)
 		defer func() {

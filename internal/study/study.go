@@ -208,12 +208,8 @@ func disturbs(plan *job.Plan) bool {
 		slices.ContainsFunc(plan.Loads(), func(l *job.Load) bool { return cmp.Or(l.Options.Saved()["cause"], "none") != "none" })
 }
 
-// A run ends only once the SA has worked off its requests, but the SM may still be routing the groups
-// that they changed. A lab's is watched for up to idlePatience; of any other nothing is known, and it gets a pause.
-const (
-	idlePatience = 2 * time.Minute
-	pause        = time.Second
-)
+// pause is the time that an SM of which nothing is known gets to become idle.
+const pause = time.Second
 
 // readyTarget opens the target that all trials share, if they do, and waits until its SM is quiet.
 func (s *Study) readyTarget(ctx context.Context, set *settings.Run) (err error) {
@@ -224,8 +220,8 @@ func (s *Study) readyTarget(ctx context.Context, set *settings.Run) (err error) 
 	case !s.apart && s.env.Target == nil:
 		s.env.Target, err = set.OpenTarget(ctx, s.env.UI)
 	case !s.apart:
-		if !s.env.Target.Fabric.Settle(ctx, idlePatience) && ctx.Err() == nil {
-			s.env.UI.Warn(fmt.Sprintf("OpenSM was still busy after %v, and that may slow the next trial", idlePatience))
+		if !s.env.Target.Fabric.Settle(ctx, target.IdlePatience) && ctx.Err() == nil {
+			s.env.UI.Warn(fmt.Sprintf("OpenSM was still busy after %v, and that may slow the next trial", target.IdlePatience))
 		}
 	case len(s.Saved.Trials) > 0 && name != target.Lab && name != target.Model:
 		select {

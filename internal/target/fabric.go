@@ -28,6 +28,10 @@ type Fabric interface {
 	Close() error
 }
 
+// IdlePatience is how long to wait for an idle SM between runs. A run ends only once the SA has
+// worked off its requests, but the SM may still be routing the groups that they changed.
+const IdlePatience = 2 * time.Minute
+
 // ErrNoLab is the answer of any fabric but a lab to an action.
 var ErrNoLab = errors.New("ibstress stops an SM or pulls a cable only in a lab that it has started: use --target lab")
 
