@@ -18,6 +18,8 @@ type Subnet struct {
 	Fabric        target.Fabric
 	// ViaIbsim says that the SM gets its requests from ibsim's library.
 	ViaIbsim bool
+	// OnIbsim says that ibsim simulates the fabric, whatever the link.
+	OnIbsim bool
 	// Limited says that the local port is a limited member, from which the SA hides most of the fabric.
 	Limited bool
 }
@@ -26,6 +28,6 @@ type Subnet struct {
 func On(t *target.Target, c *sa.Client) Subnet {
 	return Subnet{
 		Client: c, GID: t.Local.GID(t.Local.GUID), LID: t.Local.LID, SMLID: t.Local.SMLID,
-		RMPP: t.RMPP, Guarded: t.Guarded, Listen: t.Listen, Fabric: t.Fabric, ViaIbsim: !t.RMPP && !t.Simulated,
+		RMPP: t.RMPP, Guarded: t.Guarded, Listen: t.Listen, Fabric: t.Fabric, ViaIbsim: !t.RMPP && !t.Simulated, OnIbsim: t.Link != "",
 	}
 }

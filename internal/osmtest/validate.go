@@ -40,6 +40,12 @@ func comparing(name string, kind inventory.Kind, compare func(s *session, want [
 }
 
 func (s *session) compare(want inventory.Record, wire []byte) {
+	// A lab's library gives every port the capability to re-register, which inventories taken without it lack.
+	const at, canReregister = 24, 0x02
+	if s.OnIbsim && want.Kind == inventory.Port {
+		wire = slices.Clone(wire)
+		wire[at] = wire[at]&^canReregister | want.Wire[at]&canReregister
+	}
 	for _, d := range want.Compare(wire) {
 		s.failf("%v: %s is %s in the inventory and %s in the SA", want, d.Field, d.Want, d.Got)
 	}
