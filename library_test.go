@@ -160,6 +160,7 @@ func TestARunOnASharedLabTakesNothingOverFromTheOneBefore(t *testing.T) {
 	if _, err := lab.Run(t.Context(), "path", "--opensm-arg=--honor_guid2lid"); err == nil || !strings.Contains(err.Error(), "--opensm-arg describes") {
 		t.Errorf("another argument for a running OpenSM: %v", err)
 	}
+	ibstresstest.Run(t, lab, "failover", "--cause=handover")
 	ibstresstest.Run(t, lab, "path", "--rounds=1", "-t5000", "-G", "--opensm-arg=--reassign_lids")
 	end := time.Now()
 	second := ibstresstest.Run(t, lab, "path", "--rounds=1", "-t5000")

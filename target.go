@@ -89,6 +89,9 @@ func (t *Target) Run(ctx context.Context, name string, flags ...string) (*result
 		return nil, exit.Usagef("the target is closed")
 	}
 	idle := !t.used || t.open.Fabric.Settle(ctx, target.IdlePatience) || ctx.Err() != nil
+	if local := &t.open.Local; t.used && plan.Settings.Target.SMLID == 0 { // the run before may have left another master
+		local.SMLID = cmp.Or(t.open.SMLID(), local.SMLID)
+	}
 	t.used = true
 	result, err := (&Plan{plan: plan, target: t.open}).Run(ctx)
 	if !idle && result != nil {
