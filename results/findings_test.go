@@ -93,3 +93,19 @@ func TestACanaryThatWasNotWatchingSaysSo(t *testing.T) {
 		t.Errorf("it says %q", c)
 	}
 }
+
+func TestPausesThatShrinkTheWindowAreNamed(t *testing.T) {
+	for _, c := range []struct {
+		smallest       int
+		timedOut, late int64
+		named          bool
+	}{{1, 40, 40, true}, {1, 40, 0, false}, {1, 2, 2, false}, {8, 40, 40, false}} {
+		r := rt.Simple(t, time.Second, rt.Ramp(100, ms)...)
+		l := &r.Phases[0].Loads[0]
+		l.Window, r.Phases[0].Strays.Late = results.Window{Adaptive: true, Min: c.smallest, Max: 32}, c.late
+		l.Ops[0].Requests.Add(results.Requests{Sent: c.timedOut, TimedOut: c.timedOut})
+		if got := strings.Join(r.Cautions(), "\n"); strings.Contains(got, "try a longer -t") != c.named {
+			t.Errorf("%+v: %q", c, got)
+		}
+	}
+}

@@ -107,6 +107,9 @@ func (r *Result) Cautions() []string {
 		cautions = append(cautions, text)
 	}
 	loads, _ := r.folded()
+	if slices.ContainsFunc(r.measured(), placed.throttledByPauses) {
+		cautions = append(cautions, "the SA's pauses outlast the timeout, which shrank the window and lowered the rate: try a longer -t")
+	}
 	for _, q := range r.Requirements {
 		limit, err := ParseLimit(q.Limit)
 		if err != nil {
@@ -124,6 +127,14 @@ func (r *Result) Cautions() []string {
 		}
 	}
 	return cautions
+}
+
+// throttledByPauses reports whether an adaptive window fell to one request while a
+// tenth or more of the requests were answered only after their timeout.
+func (l placed) throttledByPauses() bool {
+	t, err := l.Totals()
+	return err == nil && l.Window.Adaptive && l.Window.Min <= max(l.Workers, 1) && l.Window.Min < l.Window.Max && t.TimeoutShare() >= 0.1 &&
+		2*l.phase.Strays.Late >= t.Requests.TimedOut
 }
 
 // notableSilence is the shortest that the summary mentions. A lost request's default timeout is shorter.

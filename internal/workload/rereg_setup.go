@@ -22,6 +22,9 @@ func (r *rereg) Prepare(ctx context.Context, s *job.Session, l *job.Load) error 
 	if err != nil {
 		return err
 	}
+	if err := outwaitRouting(s, l, len(ports.All)); err != nil {
+		return err
+	}
 	r.requests, r.guids = newRequests(s), ports.Mine
 	r.state, r.failures = make([]membership, len(r.guids)), make(failures, len(r.guids))
 	r.losses = newLosses(s, len(r.guids))
@@ -67,6 +70,21 @@ func (r *rereg) Prepare(ctx context.Context, s *job.Session, l *job.Load) error 
 		return r.dropAnchor(ctx, s, l)
 	}
 	return nil
+}
+
+// OpenSM answers nothing while it reroutes a group. In a lab of more than largeLab
+// ports that outlasts the usual timeout, so that most leaves would be sent twice.
+const largeLab, largeLabTimeout = 1 << 14, "3000"
+
+// outwaitRouting gives a load on a large lab a longer timeout, unless the user has chosen one.
+func outwaitRouting(s *job.Session, l *job.Load, ports int) error {
+	if ports <= largeLab || !s.Settings.Target.IsLab() || l.Options.Given("timeout") {
+		return nil
+	}
+	s.Report.Warn(fmt.Sprintf("the timeout is %s ms, as OpenSM answers nothing while it reroutes a group of %s; -t sets another", largeLabTimeout, human.Plural(ports, "port")))
+	err := l.Options.Set("timeout", largeLabTimeout)
+	l.Client.Timeout = l.Timeout
+	return err
 }
 
 func (r *rereg) chooseGroup(s *job.Session, l *job.Load) error {
