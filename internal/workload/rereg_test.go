@@ -159,15 +159,18 @@ func TestLossLosesNoPort(t *testing.T) {
 }
 
 func TestGRHGoesToTheSMsPort(t *testing.T) {
-	on := onModel(model.Faults{})
-	if run(t, on, 0, "path", "grh", "pattern=incast"); on.GRH != on.Local.GID(on.GUIDs()[0]) {
-		t.Errorf("the GRH goes to %v", on.GRH)
+	goesTo := func(on *target.Target, guid uint64) {
+		t.Helper()
+		got, _ := run(t, on, 0, "path", "grh", "pattern=incast").Finding("grh")
+		if want := fmt.Sprint("requests carry a GRH to ", on.Local.GID(guid)); got.Text != want {
+			t.Errorf("got %q, want %q", got.Text, want)
+		}
 	}
+	on := onModel(model.Faults{})
+	goesTo(on, on.GUIDs()[0])
 	on = onModel(model.Faults{})
 	on.Local.SMLID = 0x7777 // no node has it
-	if run(t, on, 0, "path", "grh", "pattern=incast"); on.GRH != on.Local.GID(mad.WellKnownSAGUID) {
-		t.Errorf("without the SM's record the GRH goes to %v", on.GRH)
-	}
+	goesTo(on, mad.WellKnownSAGUID)
 }
 
 func TestCreateFindsAKnownPort(t *testing.T) {
