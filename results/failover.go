@@ -88,7 +88,7 @@ func (p *page) storm(l *Load) {
 	}
 	p.row("takeover", f.takeover())
 	p.back(l.Back, true, l.whose())
-	p.row("last port", f.spent(l.whose() != "" || l.Plan != nil && (l.Plan.QPS > 0 || l.Plan.BehindNS > f.QueueNS/4)))
+	p.row("last port", f.spent(l.whose() != "" || l.Plan != nil && (l.Plan.QPS > 0 || l.Plan.BehindNS > f.QueueNS/20)))
 	hosts := f.Notes
 	if f.OwnLIDs {
 		hosts = append([]string{"each port asked from its own LID"}, hosts...)
