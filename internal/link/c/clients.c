@@ -254,7 +254,8 @@ bool clients_take(struct record *r) {
 		queue_peek(&c->requests, r, sizeof *r);
 		queue_skip(&c->requests, sizeof *r);
 		taken++;
-		if (is_master()) board->unread--;
+		/* A recount misses the requests of a client that is not yet admitted. */
+		if (is_master() && board->unread > 0) board->unread--;
 		if (arrive(c, r)) return true;
 	}
 	return false;
