@@ -90,8 +90,9 @@ func TestEachCauseEndsInANewMaster(t *testing.T) {
 
 func TestAnSMWithASilentLogIsProbed(t *testing.T) {
 	t.Parallel()
-	l := labtest.StartConfig(t, lab.Config{Ports: 4, SMOptions: []lab.SMOption{"log_flags=0"}})
+	l := labtest.StartConfig(t, lab.Config{Ports: 4, SMOptions: []lab.SMOption{"log_flags=0", "sminfo_polling_timeout=200", "polling_retry_number=3"}})
 	replace(t, l, l, lab.Restart, 0, 0)
+	replace(t, l, l, lab.Crash, 0, 2)
 }
 
 func TestADefaultTakeoverSaysWhatItWaitsFor(t *testing.T) {

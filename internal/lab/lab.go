@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -158,6 +159,15 @@ func (l *Lab) startSim(ctx context.Context, s size, mlids int) error {
 	l.locked(func() { l.sim = sim })
 	go l.watch(sim, func() bool { return false })
 	return l.await(ctx, sim, func() (bool, error) { return simListens(l.SockName()), nil })
+}
+
+// simListens reports whether ibsim has bound its control socket, whose name ends in a NUL.
+func simListens(sock string) bool {
+	conn, err := net.Dial("unixgram", "@"+sock+":ctl\x00")
+	if err == nil {
+		conn.Close()
+	}
+	return err == nil
 }
 
 // await polls until p is ready, less often as time passes.

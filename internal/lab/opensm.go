@@ -10,6 +10,10 @@ import (
 	"strconv"
 	"syscall"
 	"time"
+
+	"ibstress/internal/mad"
+	"ibstress/internal/sa"
+	"ibstress/umadio"
 )
 
 // opensm is one OpenSM process. A lab has one master, and after Prepare a standby.
@@ -71,7 +75,7 @@ func (l *Lab) startMaster(ctx context.Context, host string, priority int, routin
 }
 
 // awaitSA waits until sm is the master and its SA is open. The log says so, unless the user has
-// silenced it. A probe is second best: it waits behind a storm, and its late replies cause errors in the log.
+// silenced it. Asking the SA is second best: it waits behind a storm, and its late replies cause errors in the log.
 func (l *Lab) awaitSA(ctx context.Context, sm *opensm, routing func()) error {
 	var inLog bool
 	err := l.await(ctx, sm.process, func() (bool, error) { return l.isIn(sm, stateMaster), nil })
@@ -87,18 +91,26 @@ func (l *Lab) awaitSA(ctx context.Context, sm *opensm, routing func()) error {
 	if inLog {
 		return l.await(ctx, sm.process, func() (bool, error) { return isUp(), nil })
 	}
-	p, err := dialProbe(l.SockName(), sm.host)
-	if err != nil {
-		return l.explain(err)
-	}
-	defer p.close()
 	return l.await(ctx, sm.process, func() (bool, error) {
-		lid, active, err := p.port()
-		if active && p.ask(l.SockName(), lid, 50*time.Millisecond) {
+		open, err := l.askSA(ctx, sm.host)
+		if open {
 			l.locked(func() { l.noteUp(sm, time.Now()) })
 		}
 		return isUp(), err
 	})
+}
+
+// askSA reports whether the SM on a host has made its own port active, and answers there.
+func (l *Lab) askSA(ctx context.Context, host string) (bool, error) {
+	sim, err := umadio.DialSim(umadio.SimConfig{Socket: l.SockName(), Host: host})
+	if err != nil {
+		return false, err
+	}
+	defer sim.Close()
+	if port := sim.Port(); !port.Active || port.SMLID != port.LID {
+		return false, nil
+	}
+	return sa.NewClient(sim, mad.GID{}).IsOpen(ctx)
 }
 
 // isIn reports whether sm has entered a state, and is still in it.

@@ -27,6 +27,11 @@ type Client struct {
 	Observe func(name string, work *engine.Load) (done func(results.Phase))
 }
 
+// NewClient returns a client for a few questions outside a run. The caller closes the transport.
+func NewClient(t engine.Transport, local mad.GID) *Client {
+	return &Client{Engine: engine.New(engine.Config{Transports: []engine.Transport{t}, Responder: mad.SA{Local: local}})}
+}
+
 // Pass runs one round of set-up, verification or clean-up as an unmeasured
 // phase. Its window adapts, so that no setting can make it overload the SM.
 func (c *Client) Pass(ctx context.Context, name string, work *engine.Load) (results.Load, error) {
@@ -79,6 +84,14 @@ func (c *Client) Ask(ctx context.Context, q Question) (mad.Message, error) {
 	return r.Message, err
 }
 
+// IsOpen asks for the ClassPortInfo every 50 ms, for 3 s at most, and reports whether the SA has answered.
+// OpenSM drops all requests until its first sweep is over.
+func (c *Client) IsOpen(ctx context.Context) (open bool, err error) {
+	b := Batch{Op: "classportinfo", N: 1, Timeout: 50 * time.Millisecond, copies: 60, hurry: true}
+	err = c.Each(ctx, b, func(int) Request { return Get(mad.AttrClassPortInfo, 0, nil) }, func(_ int, r Reply) { open = r.Is(mad.OK) })
+	return open, err
+}
+
 // one sends a single request, and does not wait for the SA to work off a timeout.
 func (c *Client) one(ctx context.Context, b Batch, q Request) (reply Reply, err error) {
 	b.N, b.Patient, b.hurry = 1, true, true
@@ -101,6 +114,8 @@ type Batch struct {
 	Once, Patient bool
 
 	hurry bool
+	// copies, if set, makes each request one attempt of so many copies, of which any may be answered.
+	copies int
 }
 
 const (
@@ -116,6 +131,9 @@ func (c *Client) Each(ctx context.Context, b Batch, build func(i int) Request, t
 		work.Timeout, work.Retries = max(work.Timeout, patientTimeout), max(work.Retries, patientRetries)
 	} else if b.Once {
 		work.Retries = 0
+	}
+	if b.copies > 0 {
+		work.Policies = []engine.Policy{{Timeout: work.Timeout, Copies: b.copies}}
 	}
 	if b.hurry {
 		work.Window, work.Adapt = 1, false

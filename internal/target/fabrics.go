@@ -6,9 +6,7 @@ import (
 	"strings"
 	"sync"
 
-	"ibstress/engine"
 	"ibstress/internal/human"
-	"ibstress/internal/mad"
 	"ibstress/internal/sa"
 	"ibstress/umadio"
 )
@@ -58,7 +56,6 @@ func askSMGUID(ctx context.Context, p umadio.Port) uint64 {
 		return 0
 	}
 	defer transport.Close()
-	client := sa.Client{Engine: engine.New(engine.Config{Transports: []engine.Transport{transport}, Responder: mad.SA{Local: p.GID}})}
-	guid, _ := client.SMGUID(ctx, p.SMLID)
+	guid, _ := sa.NewClient(transport, p.GID).SMGUID(ctx, p.SMLID)
 	return guid
 }
