@@ -113,17 +113,20 @@ func (p *Plan) Run(ctx context.Context) (*results.Result, error) {
 // interruptible returns a context whose end, whatever its cause, counts as an interrupt and not as a fault of the SM.
 func interruptible(parent context.Context) (context.Context, func() bool) {
 	ctx, cancel := context.WithCancelCause(context.WithoutCancel(parent))
-	interrupt := func() {
-		cause := context.Cause(parent)
-		if !errors.Is(cause, exit.ErrInterrupted) {
-			cause = fmt.Errorf("%w: %w", exit.ErrInterrupted, cause)
-		}
-		cancel(cause)
-	}
+	interrupt := func() { cancel(interruption(parent)) }
 	if parent.Err() != nil {
 		interrupt()
 	}
 	return ctx, context.AfterFunc(parent, interrupt)
+}
+
+// interruption returns the cause of a context's end, as an interrupt.
+func interruption(ctx context.Context) error {
+	cause := context.Cause(ctx)
+	if errors.Is(cause, exit.ErrInterrupted) {
+		return cause
+	}
+	return fmt.Errorf("%w: %w", exit.ErrInterrupted, cause)
 }
 
 func newUI(stdout, stderr io.Writer) *ui.UI {

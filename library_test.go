@@ -154,6 +154,25 @@ func TestRunsOnOneTargetTakeTurns(t *testing.T) {
 	}
 }
 
+// The context of a run that waits for its turn counts too, or this would take an hour.
+func TestARunThatWaitsForItsTurnCanBeCancelled(t *testing.T) {
+	model := ibstresstest.Open(t, "--target=model")
+	log := filepath.Join(t.TempDir(), "first.hlog")
+	first, endFirst := context.WithCancel(t.Context())
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	defer endFirst()
+	wg.Go(func() { _, _ = model.Run(first, "path", "--duration=1h", "--qps=10", "--hlog", log) })
+	for files := []os.DirEntry(nil); len(files) == 0; time.Sleep(time.Millisecond) {
+		files, _ = os.ReadDir(filepath.Dir(log))
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+	defer cancel()
+	if r, err := model.Run(ctx, "path"); !errors.Is(err, context.DeadlineExceeded) || ibstress.ExitCode(r, err) != 130 {
+		t.Errorf("got %+v, %v", r, err)
+	}
+}
+
 func TestARunOnASharedLabTakesNothingOverFromTheOneBefore(t *testing.T) {
 	labtest.Need(t)
 	lab := ibstresstest.Open(t, "--target=lab", "--ports=4", "--opensm-arg=--reassign_lids")

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"sync"
 
 	"ibstress/internal/exit"
 	"ibstress/internal/option"
@@ -22,7 +21,7 @@ type Target struct {
 	// fixed has the options that describe it, which no run can change.
 	fixed *option.Set
 
-	mu   sync.Mutex // held for a run
+	turn chan struct{} // full during a run
 	open *target.Target
 	used bool
 }
@@ -61,7 +60,7 @@ func Open(ctx context.Context, flags ...string) (*Target, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Target{flags: typed, fixed: set.Options, open: open}, nil
+	return &Target{flags: typed, fixed: set.Options, turn: make(chan struct{}, 1), open: open}, nil
 }
 
 // Run is the package's [Run] on this target, once its SM is idle after the run before.
@@ -83,8 +82,12 @@ func (t *Target) Run(ctx context.Context, name string, flags ...string) (*result
 	if err := plan.Check(); err != nil {
 		return nil, err
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
+	select {
+	case t.turn <- struct{}{}:
+		defer func() { <-t.turn }()
+	case <-ctx.Done():
+		return nil, interruption(ctx)
+	}
 	if t.open == nil {
 		return nil, exit.Usagef("the target is closed")
 	}
@@ -102,8 +105,8 @@ func (t *Target) Run(ctx context.Context, name string, flags ...string) (*result
 
 // Close waits for a run to end, and frees the target. A lab leaves no process and no file.
 func (t *Target) Close() error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
+	t.turn <- struct{}{}
+	defer func() { <-t.turn }()
 	open := t.open
 	if t.open = nil; open == nil {
 		return nil
