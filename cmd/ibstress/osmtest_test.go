@@ -139,15 +139,17 @@ func TestOsmtestMakesOneCheckOfTheStressLoad(t *testing.T) {
 	onModel(t, 1, "-ff", "--queries", "300", "--model-refuse", "30%", "--retries", "0", "--junit", "-").says(`<failure message="-s1: `)
 }
 
-func TestToolsFailIfTheyCannotPrint(t *testing.T) {
+func TestCommandsFailIfTheyCannotPrint(t *testing.T) {
 	t.Parallel()
 	full, err := os.OpenFile("/dev/full", os.O_WRONLY, 0)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer full.Close()
-	for _, line := range []string{"osmtest -fe", "osmtest -p", "osmtest -fe --junit -", "osmtest -ff --queries 9", "doctor", "doctor --json -", "guids"} {
+	for _, line := range []string{"osmtest -fe", "osmtest -p", "osmtest -fe --junit -", "osmtest -ff --queries 9", "doctor", "doctor --json -", "guids",
+		"mcm-rereg", "sweep mcm-rereg --vary rounds=1,2"} {
 		p := prepare(t, nil, append(strings.Fields(line), "--target", "model", "--ports", "4")...)
+		p.Env = append(p.Env, "TMPDIR="+t.TempDir())
 		p.Stdout = full
 		p.exits(1).says("no space left on device")
 	}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"ibstress/engine"
@@ -91,14 +92,25 @@ func (o Files) Write(r *results.Result, u *ui.UI) error {
 			errs = append(errs, outfile.Write(file.name, u.Stdout, file.content))
 		}
 	}
-	if r.WriteText(o.Summary(u)) != nil {
-		_ = r.WriteText(u.Stderr) // the last place left
-	}
-	err := errors.Join(append(errs, o.logErr)...)
+	err := errors.Join(append(errs, o.logErr, WriteSummary(r.WriteText, o.Summary(u), u))...)
 	if err != nil && (o.JSON == "" || errs[0] != nil) {
 		return fmt.Errorf("%w; %s", err, Rescue(r.WriteJSON, u))
 	}
 	return err
+}
+
+// WriteSummary writes the text for people, or else shows it on standard error.
+// A reader or a terminal that has gone away is no failure, and a full disk is.
+func WriteSummary(write func(io.Writer) error, to io.Writer, u *ui.UI) error {
+	err := write(to)
+	if err == nil {
+		return nil
+	}
+	_ = write(u.Stderr) // the last place left
+	if errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.EIO) {
+		return nil
+	}
+	return fmt.Errorf("cannot write the summary: %w", err)
 }
 
 // Rescue keeps a result that could not be written where the user asked: in a

@@ -46,21 +46,19 @@ func (s *Study) Write(ui *ui.UI) error {
 	if s.markdown {
 		summary = ui.Stderr
 	}
-	if text := s.text(); writeString(summary, text) != nil {
-		_ = writeString(ui.Stderr, text) // the last place left
-	}
+	errSummary := output.WriteSummary(s.writeText, summary, ui)
 	if s.markdown && s.judged != nil {
 		errMarkdown = outfile.Write(outfile.Stdout, ui.Stdout, s.writeMarkdown)
 	}
-	err := errors.Join(errJSON, errBench, errMarkdown)
+	err := errors.Join(errJSON, errBench, errSummary, errMarkdown)
 	if err != nil && (s.Outputs.JSON == "" || errJSON != nil) {
 		return fmt.Errorf("%w; %s", err, output.Rescue(s.Saved.WriteJSON, ui))
 	}
 	return err
 }
 
-func writeString(w io.Writer, text string) error {
-	_, err := io.WriteString(w, text)
+func (s *Study) writeText(w io.Writer) error {
+	_, err := io.WriteString(w, s.text())
 	return err
 }
 
