@@ -38,7 +38,7 @@ func (s *Run) Check(sa bool) (err error) {
 	}
 	if sa {
 		s.Target.Name = cmp.Or(s.Target.Name, target.Default())
-		s.Target.Ranks = s.Shard.Of
+		s.Target.Ranks, s.Target.RanksOnHost = s.Shard.Of, s.Shard.OnHost
 		if err := cmp.Or(s.checkFit(), s.Target.CheckLink(), s.readGUIDs()); err != nil {
 			return err
 		}

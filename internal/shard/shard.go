@@ -2,6 +2,7 @@
 package shard
 
 import (
+	"cmp"
 	"fmt"
 	"hash/fnv"
 	"math/rand/v2"
@@ -20,6 +21,8 @@ type Shard struct {
 	Launch string
 	// Launched says that a launcher gave the rank, and so all ranks the same flags.
 	Launched bool
+	// OnHost is how many ranks the launcher has started on this host, this one too; 0 if it does not tell.
+	OnHost int
 }
 
 // maxRanks is the most ranks that a launch may have.
@@ -64,10 +67,16 @@ func (s *Shard) FromLauncher() error {
 		for _, name := range l.launch {
 			parts = append(parts, os.Getenv(name))
 		}
-		s.Launch, s.Launched = strings.Trim(strings.Join(parts, "."), "."), true
+		s.Launch, s.Launched, s.OnHost = strings.Trim(strings.Join(parts, "."), "."), true, ranksOnHost()
 		break
 	}
 	return nil
+}
+
+// ranksOnHost asks Open MPI, MPICH and srun, which lists the host's ranks.
+func ranksOnHost() int {
+	n, _ := strconv.Atoi(cmp.Or(os.Getenv("OMPI_COMM_WORLD_LOCAL_SIZE"), os.Getenv("MPI_LOCALNRANKS")))
+	return cmp.Or(n, len(strings.FieldsFunc(os.Getenv("SLURM_GTIDS"), func(r rune) bool { return r == ',' })))
 }
 
 // RunID tells this run's temporary groups from those of others. The ranks of a launch agree on it.

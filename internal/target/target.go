@@ -50,8 +50,8 @@ type Config struct {
 	SMLID uint16
 	SMGID mad.GID
 	Force bool
-	// Ranks is the number of processes that share an ibsim; 0 means 1.
-	Ranks int
+	// Ranks is the number of processes that share an ibsim, and RanksOnHost of those that share a real port; 0 means 1.
+	Ranks, RanksOnHost int
 	// OneWindow says that DefaultWindow requests in flight will do, which leaves the rest of an ibsim to other runs.
 	OneWindow bool
 	Lab       lab.Config

@@ -57,10 +57,14 @@ func openUmad(ctx context.Context, c Config) (*Target, error) {
 		return plain.WithGRH(port, t.GRH)
 	}
 	t.connect = func(n int) (Conn, error) {
+		whose := ""
+		if c.RanksOnHost > 1 {
+			n, whose = n*c.RanksOnHost, fmt.Sprintf(", of the %d ranks on this host,", c.RanksOnHost)
+		}
 		// Each worker needs one request for its load and one for a probe.
 		if limit := port.SACap(); limit.Requests > 0 && n > max(limit.Requests/2, 1) {
-			return nil, exit.Usagef("%d workers are too many for the %d SA requests that the kernel lets %v have in flight: use fewer, or raise %s",
-				n, limit.Requests, port, limit.File)
+			return nil, exit.Usagef("%d workers%s are too many for the %d SA requests that the kernel lets %v have in flight: use fewer, or raise %s",
+				n, whose, limit.Requests, port, limit.File)
 		}
 		transport, err := umadio.NewTransport(port, route())
 		if err != nil {

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -50,6 +51,22 @@ func TestWorkersKeepToTheCap(t *testing.T) {
 		t.Errorf("%d requests were in flight; findings %+v", sa.mostHeld, r.Findings)
 	}
 	load(t, "path", "--workers", "9").wantExit(t, 2).wantSaid(t, "9 workers are too many")
+}
+
+func TestTheRanksOfAHostShareTheCap(t *testing.T) {
+	addCap(t, "16")
+	sa := serve(t, 64, habits{hold: 100 * time.Millisecond})
+	rank := func(env string, args ...string) *process {
+		p := load(t, "path", append(args, "-F", guidFile(t, sa), "--window", "64", "--rounds", "1")...)
+		p.Env = append(os.Environ(), strings.Fields(env)...)
+		return p
+	}
+	rank("SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=4 SLURM_GTIDS=1,3").wantExit(t, 0)
+	rank("PMI_RANK=0 PMI_SIZE=9 MPI_LOCALNRANKS=9").wantExit(t, 2).wantSaid(t, "9 workers, of the 9 ranks on this host, are too many")
+	rank("OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=9 OMPI_COMM_WORLD_LOCAL_SIZE=5", "--workers", "2").wantExit(t, 2).wantSaid(t, "10 workers")
+	if sa.stop(); sa.mostHeld != 7 {
+		t.Errorf("one of two ranks had %d requests in flight", sa.mostHeld)
+	}
 }
 
 func TestTheDefaultFlowIsLight(t *testing.T) {
