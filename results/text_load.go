@@ -61,7 +61,7 @@ func (p *page) back(b *Back, headline bool, whose string) {
 	}
 	var steps []string
 	for _, percent := range []float64{50, 99, 100} {
-		when := "never"
+		when := "not by the end"
 		if ns, ok := b.Until(percent); ok {
 			when = "after " + human.Duration(ns)
 		}

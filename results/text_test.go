@@ -69,7 +69,7 @@ func TestSummaryTells(t *testing.T) {
 		"plan": {func(_ *results.Result, l *results.Load) { l.Plan = &results.Plan{QPS: 500, BehindNS: 2e9, Unsent: 800} },
 			"800 operations never sent|500 a second; fell at most 2.00 s behind", "done"},
 		"back": {func(_ *results.Result, l *results.Load) { l.Back = rt.Back(100, rt.Ramp(99, ms)...) },
-			"50% after 50.0 ms, 99% after 99.0 ms, 100% never; 99% at the first try|0x0000000000000063 (99.0 ms)", ""},
+			"50% after 50.0 ms, 99% after 99.0 ms, 100% not by the end; 99% at the first try|0x0000000000000063 (99.0 ms)", ""},
 		"limits": {func(r *results.Result, _ *results.Load) {
 			r.Requirements = []results.Requirement{{Limit: "qps>1", Got: "100", Met: true}, {Scope: "a/b", Limit: "p99<1ms", Got: "198 ms"}}
 		}, "1 of 2 limits missed|MISSED     p99<1ms in a/b: 198 ms|met        qps>1: 100", ""},

@@ -92,7 +92,7 @@ func (r run) Figures() []tile {
 	if ns, ok := trials.AllBack(r.Result); ok {
 		back = human.Duration(ns)
 	} else if r.Back() != nil {
-		back = "never"
+		back = "not by the end"
 	}
 	latency := func(ns int64) string {
 		if r.totals.Latency.Count == 0 {
