@@ -5,8 +5,8 @@ import (
 	"regexp"
 	"slices"
 
-	"ibstress/internal/mad"
 	"ibstress/internal/workload"
+	"ibstress/mad"
 )
 
 // Port is a CA port of the run.

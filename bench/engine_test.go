@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"ibstress/engine"
-	"ibstress/internal/mad"
+	"ibstress/mad"
 	"ibstress/ring"
 )
 

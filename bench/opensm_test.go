@@ -8,10 +8,10 @@ import (
 	"ibstress/internal/lab"
 	"ibstress/internal/lab/labtest"
 	"ibstress/internal/link"
-	"ibstress/internal/mad"
 	"ibstress/internal/runner/runnertest"
 	"ibstress/internal/target"
 	"ibstress/internal/workload"
+	"ibstress/mad"
 	"ibstress/ring"
 )
 

@@ -9,8 +9,8 @@ import (
 	"ibstress/engine"
 	"ibstress/internal/alloctest"
 	"ibstress/internal/lab/labtest"
-	"ibstress/internal/mad"
 	"ibstress/internal/model"
+	"ibstress/mad"
 	"ibstress/umadio"
 )
 

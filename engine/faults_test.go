@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"ibstress/engine"
-	"ibstress/internal/mad"
 	"ibstress/internal/model"
+	"ibstress/mad"
 	"ibstress/ring"
 )
 

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"ibstress/engine"
-	"ibstress/internal/mad"
 	"ibstress/internal/model"
+	"ibstress/mad"
 	"ibstress/results"
 	"ibstress/ring"
 )

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"ibstress/internal/lab/labtest"
-	"ibstress/internal/mad"
+	"ibstress/mad"
 	"ibstress/ring"
 	"ibstress/umadio"
 )

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"ibstress/internal/mad"
+	"ibstress/mad"
 )
 
 const fullMember = 0x8000

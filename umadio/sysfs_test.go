@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"ibstress/internal/mad"
+	"ibstress/mad"
 )
 
 // fakePort is an active InfiniBand port, apart from the sysfs files that it overrides.

@@ -12,7 +12,7 @@ import (
 	"ibstress/internal/lab"
 	"ibstress/internal/lab/labtest"
 	"ibstress/internal/link"
-	"ibstress/internal/mad"
+	"ibstress/mad"
 	"ibstress/results"
 )
 

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"ibstress/internal/lab"
-	"ibstress/internal/mad"
+	"ibstress/mad"
 	"ibstress/ring"
 	"ibstress/umadio"
 )

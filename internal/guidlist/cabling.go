@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	"ibstress/internal/mad"
 	"ibstress/internal/topology"
+	"ibstress/mad"
 )
 
 // An endPort is what has a port GUID: one port of a CA or router, or a whole switch.

@@ -15,8 +15,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"ibstress/internal/mad"
 	"ibstress/internal/topology"
+	"ibstress/mad"
 )
 
 // MaxGUIDs is the largest number of GUIDs in a list.

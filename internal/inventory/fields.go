@@ -3,7 +3,7 @@ package inventory
 import (
 	"fmt"
 
-	"ibstress/internal/mad"
+	"ibstress/mad"
 )
 
 // form is how a field's value is written.

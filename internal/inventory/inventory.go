@@ -9,7 +9,7 @@ import (
 	"strings"
 	"unicode"
 
-	"ibstress/internal/mad"
+	"ibstress/mad"
 )
 
 // Kind is a kind of record.

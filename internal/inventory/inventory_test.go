@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"ibstress/internal/mad"
+	"ibstress/mad"
 )
 
 // sample was written by the first release, in a lab of two ports. Every later one must read it.

@@ -3,7 +3,7 @@ package job
 import (
 	"fmt"
 
-	"ibstress/internal/mad"
+	"ibstress/mad"
 )
 
 // PrivateSignature marks the MGIDs of ibstress's temporary groups.

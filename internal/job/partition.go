@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"ibstress/internal/mad"
 	"ibstress/internal/sa"
 	"ibstress/internal/target"
+	"ibstress/mad"
 )
 
 // limited reports whether the local port is less than a full member of a partition, and warns of what follows.

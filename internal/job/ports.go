@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"ibstress/internal/human"
-	"ibstress/internal/mad"
+	"ibstress/mad"
 )
 
 // Ports is the ports of a run. Mine is this rank's share, which begins at All[First].

@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"fmt"
 
-	"ibstress/internal/mad"
 	"ibstress/internal/topology"
+	"ibstress/mad"
 )
 
 const maxLIDs = mad.MaxLID

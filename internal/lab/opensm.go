@@ -11,8 +11,8 @@ import (
 	"syscall"
 	"time"
 
-	"ibstress/internal/mad"
 	"ibstress/internal/sa"
+	"ibstress/mad"
 	"ibstress/umadio"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"ibstress/internal/lab"
 	"ibstress/internal/link"
-	"ibstress/internal/mad"
+	"ibstress/mad"
 	"ibstress/ring"
 	"ibstress/umadio"
 )

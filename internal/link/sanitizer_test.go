@@ -18,8 +18,8 @@ import (
 	"ibstress/internal/lab"
 	"ibstress/internal/lab/labtest"
 	"ibstress/internal/link"
-	"ibstress/internal/mad"
 	"ibstress/internal/need"
+	"ibstress/mad"
 	"ibstress/ring"
 )
 

@@ -7,8 +7,8 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"ibstress/internal/mad"
 	"ibstress/internal/model"
+	"ibstress/mad"
 	"ibstress/ring"
 )
 

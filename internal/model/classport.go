@@ -1,6 +1,6 @@
 package model
 
-import "ibstress/internal/mad"
+import "ibstress/mad"
 
 // The capabilities that OpenSM announces.
 const (

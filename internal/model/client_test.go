@@ -7,8 +7,8 @@ import (
 
 	"ibstress/engine"
 	"ibstress/internal/lab/labtest"
-	"ibstress/internal/mad"
 	"ibstress/internal/model"
+	"ibstress/mad"
 	"ibstress/ring"
 	"ibstress/umadio"
 )

@@ -1,8 +1,8 @@
 package model
 
 import (
-	"ibstress/internal/mad"
 	"ibstress/internal/topology"
+	"ibstress/mad"
 )
 
 const (

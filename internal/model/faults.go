@@ -4,7 +4,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"ibstress/internal/mad"
+	"ibstress/mad"
 )
 
 // Faults says how a model falls short of a perfect SA. The zero value is none.

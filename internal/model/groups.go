@@ -3,7 +3,7 @@ package model
 import (
 	"math/bits"
 
-	"ibstress/internal/mad"
+	"ibstress/mad"
 )
 
 // membership is a port's place in a group: its join state, 0 for none, and proxied.

@@ -3,7 +3,7 @@ package model
 import (
 	"fmt"
 
-	"ibstress/internal/mad"
+	"ibstress/mad"
 	"ibstress/ring"
 )
 

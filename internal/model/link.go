@@ -1,6 +1,6 @@
 package model
 
-import "ibstress/internal/mad"
+import "ibstress/mad"
 
 const linkByToPort mad.Mask = 1 << 2
 

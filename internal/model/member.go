@@ -3,7 +3,7 @@ package model
 import (
 	"encoding/binary"
 
-	"ibstress/internal/mad"
+	"ibstress/mad"
 )
 
 const (

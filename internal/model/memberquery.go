@@ -1,6 +1,6 @@
 package model
 
-import "ibstress/internal/mad"
+import "ibstress/mad"
 
 // listMembers answers a Get or GetTable of MCMemberRecords.
 func (sa *SA) listMembers(q *query, want *mad.Member) {

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"ibstress/engine"
-	"ibstress/internal/mad"
+	"ibstress/mad"
 	"ibstress/ring"
 )
 

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"ibstress/internal/mad"
 	"ibstress/internal/model"
+	"ibstress/mad"
 	"ibstress/ring"
 )
 

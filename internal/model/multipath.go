@@ -1,6 +1,6 @@
 package model
 
-import "ibstress/internal/mad"
+import "ibstress/mad"
 
 // multiPath answers with PathRecords: one for each pair of a source and a destination, up to the number asked for.
 func (sa *SA) multiPath(q *query) mad.Status {

@@ -1,6 +1,6 @@
 package model
 
-import "ibstress/internal/mad"
+import "ibstress/mad"
 
 const nodeByNodeGUID mad.Mask = 1 << 7
 

@@ -1,6 +1,6 @@
 package model
 
-import "ibstress/internal/mad"
+import "ibstress/mad"
 
 const (
 	pathMTUSelector mad.Mask = 1 << (16 + iota)

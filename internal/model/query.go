@@ -3,7 +3,7 @@ package model
 import (
 	"slices"
 
-	"ibstress/internal/mad"
+	"ibstress/mad"
 	"ibstress/ring"
 )
 

@@ -3,7 +3,7 @@ package model
 import (
 	"cmp"
 
-	"ibstress/internal/mad"
+	"ibstress/mad"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"ibstress/internal/mad"
+	"ibstress/mad"
 )
 
 // service is a registered ServiceRecord, and when its lease ends.

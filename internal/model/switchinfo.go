@@ -1,6 +1,6 @@
 package model
 
-import "ibstress/internal/mad"
+import "ibstress/mad"
 
 func (sa *SA) switchInfo(q *query) mad.Status {
 	nodes := sa.selected(q)

@@ -1,6 +1,6 @@
 package model
 
-import "ibstress/internal/mad"
+import "ibstress/mad"
 
 // The components of a table record's key after its LID. What they are depends on the table.
 const (

@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
-	"ibstress/internal/mad"
 	"ibstress/internal/sa"
+	"ibstress/mad"
 )
 
 // made says what a run may have left in the SA. It is set before a request is sent.

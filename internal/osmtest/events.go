@@ -10,8 +10,8 @@ import (
 	"ibstress/engine"
 	"ibstress/internal/human"
 	"ibstress/internal/lab"
-	"ibstress/internal/mad"
 	"ibstress/internal/sa"
+	"ibstress/mad"
 	"ibstress/ring"
 )
 

@@ -3,8 +3,8 @@ package osmtest
 import (
 	"slices"
 
-	"ibstress/internal/mad"
 	"ibstress/internal/sa"
+	"ibstress/mad"
 )
 
 // pipeline sends a batch, unless the run has been stopped. The engine has one worker, so take needs no lock.

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"ibstress/internal/mad"
+	"ibstress/mad"
 )
 
 type server = func(mad.Message) mad.Message

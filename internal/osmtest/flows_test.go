@@ -13,9 +13,9 @@ import (
 
 	"ibstress/engine"
 	"ibstress/internal/inventory"
-	"ibstress/internal/mad"
 	"ibstress/internal/model"
 	"ibstress/internal/target"
+	"ibstress/mad"
 	"ibstress/ring"
 )
 

@@ -3,8 +3,8 @@ package osmtest
 import (
 	"fmt"
 
-	"ibstress/internal/mad"
 	"ibstress/internal/sa"
+	"ibstress/mad"
 )
 
 // The first halves of a run's MGIDs. The second is its tag and a number.

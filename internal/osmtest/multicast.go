@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"ibstress/internal/human"
-	"ibstress/internal/mad"
 	"ibstress/internal/sa"
+	"ibstress/mad"
 )
 
 // Codes of MTUs and rates, and the bits of a byte that hold one.

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"ibstress/internal/inventory"
-	"ibstress/internal/mad"
 	"ibstress/internal/option"
+	"ibstress/mad"
 )
 
 const (

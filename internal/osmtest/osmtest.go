@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"ibstress/internal/inventory"
-	"ibstress/internal/mad"
 	"ibstress/internal/sa"
+	"ibstress/mad"
 )
 
 // Flow is osmtest's letter for a flow.

@@ -5,8 +5,8 @@ import (
 
 	"ibstress/internal/human"
 	"ibstress/internal/inventory"
-	"ibstress/internal/mad"
 	"ibstress/internal/sa"
+	"ibstress/mad"
 )
 
 const (

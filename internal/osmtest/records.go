@@ -9,8 +9,8 @@ import (
 
 	"ibstress/internal/human"
 	"ibstress/internal/inventory"
-	"ibstress/internal/mad"
 	"ibstress/internal/sa"
+	"ibstress/mad"
 )
 
 var be = binary.BigEndian

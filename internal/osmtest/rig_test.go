@@ -9,10 +9,10 @@ import (
 
 	"ibstress/engine"
 	"ibstress/internal/inventory"
-	"ibstress/internal/mad"
 	"ibstress/internal/model"
 	"ibstress/internal/sa"
 	"ibstress/internal/target"
+	"ibstress/mad"
 	"ibstress/ring"
 )
 

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"ibstress/internal/human"
-	"ibstress/internal/mad"
 	"ibstress/internal/sa"
+	"ibstress/mad"
 )
 
 // The services of a run.

@@ -4,8 +4,8 @@ import (
 	"cmp"
 
 	"ibstress/engine"
-	"ibstress/internal/mad"
 	"ibstress/internal/sa"
+	"ibstress/mad"
 	"ibstress/ring"
 )
 

@@ -1,9 +1,9 @@
 package osmtest
 
 import (
-	"ibstress/internal/mad"
 	"ibstress/internal/sa"
 	"ibstress/internal/target"
+	"ibstress/mad"
 )
 
 // Subnet is the SA under test, as seen from the local port.

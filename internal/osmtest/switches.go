@@ -4,8 +4,8 @@ import (
 	"fmt"
 
 	"ibstress/internal/human"
-	"ibstress/internal/mad"
 	"ibstress/internal/sa"
+	"ibstress/mad"
 )
 
 // eachSwitch sends a request for each switch. It also checks that a CA has no such record.

@@ -7,8 +7,8 @@ import (
 
 	"ibstress/internal/human"
 	"ibstress/internal/inventory"
-	"ibstress/internal/mad"
 	"ibstress/internal/sa"
+	"ibstress/mad"
 )
 
 var validateSteps = []step{

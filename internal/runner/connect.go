@@ -9,10 +9,10 @@ import (
 	"ibstress/engine"
 	"ibstress/internal/exit"
 	"ibstress/internal/job"
-	"ibstress/internal/mad"
 	"ibstress/internal/sa"
 	"ibstress/internal/target"
 	"ibstress/internal/ui"
+	"ibstress/mad"
 	"ibstress/results"
 )
 

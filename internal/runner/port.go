@@ -4,8 +4,8 @@ import (
 	"fmt"
 
 	"ibstress/internal/human"
-	"ibstress/internal/mad"
 	"ibstress/internal/target"
+	"ibstress/mad"
 	"ibstress/umadio"
 )
 

@@ -8,8 +8,8 @@ import (
 
 	"ibstress/internal/job"
 	"ibstress/internal/lab"
-	"ibstress/internal/mad"
 	"ibstress/internal/sa"
+	"ibstress/mad"
 	"ibstress/results"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"ibstress/engine"
 	"ibstress/internal/exit"
-	"ibstress/internal/mad"
+	"ibstress/mad"
 	"ibstress/results"
 	"ibstress/ring"
 )

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"ibstress/internal/exit"
-	"ibstress/internal/mad"
 	"ibstress/internal/topology"
+	"ibstress/mad"
 )
 
 // tableTimeout covers the transfer of a large fabric's NodeRecords.

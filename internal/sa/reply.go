@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"ibstress/internal/mad"
+	"ibstress/mad"
 	"ibstress/ring"
 )
 

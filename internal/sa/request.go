@@ -1,7 +1,7 @@
 package sa
 
 import (
-	"ibstress/internal/mad"
+	"ibstress/mad"
 	"ibstress/ring"
 )
 

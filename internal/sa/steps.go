@@ -2,7 +2,7 @@ package sa
 
 import (
 	"ibstress/engine"
-	"ibstress/internal/mad"
+	"ibstress/mad"
 	"ibstress/ring"
 )
 

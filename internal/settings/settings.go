@@ -16,12 +16,12 @@ import (
 	"ibstress/internal/human"
 	"ibstress/internal/lab"
 	"ibstress/internal/link"
-	"ibstress/internal/mad"
 	"ibstress/internal/model"
 	"ibstress/internal/option"
 	"ibstress/internal/output"
 	"ibstress/internal/shard"
 	"ibstress/internal/target"
+	"ibstress/mad"
 	"ibstress/results"
 )
 

@@ -7,8 +7,8 @@ import (
 
 	"ibstress/internal/human"
 	"ibstress/internal/lab"
-	"ibstress/internal/mad"
 	"ibstress/internal/model"
+	"ibstress/mad"
 )
 
 func openModel(c Config) *Target {

@@ -13,8 +13,8 @@ import (
 
 	"ibstress/engine"
 	"ibstress/internal/lab"
-	"ibstress/internal/mad"
 	"ibstress/internal/model"
+	"ibstress/mad"
 	"ibstress/umadio"
 )
 

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"ibstress/internal/exit"
-	"ibstress/internal/mad"
+	"ibstress/mad"
 	"ibstress/umadio"
 )
 

@@ -3,7 +3,7 @@ package topology
 import (
 	"strconv"
 
-	"ibstress/internal/mad"
+	"ibstress/mad"
 )
 
 // Users keep lists and inventories of the tree's GUIDs, so these never change.

@@ -10,9 +10,9 @@ import (
 	"ibstress/internal/exit"
 	"ibstress/internal/human"
 	"ibstress/internal/job"
-	"ibstress/internal/mad"
 	"ibstress/internal/option"
 	"ibstress/internal/settings"
+	"ibstress/mad"
 	"ibstress/ring"
 )
 

@@ -15,10 +15,10 @@ import (
 	"ibstress/internal/exit"
 	"ibstress/internal/lab"
 	"ibstress/internal/lab/labtest"
-	"ibstress/internal/mad"
 	"ibstress/internal/model"
 	"ibstress/internal/runner/runnertest"
 	"ibstress/internal/target"
+	"ibstress/mad"
 )
 
 func onLab(t *testing.T, c lab.Config) *target.Target {

@@ -14,9 +14,9 @@ import (
 	"ibstress/internal/human"
 	"ibstress/internal/job"
 	"ibstress/internal/lab"
-	"ibstress/internal/mad"
 	"ibstress/internal/option"
 	"ibstress/internal/settings"
+	"ibstress/mad"
 	"ibstress/ring"
 )
 

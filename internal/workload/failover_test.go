@@ -16,10 +16,10 @@ import (
 	"ibstress/internal/job"
 	"ibstress/internal/lab"
 	"ibstress/internal/lab/labtest"
-	"ibstress/internal/mad"
 	"ibstress/internal/model"
 	"ibstress/internal/runner/runnertest"
 	"ibstress/internal/target"
+	"ibstress/mad"
 	"ibstress/results"
 )
 

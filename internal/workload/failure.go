@@ -7,7 +7,7 @@ import (
 
 	"ibstress/engine"
 	"ibstress/internal/job"
-	"ibstress/internal/mad"
+	"ibstress/mad"
 )
 
 // step is an operation as the cause of a port's failure names it.

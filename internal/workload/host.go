@@ -7,7 +7,7 @@ import (
 
 	"ibstress/engine"
 	"ibstress/internal/job"
-	"ibstress/internal/mad"
+	"ibstress/mad"
 	"ibstress/ring"
 )
 

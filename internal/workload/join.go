@@ -5,10 +5,10 @@ import (
 
 	"ibstress/engine"
 	"ibstress/internal/job"
-	"ibstress/internal/mad"
 	"ibstress/internal/option"
 	"ibstress/internal/sa"
 	"ibstress/internal/settings"
+	"ibstress/mad"
 	"ibstress/ring"
 )
 

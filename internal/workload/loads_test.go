@@ -7,10 +7,10 @@ import (
 	"sync"
 	"testing"
 
-	"ibstress/internal/mad"
 	"ibstress/internal/model"
 	"ibstress/internal/runner/runnertest"
 	"ibstress/internal/target"
+	"ibstress/mad"
 )
 
 func TestPathAndQuery(t *testing.T) {

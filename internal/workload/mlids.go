@@ -8,8 +8,8 @@ import (
 	"ibstress/engine"
 	"ibstress/internal/human"
 	"ibstress/internal/job"
-	"ibstress/internal/mad"
 	"ibstress/internal/sa"
+	"ibstress/mad"
 	"ibstress/ring"
 )
 

@@ -12,9 +12,9 @@ import (
 	"ibstress/engine"
 	"ibstress/internal/human"
 	"ibstress/internal/job"
-	"ibstress/internal/mad"
 	"ibstress/internal/option"
 	"ibstress/internal/settings"
+	"ibstress/mad"
 	"ibstress/results"
 	"ibstress/ring"
 )

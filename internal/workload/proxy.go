@@ -7,8 +7,8 @@ import (
 
 	"ibstress/internal/exit"
 	"ibstress/internal/job"
-	"ibstress/internal/mad"
 	"ibstress/internal/sa"
+	"ibstress/mad"
 )
 
 // proxySamples is how many ports may fail the probe before it is believed.

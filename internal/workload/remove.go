@@ -9,9 +9,9 @@ import (
 
 	"ibstress/engine"
 	"ibstress/internal/job"
-	"ibstress/internal/mad"
 	"ibstress/internal/option"
 	"ibstress/internal/settings"
+	"ibstress/mad"
 	"ibstress/ring"
 )
 

@@ -6,8 +6,8 @@ import (
 
 	"ibstress/engine"
 	"ibstress/internal/job"
-	"ibstress/internal/mad"
 	"ibstress/internal/sa"
+	"ibstress/mad"
 	"ibstress/ring"
 )
 

@@ -11,8 +11,8 @@ import (
 	"ibstress/internal/exit"
 	"ibstress/internal/human"
 	"ibstress/internal/job"
-	"ibstress/internal/mad"
 	"ibstress/internal/sa"
+	"ibstress/mad"
 	"ibstress/ring"
 )
 

@@ -14,10 +14,10 @@ import (
 	"ibstress/internal/human"
 	"ibstress/internal/job"
 	"ibstress/internal/lab/labtest"
-	"ibstress/internal/mad"
 	"ibstress/internal/model"
 	"ibstress/internal/runner/runnertest"
 	"ibstress/internal/target"
+	"ibstress/mad"
 	"ibstress/results"
 	"ibstress/ring"
 )

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"ibstress/internal/mad"
+	"ibstress/mad"
 	"ibstress/ring"
 	"ibstress/umadio"
 )

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"ibstress/engine"
-	"ibstress/internal/mad"
+	"ibstress/mad"
 	"ibstress/umadio"
 )
 

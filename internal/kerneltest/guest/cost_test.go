@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ibstress/engine"
-	"ibstress/internal/mad"
+	"ibstress/mad"
 	"ibstress/ring"
 	"ibstress/umadio"
 )

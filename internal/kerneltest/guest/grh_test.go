@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ibstress/internal/human"
-	"ibstress/internal/mad"
 	"ibstress/internal/model"
+	"ibstress/mad"
 	"ibstress/ring"
 	"ibstress/umadio"
 )

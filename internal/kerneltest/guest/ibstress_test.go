@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"ibstress/internal/human"
-	"ibstress/internal/mad"
+	"ibstress/mad"
 	"ibstress/results"
 )
 

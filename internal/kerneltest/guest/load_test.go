@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"ibstress/internal/mad"
+	"ibstress/mad"
 	"ibstress/ring"
 )
 

@@ -8,10 +8,10 @@ import (
 	"ibstress/engine"
 	"ibstress/internal/human"
 	"ibstress/internal/inventory"
-	"ibstress/internal/mad"
 	"ibstress/internal/osmtest"
 	"ibstress/internal/sa"
 	"ibstress/internal/target"
+	"ibstress/mad"
 	"ibstress/ring"
 	"ibstress/umadio"
 )

@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"ibstress/internal/mad"
 	"ibstress/internal/osmtest"
+	"ibstress/mad"
 )
 
 // addCap gives the device MLNX_OFED's files until the test ends, and returns their folder.

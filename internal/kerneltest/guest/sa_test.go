@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"ibstress/internal/mad"
 	"ibstress/internal/model"
+	"ibstress/mad"
 	"ibstress/ring"
 	"ibstress/umadio"
 )

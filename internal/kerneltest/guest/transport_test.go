@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"ibstress/internal/mad"
+	"ibstress/mad"
 	"ibstress/ring"
 	"ibstress/umadio"
 )

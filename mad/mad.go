@@ -43,7 +43,7 @@ func (m Method) Reply() Method {
 }
 
 // Attribute says what kind of record a MAD is about.
-type Attribute uint16
+type Attribute = uint16
 
 // The SA's attributes.
 const (
@@ -69,7 +69,7 @@ const (
 )
 
 // Mask is a component mask: the fields of a request's record that count.
-type Mask uint64
+type Mask = uint64
 
 // Message is an SA request or reply of at least HeaderSize bytes. A table
 // that the kernel has reassembled may have any length from there.
