@@ -98,7 +98,10 @@ func runOn(b *testing.B, responder engine.Transport, window int, mads int64) tim
 	}
 	work := new(gets)
 	mad.Request(&work.template, mad.Get, mad.AttrPath, mad.PathSGID|mad.PathDGID, 0)
-	e := engine.New(engine.Config{Transports: []engine.Transport{responder}, Responder: mad.SA{}, CPUs: cpus})
+	e, err := engine.New(engine.Config{Transports: []engine.Transport{responder}, Responder: mad.SA{}, CPUs: cpus})
+	if err != nil {
+		b.Fatal(err)
+	}
 	phase, err := e.Run(b.Context(), engine.Phase{Loads: []*engine.Load{{
 		Workload: work, Ops: []string{"get"}, Tasks: mads, Pace: engine.Pace{Rounds: 1}, Timeout: time.Minute, Window: window,
 	}}})

@@ -79,22 +79,21 @@ const DefaultPatience = 30 * time.Second
 type Engine struct {
 	cpus    []int
 	workers []*worker
-	err     error // of its Config
 }
 
-// New returns an engine with a worker for each transport. If the Config is bad, Run says so.
-func New(c Config) *Engine {
+// New returns an engine with a worker for each transport.
+func New(c Config) (*Engine, error) {
+	if err := c.check(); err != nil {
+		return nil, err
+	}
 	if c.Patience == 0 {
 		c.Patience = DefaultPatience
 	}
-	e := &Engine{cpus: c.CPUs, err: c.check()}
-	if e.err != nil {
-		return e
-	}
+	e := &Engine{cpus: c.CPUs}
 	for _, t := range c.Transports {
 		e.workers = append(e.workers, newWorker(t, &c, rand.Uint64()))
 	}
-	return e
+	return e, nil
 }
 
 // Phase is loads to run side by side.

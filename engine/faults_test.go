@@ -343,9 +343,12 @@ func TestABadConfigurationIsAnError(t *testing.T) {
 			rig := newRig(t, 4, 1, model.Faults{})
 			rig.config.Transports = []engine.Transport{rig.taps[0]}
 			spoil(rig)
-			e := engine.New(rig.config)
-			if _, err := e.Run(t.Context(), engine.Phase{Loads: []*engine.Load{&rig.load}}); err == nil || !strings.Contains(err.Error(), says) || rig.taps[0].sent > 0 {
-				t.Errorf("want an error that says %q, got %v; room for %d", says, err, e.Room())
+			e, err := engine.New(rig.config)
+			if err == nil {
+				_, err = e.Run(t.Context(), engine.Phase{Loads: []*engine.Load{&rig.load}})
+			}
+			if err == nil || !strings.Contains(err.Error(), says) || rig.taps[0].sent > 0 {
+				t.Errorf("want an error that says %q, got %v", says, err)
 			}
 		}
 	})

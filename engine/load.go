@@ -156,6 +156,11 @@ type Load struct {
 	// to the engine. With Adapt it is the most that the engine may choose.
 	Window int
 	Adapt  bool
+	// LatencyLimit, if not 0, keeps an adaptive window so small that its own queue cannot cause this latency.
+	LatencyLimit time.Duration
+	// DetectLoss times a request out early once the responder has answered later ones of the load.
+	// It suits a load whose requests all cost the same, and has no effect on a transport that Expires.
+	DetectLoss bool
 
 	// Progress may be nil.
 	Progress *Progress

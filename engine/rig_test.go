@@ -152,7 +152,10 @@ func (r *rig) try(ctx context.Context, others ...*engine.Load) outcome {
 		for _, t := range r.taps {
 			r.config.Transports = append(r.config.Transports, t)
 		}
-		r.engine = engine.New(r.config)
+		var err error
+		if r.engine, err = engine.New(r.config); err != nil {
+			r.t.Fatal(err)
+		}
 	}
 	var o outcome
 	var sent, received int64

@@ -42,7 +42,7 @@ func (e *Engine) Room() int {
 // divide splits the loads among the workers.
 func (e *Engine) divide(loads []*Load) ([][]share, error) {
 	if len(e.workers) == 0 {
-		return nil, cmp.Or(e.err, errors.New("an engine must be made by New"))
+		return nil, errors.New("an engine must be made by New")
 	}
 	shares := make([][]share, len(e.workers))
 	for index, l := range loads {

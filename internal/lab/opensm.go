@@ -110,7 +110,11 @@ func (l *Lab) askSA(ctx context.Context, host string) (bool, error) {
 	if port := sim.Port(); !port.Active || port.SMLID != port.LID {
 		return false, nil
 	}
-	return sa.NewClient(sim, mad.GID{}).IsOpen(ctx)
+	client, err := sa.NewClient(sim, mad.GID{})
+	if err != nil {
+		return false, err
+	}
+	return client.IsOpen(ctx)
 }
 
 // isIn reports whether sm has entered a state, and is still in it.

@@ -75,11 +75,15 @@ func newRig(flow Flow, c model.Config) *rig {
 	m := model.New(c)
 	guid, lid, smLID := m.Local()
 	w, gid := &wire{sa: m}, mad.MakeGID(mad.DefaultPrefix, guid)
+	e, err := engine.New(engine.Config{Transports: []engine.Transport{w}, Responder: mad.SA{Local: gid}, Patience: time.Second})
+	if err != nil {
+		panic(err)
+	}
 	return &rig{
 		wire: w,
 		subnet: Subnet{
 			Client: &sa.Client{
-				Engine:  engine.New(engine.Config{Transports: []engine.Transport{w}, Responder: mad.SA{Local: gid}, Patience: time.Second}),
+				Engine:  e,
 				Timeout: 2 * time.Millisecond, Retries: 1,
 			},
 			GID: gid, LID: lid, SMLID: smLID, RMPP: c.RMPP, Fabric: target.OnModel(m).Fabric, Listen: func() (target.Conn, error) { return m.Listen(), nil },

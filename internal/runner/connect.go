@@ -32,8 +32,8 @@ func (r *runner) connect() (err error) {
 	for _, conn := range r.conns {
 		c.Transports = append(c.Transports, conn)
 	}
-	r.engine = engine.New(c)
-	return nil
+	r.engine, err = engine.New(c)
+	return exit.Unavailable(err)
 }
 
 func (r *runner) disconnect() error {

@@ -28,8 +28,12 @@ type Client struct {
 }
 
 // NewClient returns a client for a few questions outside a run. The caller closes the transport.
-func NewClient(t engine.Transport, local mad.GID) *Client {
-	return &Client{Engine: engine.New(engine.Config{Transports: []engine.Transport{t}, Responder: mad.SA{Local: local}})}
+func NewClient(t engine.Transport, local mad.GID) (*Client, error) {
+	e, err := engine.New(engine.Config{Transports: []engine.Transport{t}, Responder: mad.SA{Local: local}})
+	if err != nil {
+		return nil, err
+	}
+	return &Client{Engine: e}, nil
 }
 
 // Pass runs one round of set-up, verification or clean-up as an unmeasured

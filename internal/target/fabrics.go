@@ -56,6 +56,10 @@ func askSMGUID(ctx context.Context, p umadio.Port) uint64 {
 		return 0
 	}
 	defer transport.Close()
-	guid, _ := sa.NewClient(transport, p.GID).SMGUID(ctx, p.SMLID)
+	client, err := sa.NewClient(transport, p.GID)
+	if err != nil {
+		return 0
+	}
+	guid, _ := client.SMGUID(ctx, p.SMLID)
 	return guid
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"ibstress/engine"
-	"ibstress/internal/human"
 	"ibstress/internal/job"
 	"ibstress/internal/option"
 	"ibstress/internal/settings"
@@ -51,6 +50,8 @@ type rereg struct {
 	// anchor is a port that holds the group open for a lone member, or 0.
 	anchor uint64
 	ops    []step
+	// back has an entry for each of guids.
+	back backTimes
 }
 
 func (r *rereg) Options() []option.Option {
@@ -106,13 +107,11 @@ func (r *rereg) Work() job.Work {
 	for _, op := range r.ops {
 		load.Ops = append(load.Ops, op.String())
 	}
-	if !r.leave {
-		load.PortName = func(id int64) string { return human.GUID(r.guids[r.live[id]]) }
-	}
 	return job.Work{SA: load, Amend: func(l *results.Load) {
-		if l.Back != nil {
-			l.Back.Ports = int64(len(r.guids)) // those that failed in set-up are not back either
+		if !r.leave {
+			l.Back = r.back.result(r.guids)
 		}
+		clear(r.back) // a warm-up's times are not the measured phase's
 	}}
 }
 
@@ -160,6 +159,10 @@ func (r *rereg) Next(t *engine.Task, end engine.End) bool {
 		r.state[port] = outside
 	default:
 		r.state[port] = member
+	}
+	if t.Round == 0 {
+		r.back[port].note(t, end)
+		r.back[port].complete = t.Op+1 == len(r.ops)
 	}
 	// Even a port whose leave has failed joins, so that it ends as a member.
 	if t.Op++; t.Op < len(r.ops) {

@@ -28,6 +28,7 @@ func (r *rereg) Prepare(ctx context.Context, s *job.Session, l *job.Load) error 
 	r.requests, r.guids = newRequests(s), ports.Mine
 	r.state, r.failures = make([]membership, len(r.guids)), make(failures, len(r.guids))
 	r.losses = newLosses(s, len(r.guids))
+	r.back = make(backTimes, len(r.guids))
 	r.setGroup(mad.Member{QKey: r.qkey, PKey: s.Settings.PKey(), Rate: r.rate, MTU: r.mtu, SL: r.sl})
 	if err := r.chooseGroup(s, l); err != nil {
 		return err

@@ -21,9 +21,10 @@ func TestCopiesOfARequest(t *testing.T) {
 	transport, err := umadio.NewTransport(port(t), loopback(port(t)))
 	check(t, err)
 	defer transport.Close()
-	e := engine.New(engine.Config{Transports: []engine.Transport{transport}, Responder: mad.SA{}})
+	e, err := engine.New(engine.Config{Transports: []engine.Transport{transport}, Responder: mad.SA{}})
+	check(t, err)
 	phase, err := e.Run(t.Context(), engine.Phase{Hurry: true, Loads: []*engine.Load{{
-		Name: "get", Workload: &classPortInfo{from: -1, to: -1}, Ops: []string{"get"}, Tasks: tasks, AtOnce: true, Pace: engine.Pace{Rounds: 1},
+		Name: "get", Workload: &classPortInfo{from: -1, to: -1}, Ops: []string{"get"}, Tasks: tasks, Window: tasks, Pace: engine.Pace{Rounds: 1},
 		Timeout: time.Minute, Policies: []engine.Policy{{Timeout: 100 * time.Millisecond, Copies: 11}},
 	}}})
 	check(t, err)

@@ -53,7 +53,8 @@ func TestEngineDoesNotAllocate(t *testing.T) {
 		Name: "get", Workload: work, Ops: []string{"get"}, Tasks: work.to + 1, Pace: engine.Pace{Rounds: 1},
 		Timeout: time.Minute, Window: 300,
 	}
-	e := engine.New(engine.Config{Transports: []engine.Transport{transport}, Responder: mad.SA{}})
+	e, err := engine.New(engine.Config{Transports: []engine.Transport{transport}, Responder: mad.SA{}})
+	check(t, err)
 	_, err = e.Run(t.Context(), engine.Phase{Loads: []*engine.Load{load}})
 	check(t, err)
 	// The count includes the SA's, the runtime's, and the timeline's once in a while.

@@ -51,9 +51,11 @@ func TestOsmtestFlows(t *testing.T) {
 
 	guid, lid, smLID := server.Local()
 	gid := mad.MakeGID(mad.DefaultPrefix, guid)
+	e, err := engine.New(engine.Config{Transports: []engine.Transport{transport}, Responder: mad.SA{Local: gid}})
+	check(t, err)
 	report, err := osmtest.Run(t.Context(), osmtest.Subnet{
 		Client: &sa.Client{
-			Engine:  engine.New(engine.Config{Transports: []engine.Transport{transport}, Responder: mad.SA{Local: gid}}),
+			Engine:  e,
 			Timeout: 4 * time.Second, Retries: 5,
 		},
 		GID: gid, LID: lid, SMLID: smLID, RMPP: true, Fabric: target.OnModel(server.SA).Fabric,
