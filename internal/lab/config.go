@@ -6,8 +6,10 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"ibstress/internal/exit"
+	"ibstress/internal/topology"
 )
 
 // MaxPorts is the largest number of CA ports in a lab.
@@ -16,12 +18,30 @@ const MaxPorts = 40000
 // ErrBadConfig is wrapped by every error that is the fault of the Config.
 var ErrBadConfig = exit.Usage(errors.New("bad lab setting"))
 
-// Config describes a lab. Exactly one of Ports and Topology is set.
+// The limits of a Config.
+const (
+	MinRadix, MaxRadix  = 4, topology.MaxNodePorts
+	MaxOversubscription = MaxRadix - 1
+	// MaxSMPLatency is half of the time for which OpenSM waits for an answer.
+	MaxSMPLatency = 100 * time.Millisecond
+)
+
+// Config describes a lab. It needs Ports or Topology; for all else, zero means the default.
 type Config struct {
-	// Ports is the number of CA ports in a generated fat tree.
+	// Ports is the number of CA ports: of a generated fat tree, or to which Topology is grown or cut.
 	Ports int
-	// Topology is a file in ibnetdiscover's format.
+	// Topology is a file that names nodes and cables.
 	Topology string
+	// Radix is the ports of each generated switch (64), and Oversubscription a leaf's hosts for each uplink (1).
+	Radix, Oversubscription int
+	// LinkSpeed is that of generated links (HDR).
+	LinkSpeed topology.Speed
+	// PortMTU is the largest MTU of every port, in bytes (4,096).
+	PortMTU int
+	// SMPLatency is what a node takes to answer an SMP.
+	SMPLatency time.Duration
+	// Client is the host of the loads and of the lab's commands: a name, a description or a GUID.
+	Client string
 	// OpenSM is the program to run; empty means the installed one.
 	OpenSM string
 	// SMOptions are lines of opensm.conf for all the lab's SMs, of which the last for a key wins.
