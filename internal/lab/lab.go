@@ -16,6 +16,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"ibstress/results"
 )
 
 // Lab is a running OpenSM and ibsim. Its methods are safe for concurrent use.
@@ -24,6 +26,8 @@ type Lab struct {
 	box      *sandbox
 	programs programs
 	conf     *smConf
+	setup    results.SMSetup
+	shape    results.Fabric
 	link     labLink
 	host     string
 	keep     string        // the folder that gets its files, if any
@@ -70,6 +74,8 @@ func Start(ctx context.Context, c Config) (*Lab, error) {
 	l := &Lab{
 		layout:     newLayout(f),
 		conf:       conf,
+		setup:      results.SMSetup{Options: conf.options(), UnknownOptions: conf.unknown},
+		shape:      results.Fabric{Switches: size.switches},
 		host:       client.Name,
 		patience:   time.Minute + time.Duration(size.lids)*30*time.Millisecond,
 		done:       make(chan struct{}),

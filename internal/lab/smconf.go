@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -18,6 +19,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"ibstress/internal/human"
 )
 
 // confLine is a line of opensm.conf.
@@ -35,13 +38,14 @@ var localFiles = confLines{
 	{"node_name_map_name", "/dev/null"},
 }
 
+// labDefaults hold unless the user says otherwise. Timed sweeps would disturb a measurement; traps still cause sweeps.
+var labDefaults = localFiles.with(confLines{{"sweep_interval", "0"}})
+
 // labLines replace those of a site's opensm.conf. They keep OpenSM within the lab's
-// folder and off the site's port. Timed sweeps would disturb a measurement (traps
-// still cause sweeps), and a flushed log keeps the last lines before a crash.
+// folder and off the site's port, and a flushed log keeps the last lines before a crash.
 var labLines = confLines{
 	{"guid", "0"}, {"daemon", "FALSE"}, {"console", "off"},
 	{"log_file", "stdout"}, {"force_log_flush", "TRUE"}, {"dump_files_dir", "."},
-	{"sweep_interval", "0"},
 }
 
 // inputKeys name files that OpenSM only reads.
@@ -72,6 +76,16 @@ func (c confLines) get(key string) string {
 	return ""
 }
 
+// all returns every value of a key.
+func (c confLines) all(key string) (values []string) {
+	for _, line := range c {
+		if line.key == key {
+			values = append(values, line.value)
+		}
+	}
+	return values
+}
+
 // with returns c with its keys that are in over replaced. To repeat them would
 // not do: OpenSM acts on each in turn whenever it reads the file again.
 func (c confLines) with(over confLines) confLines {
@@ -99,8 +113,10 @@ func (c confLines) anchored() confLines {
 type smConf struct {
 	args  []string
 	lines confLines
-	// effective has every option as OpenSM takes it; it is empty if the user has set none.
-	effective confLines
+	// defaults and effective have every option: as this OpenSM has it by itself, and in the lab.
+	defaults, effective confLines
+	// unknown has the keys of a site's file that this OpenSM lacks.
+	unknown []string
 	// dumpsSA says that each master loads what the one before has dumped, and seed what the first loads.
 	dumpsSA  bool
 	seed     []byte
@@ -125,18 +141,27 @@ func (c *smConf) polling() (every time.Duration, misses int) {
 
 var (
 	confFileLine = regexp.MustCompile("(?m)^Config file is `(.*)`:$")
+	unknownKey   = regexp.MustCompile(`Unrecognized token: "(.*)"`)
 	confFault    = regexp.MustCompile(`(?m)^ *(?:Unrecognized token|Invalid Cached Option|Illegal|-[EW]- ).*$`)
 )
 
 // smConf merges the lab's own options, a site's opensm.conf under -F, and SMOptions.
 // The build in use judges them: it is run to print its configuration, which touches no device.
 func (c Config) smConf() (*smConf, error) {
-	conf := &smConf{args: anchorPaths(c.OpenSMArgs), lines: localFiles.with(labLines)}
-	program, _ := findProgram(cmp.Or(c.OpenSM, "opensm")) // Start reports a missing OpenSM
-	if len(c.OpenSMArgs)+len(c.SMOptions) == 0 || program == "" {
+	conf := &smConf{args: anchorPaths(c.OpenSMArgs), lines: labDefaults.with(labLines)}
+	program, _ := findProgram(cmp.Or(c.OpenSM, "opensm"))
+	if program == "" { // Start reports that
 		return conf, nil
 	}
-	said, known, err := printConf(program, slices.Concat([]string{"-F", os.DevNull}, conf.args), nil)
+	var err error
+	if _, conf.defaults, err = printConf(program, []string{"-F", os.DevNull}, nil); err != nil {
+		return nil, err
+	}
+	if len(c.OpenSMArgs)+len(c.SMOptions) == 0 {
+		conf.effective = conf.defaults.with(conf.lines)
+		return conf, nil
+	}
+	said, _, err := printConf(program, slices.Concat([]string{"-F", os.DevNull}, conf.args), nil)
 	if err != nil {
 		return nil, err
 	}
@@ -144,35 +169,97 @@ func (c Config) smConf() (*smConf, error) {
 	if named := confFileLine.FindAllStringSubmatch(said, -1); named != nil {
 		site = conf.readSite(named[len(named)-1][1])
 	}
-	var own confLines
-	for _, o := range c.SMOptions {
-		line, err := o.typed(known)
-		if err != nil {
-			return nil, fmt.Errorf("--sm-option: %w", err)
-		}
-		if !strings.HasPrefix(line.key, "cc_ca_") { // these have a line for each SL
-			own = own.with(confLines{line})
-		} else {
-			own = append(own, line)
-		}
+	own, err := judgeOptions(program, c.SMOptions, conf.defaults)
+	if err != nil {
+		return nil, fmt.Errorf("--sm-option: %w", err)
 	}
-	if said, _, err = printConf(program, []string{"-F", "/dev/stdin"}, own.text()); err != nil {
+	conf.lines = labDefaults.with(site.anchored()).with(labLines).with(own.anchored())
+	said, conf.effective, err = printConf(program, slices.Concat(conf.args, []string{"-F", "/dev/stdin"}), conf.lines.text())
+	if err != nil {
 		return nil, err
-	} else if fault := confFault.FindString(said); fault != "" {
-		return nil, fmt.Errorf("--sm-option: OpenSM says: %s", hideReceived(fault))
-	}
-	conf.lines = localFiles.with(site.anchored()).with(labLines).with(own.anchored())
-	if said, conf.effective, err = printConf(program, slices.Concat(conf.args, []string{"-F", "/dev/stdin"}), conf.lines.text()); err != nil {
-		return nil, err
-	}
-	for _, fault := range confFault.FindAllString(said, maxConfFaults) {
-		conf.warnings = append(conf.warnings, "OpenSM passes over a line of its configuration: "+hideReceived(fault))
 	}
 	if conf.effective.get("daemon") == "TRUE" {
 		return nil, errors.New("as a daemon, OpenSM would outlive the lab")
 	}
+	conf.noteFaults(said)
 	conf.checkFiles(site, own)
 	return conf, nil
+}
+
+// judgeOptions returns the lines of the user's options, if OpenSM takes them all.
+func judgeOptions(program string, options []SMOption, known confLines) (confLines, error) {
+	var lines confLines
+	for _, o := range options {
+		line, err := o.typed(known)
+		if err != nil {
+			return nil, err
+		}
+		if strings.HasPrefix(line.key, "cc_ca_") { // these have a line for each SL
+			lines = append(lines, line)
+		} else {
+			lines = lines.with(confLines{line})
+		}
+	}
+	said, _, err := printConf(program, []string{"-F", "/dev/stdin"}, lines.text())
+	if fault := confFault.FindString(said); fault != "" {
+		return nil, fmt.Errorf("OpenSM says: %s", hideReceived(fault))
+	}
+	return lines, err
+}
+
+// noteFaults turns what OpenSM has said against its configuration into warnings.
+// A vendor's file has hundreds of keys that other builds lack, so those get one together.
+func (c *smConf) noteFaults(said string) {
+	var faults []string
+	for _, fault := range confFault.FindAllString(said, -1) {
+		if m := unknownKey.FindStringSubmatch(fault); m != nil {
+			c.unknown = append(c.unknown, m[1])
+		} else if len(faults) < maxConfFaults {
+			faults = append(faults, "OpenSM passes over a line of its configuration: "+hideReceived(fault))
+		}
+	}
+	slices.Sort(c.unknown)
+	c.unknown = slices.Compact(c.unknown)
+	if len(c.unknown) > 0 {
+		faults = append(faults, fmt.Sprintf("this OpenSM does not know %s of its -F file (%s); sm.unknown_options in --json has all",
+			human.Plural(len(c.unknown), "option"), some(c.unknown)))
+	}
+	c.warnings = append(c.warnings, faults...)
+}
+
+// options returns each option in effect that is not OpenSM's default, but for those that keep it within the lab.
+// A key is hidden, and a file is given by its name and a digest, so that its folder makes no difference.
+func (c *smConf) options() map[string]string {
+	options := map[string]string{}
+	for _, line := range c.effective {
+		value := strings.Join(c.effective.all(line.key), "; ")
+		isDefault := value == strings.Join(c.defaults.all(line.key), "; ")
+		if isDefault || labLines.get(line.key) != "" || value == localFiles.get(line.key) {
+			continue
+		}
+		if isSecret(line.key) {
+			value = hidden
+		} else if slices.Contains(inputKeys, line.key) {
+			value = describeFile(value)
+		}
+		options[line.key] = value
+	}
+	return options
+}
+
+func describeFile(path string) string {
+	name := filepath.Base(path)
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return name + " (missing)"
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return name + " (unreadable)"
+	}
+	defer file.Close()
+	digest := sha256.New()
+	_, _ = io.Copy(digest, file) // OpenSM would get no further
+	return fmt.Sprintf("%s (sha256 %x)", name, digest.Sum(nil)[:8])
 }
 
 const (
@@ -182,8 +269,8 @@ const (
 
 // hideReceived keeps a mistyped key out of one of OpenSM's complaints.
 func hideReceived(fault string) string {
-	if before, _, ok := strings.Cut(fault, "_key"); ok {
-		return strings.TrimSpace(before) + "_key"
+	if name := secretName.FindStringIndex(fault); name != nil {
+		fault = fault[:name[1]]
 	}
 	return strings.TrimSpace(fault)
 }

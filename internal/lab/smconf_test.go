@@ -1,8 +1,10 @@
 package lab_test
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -84,5 +86,34 @@ func TestASitesConfStaysInsideTheLab(t *testing.T) {
 	kept, _ := filepath.Glob(filepath.Join(keep, "lab-2", "*"))
 	if earlier, _ := os.ReadFile(filepath.Join(keep, "opensm.log")); string(earlier) != "an earlier lab's" || !slices.Contains(kept, filepath.Join(keep, "lab-2", "opensm-sa.dump")) {
 		t.Errorf("kept %q, and the earlier log is %.40q", kept, earlier)
+	}
+}
+
+func TestAVendorsKeysMakeOneWarning(t *testing.T) {
+	t.Parallel()
+	status := labtest.StartConfig(t, lab.Config{Ports: 2, OpenSMArgs: []string{"-F", "testdata/vendor-keys.conf"}}).Status()
+	if len(status.Warnings) != 1 || !strings.Contains(status.Warnings[0], "does not know 8 options") {
+		t.Errorf("warnings %q", status.Warnings)
+	}
+	if unknown := status.Setup.UnknownOptions; len(unknown) != 8 || !slices.Contains(unknown, "m_key_of_the_day") {
+		t.Errorf("unknown %q", unknown)
+	}
+}
+
+func TestTheOptionsInEffectAreRecorded(t *testing.T) {
+	t.Parallel()
+	site := t.TempDir()
+	conf, partitions := filepath.Join(site, "opensm.conf"), filepath.Join(site, "tenants.conf")
+	must(t, os.WriteFile(partitions, []byte("Default=0x7fff,ipoib:ALL=full;\n"), 0o600))
+	must(t, os.WriteFile(conf, []byte("sweep_interval 30\nlmc 0\nsm_key 0x5ec2e7\nlog_file /var/log/x\n"), 0o600))
+	l := labtest.StartConfig(t, lab.Config{
+		Ports: 2, OpenSMArgs: []string{"-F", conf, "-P", partitions, "-R", "updn"}, SMOptions: []lab.SMOption{"qos=true"},
+	})
+	want := map[string]string{
+		"sweep_interval": "30", "sm_key": "(hidden)", "routing_engine": "updn", "qos": "TRUE",
+		"partition_config_file": fmt.Sprintf("tenants.conf (sha256 %.8x)", sha256.Sum256([]byte("Default=0x7fff,ipoib:ALL=full;\n"))),
+	}
+	if got := l.Status().Setup.Options; !maps.Equal(got, want) {
+		t.Errorf("options %q, want %q", got, want)
 	}
 }

@@ -14,11 +14,18 @@ var (
 	keyForm = regexp.MustCompile(`^[A-Za-z]\w*$`)
 	// outputKey goes by the name, so that it also holds for the keys of a vendor's build.
 	outputKey = regexp.MustCompile(`(?i)(_file|_file_?name|_dir|_path|_config|_script|_cmd)$|plugin|^console|^daemon$`)
-	secret    = regexp.MustCompile(`(?im)((?:_key|\b(?:sm|cc) key)(?:_seed)?\b"?[\t .=<:]+)(?:0x)?[[:xdigit:]]+\b`)
+	// secretName is the end of the name of an option whose value is a key.
+	secretName = regexp.MustCompile(`_key(_seed)?\b`)
+	secret     = regexp.MustCompile(`(?im)((?:_key|\b(?:sm|cc) key)(?:_seed)?\b"?[\t .=<:]+)(?:0x)?[[:xdigit:]]+\b`)
 )
 
+// hidden stands in for the value of a key.
+const hidden = "(hidden)"
+
+func isSecret(option string) bool { return secretName.MatchString(option) }
+
 // redact hides the keys in OpenSM's options and log.
-func redact(text string) string { return secret.ReplaceAllString(text, "${1}(hidden)") }
+func redact(text string) string { return secret.ReplaceAllString(text, "${1}"+hidden) }
 
 // SMOption is a line of opensm.conf that the user has given, as KEY=VALUE.
 type SMOption string
@@ -43,8 +50,8 @@ const maxConfLine = 1000
 
 // Redacted returns the option as a result may hold it.
 func (o SMOption) Redacted() string {
-	if key := o.line().key; strings.HasSuffix(key, "_key") || strings.HasSuffix(key, "_key_seed") {
-		return key + "=(hidden)"
+	if key := o.line().key; isSecret(key) {
+		return key + "=" + hidden
 	}
 	return string(o)
 }

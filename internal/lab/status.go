@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"ibstress/results"
 )
 
 // The events that a lab observes. Each Action is an event too, named by its Kind.
@@ -52,6 +54,9 @@ type Status struct {
 	Complaints []Complaint
 	// Warnings name the settings that have not taken effect.
 	Warnings []string
+	// Setup is what does not change: the SMs' options and the fabric's shape. Its Stages are nil.
+	Setup  results.SMSetup
+	Fabric results.Fabric
 	// Err says which program has ended by itself, with the end of its log.
 	Err error `json:"-"`
 }
@@ -63,7 +68,7 @@ func (l *Lab) Status() Status {
 	defer l.mu.Unlock()
 	s := Status{
 		Version: l.version, Events: slices.Clone(l.events), Down: l.replacing || l.frozen || time.Now().Before(l.reconnecting), Waiting: l.waiting,
-		Warnings: slices.Clone(l.warnings), Err: l.err,
+		Warnings: slices.Clone(l.warnings), Err: l.err, Setup: l.setup, Fabric: l.shape,
 	}
 	for _, sm := range l.sms {
 		sm.sample()
