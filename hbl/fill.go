@@ -104,7 +104,7 @@ func (w *worker) add(l *lane) (took int64, last step, ok bool) {
 // byQuarter returns zeros for too few times.
 func byQuarter(times []int64) (medians [quarters]int64) {
 	for q := 0; q < quarters && len(times) >= quarters; q++ {
-		medians[q] = median(times[q*len(times)/quarters : (q+1)*len(times)/quarters])
+		medians[q] = results.Median(times[q*len(times)/quarters : (q+1)*len(times)/quarters])
 	}
 	return medians
 }
@@ -126,9 +126,9 @@ func fillFindings(all []filling) []results.Finding {
 			}
 			from, to := 100*q/quarters, 100*(q+1)/quarters
 			findings = append(findings, results.Finding{
-				Name: fmt.Sprintf("create_%s_ns_to_%d_percent", op.key(), to), Value: float64(median(creates)),
+				Name: fmt.Sprintf("create_%s_ns_to_%d_percent", op.key(), to), Value: float64(results.Median(creates)),
 				Text: fmt.Sprintf("  %ss %2d to %3d%% full: %s to create, %s to destroy",
-					opTable[op].noun, from, to, human.Duration(median(creates)), human.Duration(median(destroys))),
+					opTable[op].noun, from, to, human.Duration(results.Median(creates)), human.Duration(results.Median(destroys))),
 			})
 		}
 	}

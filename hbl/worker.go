@@ -3,7 +3,6 @@ package hbl
 import (
 	"cmp"
 	"math"
-	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -282,11 +281,5 @@ func measureOverhead(calls driver.Calls) int64 {
 		calls.Nothing()
 		took[i] = clock.Now() - start
 	}
-	return median(took)
-}
-
-// median sorts values, which must not be empty.
-func median(values []int64) int64 {
-	slices.Sort(values)
-	return values[len(values)/2]
+	return results.Median(took)
 }

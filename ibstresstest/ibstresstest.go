@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"slices"
 	"strings"
 	"testing"
 
@@ -70,8 +69,7 @@ func Benchmark(b *testing.B, target *ibstress.Target, name string, flags ...stri
 	}
 	b.ReportMetric(0, "ns/op")
 	for unit, values := range figures {
-		slices.Sort(values)
-		b.ReportMetric((values[(len(values)-1)/2]+values[len(values)/2])/2, unit)
+		b.ReportMetric(results.Median(values), unit)
 	}
 	notes := last.Cautions()
 	if limit, ok := last.Finding(results.FindingWindowLimit); ok {

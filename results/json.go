@@ -8,7 +8,7 @@ import (
 	"io"
 	"os"
 
-	"ibstress/internal/infile"
+	"ibstress/internal/userfile"
 )
 
 // WriteJSON writes the result in its saved form.
@@ -65,8 +65,8 @@ func ReadFile(path string) (Saved, error) {
 
 // Read reads what the WriteJSON of a Result or a Study wrote, of 1 GiB at most.
 func Read(r io.Reader) (Saved, error) {
-	data, err := oneValue(infile.Text(r))
-	if errors.Is(err, infile.ErrTooLarge) {
+	data, err := oneValue(userfile.Text(r))
+	if errors.Is(err, userfile.ErrTooLarge) {
 		return Saved{}, err
 	}
 	var head struct {

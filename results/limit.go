@@ -149,6 +149,41 @@ func (l *Limit) setBound(name, text string) error {
 // String returns the limit in a form that ParseLimit reads.
 func (l Limit) String() string { return l.text }
 
+// Require adds limits for Summarize to judge. The scope is "phase/load", or empty for the whole run.
+func (r *Result) Require(scope string, limits ...Limit) {
+	for _, l := range limits {
+		r.Requirements = append(r.Requirements, Requirement{Scope: scope, Limit: l.text})
+	}
+}
+
+// judgeLimits holds each requirement against the figures of its scope.
+func (r *Result) judgeLimits() error {
+	for i, q := range r.Requirements {
+		limit, err := ParseLimit(q.Limit)
+		if err != nil {
+			return err
+		}
+		t, back, err := r.scoped(q.Scope)
+		if err != nil {
+			return err
+		}
+		r.Requirements[i] = limit.Check(q.Scope, t, back)
+	}
+	return nil
+}
+
+// AllBackWithin returns the bound of a limit such as back<10s, by which every port must be back.
+func (l Limit) AllBackWithin() (bound time.Duration, ok bool) {
+	return time.Duration(l.bound), l.figure == backFigure && l.percent == 100 && l.isUpper()
+}
+
+// LatencyBelow returns the bound of a limit such as p99<50ms.
+func (l Limit) LatencyBelow() (bound time.Duration, ok bool) {
+	return time.Duration(l.bound), l.figure == latencyFigure && l.isUpper()
+}
+
+func (l Limit) isUpper() bool { return strings.HasPrefix(l.op, "<") }
+
 // Check holds the limit against some loads' totals. back may be nil. A figure
 // that was not measured never meets its limit.
 func (l Limit) Check(scope string, t Totals, back *Back) Requirement {

@@ -65,9 +65,6 @@ func Merge(parts []Part, partial bool) (*Result, error) {
 	if err := sum.mergePhases(parts); err != nil {
 		return nil, err
 	}
-	if err := sum.recheck(parts); err != nil {
-		return nil, err
-	}
 	return sum, sum.Summarize()
 }
 
@@ -123,6 +120,11 @@ func (r *Result) addTop(part *Result) {
 	r.Ports.Failed = append(r.Ports.Failed, part.Ports.Failed...)
 	r.Shard.Ranks = append(r.Shard.Ranks, part.Shard.Ranks...)
 	maps.DeleteFunc(r.Settings, func(key, value string) bool { return part.Settings[key] != value })
+	for _, q := range part.Requirements {
+		if q := (Requirement{Scope: q.Scope, Limit: q.Limit}); !slices.Contains(r.Requirements, q) {
+			r.Requirements = append(r.Requirements, q)
+		}
+	}
 	r.AddEvents(part.Events...)
 	if part.SM != nil { // all ranks watched the same process
 		r.SM = cmp.Or(r.SM, &SMUsage{Version: part.SM.Version, SMLog: part.SM.SMLog, SMProfile: part.SM.SMProfile})
@@ -239,39 +241,20 @@ func mergePhase(shares []*Phase, start time.Time) (Phase, error) {
 	return sum, nil
 }
 
-// recheck holds each limit of the parts against the merged figures.
-func (r *Result) recheck(parts []Part) error {
-	for _, part := range parts {
-		for _, q := range part.Requirements {
-			if slices.ContainsFunc(r.Requirements, func(x Requirement) bool { return x.Scope == q.Scope && x.Limit == q.Limit }) {
-				continue
-			}
-			limit, err := ParseLimit(q.Limit)
-			if err != nil {
-				return fmt.Errorf("%s: %w", part.Name, err)
-			}
-			t, back, err := r.scoped(q.Scope)
-			if err != nil {
-				return err
-			}
-			r.Requirements = append(r.Requirements, limit.Check(q.Scope, t, back))
-		}
-	}
-	return nil
-}
-
 // scoped returns the figures of a Requirement's Scope; none if the run never got there.
 func (r *Result) scoped(scope string) (Totals, *Back, error) {
 	if scope == "" {
 		t, err := r.Totals()
 		return t, r.Back(), err
 	}
-	loads, err := r.folded()
-	for _, l := range loads {
-		if scope == l.scope() {
-			t, err := l.Totals()
-			return t, l.Back, err
-		}
+	rounds := r.rounds(scope)
+	if len(rounds) == 0 {
+		return Totals{}, nil, nil
 	}
-	return Totals{}, nil, err
+	l, err := fold(rounds)
+	if err != nil {
+		return Totals{}, nil, err
+	}
+	t, err := l.Totals()
+	return t, l.Back, err
 }

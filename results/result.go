@@ -23,7 +23,9 @@ type Result struct {
 	// TargetNote says in words what was real about the target.
 	TargetNote string `json:"target_note"`
 	// Partial marks a run that ended before its plan did.
-	Partial bool      `json:"partial"`
+	Partial bool `json:"partial"`
+	// EndedBy says what cut it short. A merge that only lacks ranks is partial without one.
+	EndedBy Ending    `json:"ended_by,omitempty"`
 	Start   time.Time `json:"start"`
 
 	Ports Ports `json:"ports"`
@@ -57,6 +59,19 @@ type Result struct {
 	Phases []Phase  `json:"phases"`
 }
 
+// Ending is what cut a run short.
+type Ending string
+
+// The endings.
+const (
+	// Interrupted is a signal, or the end of the caller's context.
+	Interrupted Ending = "interrupt"
+	// Unavailable is the loss of the SA, the lab or the device.
+	Unavailable Ending = "unavailable"
+	// Aborted is any other error.
+	Aborted Ending = "error"
+)
+
 // Ports counts the ports that a run acted for.
 type Ports struct {
 	Total  int          `json:"total"`
@@ -65,6 +80,8 @@ type Ports struct {
 	Unreached int `json:"unreached,omitempty"`
 	// List is a digest of the GUIDs of all ranks, in their order; empty if that is not known.
 	List string `json:"list,omitempty"`
+	// Names has the node descriptions, by GUID, of the ports that the result mentions. See NamePorts.
+	Names map[string]string `json:"names,omitempty"`
 }
 
 // FailedPort names a port for which something failed for good.

@@ -58,28 +58,50 @@ type folded struct {
 }
 
 func (r *Result) folded() ([]folded, error) {
-	rounds := map[string][]*Load{}
-	for _, l := range r.measured() {
-		rounds[l.scope()] = append(rounds[l.scope()], l.Load)
-	}
 	var loads []folded
 	for _, first := range r.firstRounds() {
-		sum := &Load{Name: first.Name, Kind: first.Kind, Canary: first.Canary, Workers: first.Workers, Window: first.Window}
-		if err := sum.pool(rounds[first.scope()]...); err != nil {
+		l, err := fold(r.rounds(first.scope()))
+		if err != nil {
 			return nil, err
 		}
-		var collapse time.Duration
-		for _, round := range rounds[first.scope()] {
-			collapse += round.Collapse()
-			sum.Held.then(round.Held)
-			sum.DurationNS += round.DurationNS
-			w := &sum.Window
-			w.Min, w.Max, w.Final = min(w.Min, round.Window.Min), max(w.Max, round.Window.Max), round.Window.Final
-		}
-		if first.Plan != nil {
-			sum.Plan.QPS = first.Plan.QPS
-		}
-		loads = append(loads, folded{placed{first.phase, sum}, len(rounds[first.scope()]), collapse})
+		loads = append(loads, l)
 	}
 	return loads, nil
+}
+
+// rounds returns each round of the load that has a scope, measured or not.
+func (r *Result) rounds(scope string) (rounds []placed) {
+	for i := range r.Phases {
+		p := &r.Phases[i]
+		for j := range p.Loads {
+			if l := (placed{p, &p.Loads[j]}); l.scope() == scope {
+				rounds = append(rounds, l)
+			}
+		}
+	}
+	return rounds
+}
+
+// fold adds up one round or more.
+func fold(rounds []placed) (folded, error) {
+	first := rounds[0]
+	sum := &Load{
+		Name: first.Name, Kind: first.Kind, Canary: first.Canary, Settings: first.Settings,
+		Workers: first.Workers, Window: first.Window,
+	}
+	all := folded{placed: placed{first.phase, sum}, rounds: len(rounds)}
+	var loads []*Load
+	for _, round := range rounds {
+		loads = append(loads, round.Load)
+		all.collapse += round.Collapse()
+		sum.Held.then(round.Held)
+		sum.DurationNS += round.DurationNS
+		sum.Window.Min = min(sum.Window.Min, round.Window.Min)
+		sum.Window.Max = max(sum.Window.Max, round.Window.Max)
+		sum.Window.Final = round.Window.Final
+	}
+	if first.Plan != nil {
+		sum.Plan = &Plan{QPS: first.Plan.QPS}
+	}
+	return all, sum.pool(loads...)
 }

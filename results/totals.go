@@ -117,7 +117,7 @@ func (r *Result) Summarize() error {
 	t, err := r.Totals()
 	r.RatePerS = t.Rate()
 	r.LatencyNS = Percentiles{P50: t.Latency.P50, P99: t.Latency.P99, Max: t.Latency.Max}
-	return cmp.Or(err, r.derive())
+	return cmp.Or(err, r.judgeLimits(), r.derive())
 }
 
 // Until returns when a percentage of all the ports, failed ones too, was back.

@@ -7,7 +7,7 @@ import (
 
 	"ibstress/internal/exit"
 	"ibstress/internal/option"
-	"ibstress/internal/outfile"
+	"ibstress/internal/userfile"
 	"ibstress/results/compare"
 )
 
@@ -76,7 +76,7 @@ func (c *comparison) run(in *invocation) error {
 	if c.markdown {
 		write = judged.WriteMarkdown
 	}
-	if err := outfile.Write(outfile.Stdout, in.ui.Stdout, write); err != nil {
+	if err := userfile.Write(userfile.Stdout, in.ui.Stdout, write); err != nil {
 		return err
 	}
 	switch {

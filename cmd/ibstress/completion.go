@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"ibstress/internal/exit"
+	"ibstress/internal/human"
 	"ibstress/internal/option"
 )
 
@@ -25,9 +26,6 @@ func init() {
 	})
 }
 
-// quoted makes one word of text, in all three shells.
-func quoted(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
-
 func takesFile(o option.Option) bool { return o.Arg == "FILE" || o.Arg == "PATH" }
 
 // bashScript leaves all but commands and flags to bash, which completes file names.
@@ -38,12 +36,12 @@ func bashScript() string {
 		for _, o := range c.options() {
 			flags += " --" + o.Name
 		}
-		names, cases = append(names, c.name), append(cases, fmt.Sprintf("\t\t%s) words=%s ;;\n", c.name, quoted(flags)))
+		names, cases = append(names, c.name), append(cases, fmt.Sprintf("\t\t%s) words=%s ;;\n", c.name, human.ShellQuote(flags)))
 	}
 	return `_ibstress() {
 	local word=${COMP_WORDS[COMP_CWORD]} words=
 	if ((COMP_CWORD == 1)); then
-		words=` + quoted(strings.Join(names, " ")+" --help --version") + `
+		words=` + human.ShellQuote(strings.Join(names, " ")+" --help --version") + `
 	elif [[ $word == -* ]]; then
 		case ${COMP_WORDS[1]} in
 ` + strings.Join(cases, "") + `		esac
@@ -58,7 +56,7 @@ func zshScript() string {
 	literal := strings.NewReplacer("[", `\[`, "]", `\]`, ":", `\:`)
 	var list, cases strings.Builder
 	for _, c := range sortedCommands() {
-		fmt.Fprintf(&list, "\t\t%s\n", quoted(c.name+":"+c.usage))
+		fmt.Fprintf(&list, "\t\t%s\n", human.ShellQuote(c.name+":"+c.usage))
 		fmt.Fprintf(&cases, "%s) _arguments '--help[show help]'", c.name)
 		for _, o := range c.options() {
 			spec := "[" + literal.Replace(o.Usage) + "]"
@@ -67,9 +65,9 @@ func zshScript() string {
 			} else if o.Arg != "" {
 				spec += ":" + literal.Replace(o.Arg) + ": "
 			}
-			fmt.Fprintf(&cases, " \\\n\t%s", quoted("*--"+o.Name+spec))
+			fmt.Fprintf(&cases, " \\\n\t%s", human.ShellQuote("*--"+o.Name+spec))
 			if o.Short != "" {
-				fmt.Fprintf(&cases, " \\\n\t%s", quoted("-"+o.Short+spec))
+				fmt.Fprintf(&cases, " \\\n\t%s", human.ShellQuote("-"+o.Short+spec))
 			}
 		}
 		if c.args != "" {
@@ -84,9 +82,9 @@ func zshScript() string {
 func fishScript() string {
 	var script strings.Builder
 	for _, c := range sortedCommands() {
-		fmt.Fprintf(&script, "complete -c ibstress -n __fish_use_subcommand -f -a %s -d %s\n", c.name, quoted(c.usage))
+		fmt.Fprintf(&script, "complete -c ibstress -n __fish_use_subcommand -f -a %s -d %s\n", c.name, human.ShellQuote(c.usage))
 		for _, o := range c.options() {
-			fmt.Fprintf(&script, "complete -c ibstress -n '__fish_seen_subcommand_from %s' -l %s -d %s", c.name, o.Name, quoted(o.Usage))
+			fmt.Fprintf(&script, "complete -c ibstress -n '__fish_seen_subcommand_from %s' -l %s -d %s", c.name, o.Name, human.ShellQuote(o.Usage))
 			if o.Short != "" {
 				script.WriteString(" -s " + o.Short)
 			}

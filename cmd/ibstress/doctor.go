@@ -7,8 +7,8 @@ import (
 	"ibstress/internal/doctor"
 	"ibstress/internal/exit"
 	"ibstress/internal/option"
-	"ibstress/internal/outfile"
 	"ibstress/internal/settings"
+	"ibstress/internal/userfile"
 )
 
 func init() {
@@ -50,7 +50,7 @@ func runDoctor(in *invocation) error {
 	}
 	outputs := d.Plan.Settings.Outputs
 	if outputs.JSON != "" {
-		err = outfile.Write(outputs.JSON, in.ui.Stdout, report.WriteJSON)
+		err = userfile.Write(outputs.JSON, in.ui.Stdout, report.WriteJSON)
 	}
 	switch err := errors.Join(err, report.WriteText(outputs.Summary(in.ui))); {
 	case err != nil:

@@ -7,14 +7,14 @@ import (
 	"strings"
 
 	"ibstress/internal/option"
-	"ibstress/internal/outfile"
+	"ibstress/internal/userfile"
 )
 
 func init() {
 	register(&command{
 		name: "man", category: toolCommands, usage: "print the manual page", help: "To read it:  ibstress man | man -l -",
 		options: func() []option.Option { return nil },
-		run:     func(in *invocation) error { return outfile.Write(outfile.Stdout, in.ui.Stdout, writeManual) },
+		run:     func(in *invocation) error { return userfile.Write(userfile.Stdout, in.ui.Stdout, writeManual) },
 	})
 }
 

@@ -15,11 +15,11 @@ import (
 	"ibstress/internal/job"
 	"ibstress/internal/option"
 	"ibstress/internal/osmtest"
-	"ibstress/internal/outfile"
 	"ibstress/internal/runner"
 	"ibstress/internal/settings"
 	"ibstress/internal/target"
 	"ibstress/internal/ui"
+	"ibstress/internal/userfile"
 	"ibstress/results"
 	"ibstress/umadio"
 )
@@ -88,7 +88,7 @@ func runOsmtest(in *invocation) error {
 	if err := cmp.Or(r.Settle(r.load.Options.Given), plan.Check()); err != nil {
 		return exit.Usage(err)
 	}
-	if r.screen.Writer = r.ui.Stdout; slices.ContainsFunc(r.outputs(), outfile.IsStdout) {
+	if r.screen.Writer = r.ui.Stdout; slices.ContainsFunc(r.outputs(), userfile.IsStdout) {
 		r.screen.Writer = r.ui.Stderr
 	}
 	if r.ListPorts {
@@ -135,10 +135,10 @@ func (r *osmtestRun) checkFiles() error {
 		taken = append(taken, r.InventoryFile)
 	}
 	for _, name := range r.outputs() {
-		if slices.ContainsFunc(taken, func(other string) bool { return other != "" && outfile.Same(name, other) }) {
+		if slices.ContainsFunc(taken, func(other string) bool { return other != "" && userfile.Same(name, other) }) {
 			return fmt.Errorf("%s is named twice, and one use would overwrite the other", name)
 		}
-		if err := outfile.Check(name); err != nil {
+		if err := userfile.Check(name); err != nil {
 			return err
 		}
 		taken = append(taken, name)
@@ -209,7 +209,7 @@ func (r *osmtestRun) write(name string, content func(io.Writer) error) error {
 	if name == "" {
 		return nil
 	}
-	return outfile.Write(name, r.ui.Stdout, content)
+	return userfile.Write(name, r.ui.Stdout, content)
 }
 
 func contentOf(b *bytes.Buffer) func(io.Writer) error {

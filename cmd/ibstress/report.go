@@ -10,7 +10,7 @@ import (
 
 	"ibstress/internal/exit"
 	"ibstress/internal/option"
-	"ibstress/internal/outfile"
+	"ibstress/internal/userfile"
 	"ibstress/results"
 	"ibstress/results/compare"
 	"ibstress/results/report"
@@ -50,11 +50,11 @@ func writeReport(in *invocation) error {
 	if err := draw(&page, in.args, maxRegress); err != nil {
 		return exit.Usage(err)
 	}
-	err := outfile.Write(output, in.ui.Stdout, func(w io.Writer) error {
+	err := userfile.Write(output, in.ui.Stdout, func(w io.Writer) error {
 		_, err := page.WriteTo(w)
 		return err
 	})
-	if err == nil && !outfile.IsStdout(output) {
+	if err == nil && !userfile.IsStdout(output) {
 		in.ui.Note("wrote " + output)
 	}
 	return err

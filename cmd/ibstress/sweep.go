@@ -33,6 +33,8 @@ func sweepOptions(s *study.Sweep) *option.Set {
 		{Name: "vary", Arg: "KEY=V1,V2,...", Many: true, Parse: vary,
 			Usage: "any option and its values, or sm.KEY for a line of opensm.conf; a second gives a curve for each value of the first"},
 		{Name: "count", Arg: "N", Default: "1", Usage: "trials of each value; from 4 on, each value is judged against the first", Parse: option.Int(&s.Count, 1, 100)},
+		{Name: "max-count", Arg: "N", Parse: option.Int(&s.MaxCount, 1, 1000),
+			Usage: "with --max-regress, add trials up to N of each value until there is a verdict (default 5 times --count)"},
 		maxRegressOption(&s.MaxRegress), markdownOption(&s.Markdown),
 	})
 }

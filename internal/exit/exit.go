@@ -72,6 +72,19 @@ func Code(err error) int {
 	return CodeFailed
 }
 
+// Ending returns what a result records of the error that cut its run short.
+func Ending(err error) results.Ending {
+	switch Code(err) {
+	case CodeOK:
+		return ""
+	case CodeInterrupted:
+		return results.Interrupted
+	case CodeUnavailable:
+		return results.Unavailable
+	}
+	return results.Aborted
+}
+
 // ResultCode returns the exit code of a run that ended with r and err. A missed
 // limit counts before a failure, since it is what the user asked about.
 func ResultCode(r *results.Result, err error) int {

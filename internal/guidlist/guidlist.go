@@ -15,6 +15,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"ibstress/internal/human"
 	"ibstress/internal/topology"
 	"ibstress/mad"
 )
@@ -28,6 +29,8 @@ const maxLine = 64 << 10
 type List struct {
 	// GUIDs are in the file's order, without repeats. There is at least one.
 	GUIDs []uint64
+	// Names has the node descriptions that the file gives, by port GUID.
+	Names map[uint64]string
 	// Warnings are for the user, and begin with the file's name.
 	Warnings []string
 }
@@ -45,7 +48,7 @@ func Read(name string, r io.Reader) (List, error) {
 		return List{}, fmt.Errorf("%s:%d: %s %s", name, in.rounded.line, in.rounded.first, roundedAdvice)
 	}
 	in.report(in.repeats, "repeated GUIDs are used once")
-	return List{in.guids, in.warnings}, nil
+	return List{GUIDs: in.guids, Warnings: in.warnings}, nil
 }
 
 // ReadFabric reads the nodes of a form that names cables, as they stand in the
@@ -66,9 +69,9 @@ func read(name string, r io.Reader, wantCables bool) (*reader, error) {
 	if err := in.detect()(in); err != nil && in.err == nil {
 		return in, fmt.Errorf("%s:%d: %w", name, in.at.number, err)
 	}
-	in.report(in.passed, count(in.passed.count, "line")+" of prompts, banners or progress passed over")
-	in.report(in.toolWarnings, count(in.toolWarnings.count, "warning")+" of the tool passed over; it may have missed some nodes")
-	in.report(in.sharp, count(in.sharp.count, "SHARP aggregation node")+" among the CA ports: these are not hosts, but loads count them as hosts")
+	in.report(in.passed, human.Plural(in.passed.count, "line")+" of prompts, banners or progress passed over")
+	in.report(in.toolWarnings, human.Plural(in.toolWarnings.count, "warning")+" of the tool passed over; it may have missed some nodes")
+	in.report(in.sharp, human.Plural(in.sharp.count, "SHARP aggregation node")+" among the CA ports: these are not hosts, but loads count them as hosts")
 	return in, in.err
 }
 
@@ -267,11 +270,4 @@ func (in *reader) report(t tally, message string) {
 
 func (in *reader) warn(format string, args ...any) {
 	in.warnings = append(in.warnings, in.name+": "+fmt.Sprintf(format, args...))
-}
-
-func count(n int, thing string) string {
-	if n == 1 {
-		return "1 " + thing
-	}
-	return fmt.Sprintf("%d %ss", n, thing)
 }

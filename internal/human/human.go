@@ -86,3 +86,11 @@ func threeDigits(v float64) string {
 	}
 	return strconv.FormatFloat(v, 'f', decimals, 64)
 }
+
+// Number returns a value with all its digits: 4,096 or 0.25.
+func Number(v float64) string {
+	if v == float64(int64(v)) {
+		return Count(int64(v))
+	}
+	return strconv.FormatFloat(v, 'f', -1, 64)
+}

@@ -11,9 +11,13 @@ var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 func ShellLine(words []string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
-		if quoted[i] = word; !plainWord.MatchString(word) {
-			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		quoted[i] = word
+		if !plainWord.MatchString(word) {
+			quoted[i] = ShellQuote(word)
 		}
 	}
 	return strings.Join(quoted, " ")
 }
+
+// ShellQuote returns text as one quoted word of a shell.
+func ShellQuote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

@@ -9,7 +9,7 @@ import (
 	"os"
 
 	"ibstress/internal/human"
-	"ibstress/internal/infile"
+	"ibstress/internal/userfile"
 )
 
 // The limits of a file.
@@ -64,5 +64,5 @@ func count(r io.Reader) error {
 }
 
 func newLines(r io.Reader) *bufio.Scanner {
-	return bufio.NewScanner(infile.TextUpTo(r, maxBytes, errTooLarge))
+	return bufio.NewScanner(userfile.TextUpTo(r, maxBytes, errTooLarge))
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 
+	"ibstress/internal/human"
 	"ibstress/internal/link"
 )
 
@@ -29,8 +30,6 @@ var tools = strings.Fields(`check_lft_balance dump_fts dump_lfts dump_mfts ibadd
 	ibfindnodesusing ibhosts ibidsverify iblinkinfo ibnetdiscover ibnodes ibping ibportstate ibqueryerrors
 	ibroute ibrouters ibstat ibswitches ibsysstat ibtracert osmtest perfquery saquery sminfo smpdump smpquery vendstat`)
 
-func shellQuote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
-
 func (l *Lab) writeWrappers() error {
 	for _, dir := range []string{binDir, litterDir} {
 		if err := os.Mkdir(l.box.path(dir), 0o700); err != nil {
@@ -38,18 +37,18 @@ func (l *Lab) writeWrappers() error {
 		}
 	}
 	head := "#!/bin/sh\nunset LD_PRELOAD\n" +
-		"[ -w . ] || cd " + shellQuote(l.box.dir) + "\n" +
-		`[ -e sys-$$ ] || ln -sfn "$PWD" ` + shellQuote(l.box.path(litterDir)) + "/$$\n" +
-		"exec " + shellQuote(l.programs.ibsimRun)
+		"[ -w . ] || cd " + human.ShellQuote(l.box.dir) + "\n" +
+		`[ -e sys-$$ ] || ln -sfn "$PWD" ` + human.ShellQuote(l.box.path(litterDir)) + "/$$\n" +
+		"exec " + human.ShellQuote(l.programs.ibsimRun)
 	scripts := map[string]string{"ibsim-run": head + ` "$@"` + "\n"}
 	if l.link.name == link.Direct { // only for these: another program may poll its descriptor, which the link never wakes
 		for _, word := range l.link.preload {
-			head += " " + shellQuote(word)
+			head += " " + human.ShellQuote(word)
 		}
 	}
 	for _, name := range tools {
 		if path, err := findProgram(name); err == nil {
-			scripts[name] = head + " " + shellQuote(path) + ` "$@"` + "\n"
+			scripts[name] = head + " " + human.ShellQuote(path) + ` "$@"` + "\n"
 		}
 	}
 	// A child forked while a script is open for writing would hold it open,

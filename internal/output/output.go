@@ -13,9 +13,9 @@ import (
 
 	"ibstress/engine"
 	"ibstress/internal/option"
-	"ibstress/internal/outfile"
 	"ibstress/internal/shard"
 	"ibstress/internal/ui"
+	"ibstress/internal/userfile"
 	"ibstress/results"
 )
 
@@ -24,6 +24,8 @@ type Files struct {
 	JSON, Hlog, Bench string
 	// Interval is how often a run prints its figures on standard error; 0 for never.
 	Interval time.Duration
+	// Verbose asks for the whole summary.
+	Verbose bool
 
 	// logged says that the run has written Hlog as it went, and logErr how that ended.
 	logged bool
@@ -39,6 +41,7 @@ func (o *Files) Options() []option.Option {
 		{Name: "json", Arg: "FILE", Unsaved: true, Usage: "save the result; - is standard output, and {rank} the rank", Parse: option.Text(&o.JSON)},
 		{Name: "hlog", Arg: "FILE", Unsaved: true, Usage: "write an HdrHistogram interval log, as the run goes", Parse: option.Text(&o.Hlog)},
 		{Name: "bench", Arg: "FILE", Unsaved: true, Usage: "write Go benchmark lines, for benchstat", Parse: option.Text(&o.Bench)},
+		{Name: "verbose", Unsaved: true, Usage: "print the whole summary: each operation, the other phases, the SM's log", Parse: option.Bool(&o.Verbose)},
 		{Name: "interval", Arg: "D", Unsaved: true, Usage: "print rate, latency, timeouts and requests in flight every D, and events, on standard error",
 			Parse: option.Duration(&o.Interval, engine.SamplePeriod, 24*time.Hour)},
 	}
@@ -51,14 +54,14 @@ func (o *Files) Check(rank shard.Shard, inputs ...string) error {
 		if *name == "" {
 			continue
 		}
-		if rank.Launched && rank.Of > 1 && !outfile.IsStdout(*name) && !strings.Contains(*name, shard.RankMark) {
+		if rank.Launched && rank.Of > 1 && !userfile.IsStdout(*name) && !strings.Contains(*name, shard.RankMark) {
 			return fmt.Errorf("all %d ranks would write %s: put %s in its name", rank.Of, *name, shard.RankMark)
 		}
 		*name = rank.FileName(*name)
-		if slices.ContainsFunc(taken, func(other string) bool { return outfile.Same(*name, other) }) {
+		if slices.ContainsFunc(taken, func(other string) bool { return userfile.Same(*name, other) }) {
 			return fmt.Errorf("%s is named twice, and one use would overwrite the other", *name)
 		}
-		if err := outfile.Check(*name); err != nil {
+		if err := userfile.Check(*name); err != nil {
 			return err
 		}
 		taken = append(taken, *name)
@@ -68,7 +71,7 @@ func (o *Files) Check(rank shard.Shard, inputs ...string) error {
 
 // Summary returns where the text for people goes: standard output, unless a file does.
 func (o Files) Summary(u *ui.UI) io.Writer {
-	if slices.ContainsFunc([]string{o.JSON, o.Hlog, o.Bench}, outfile.IsStdout) {
+	if slices.ContainsFunc([]string{o.JSON, o.Hlog, o.Bench}, userfile.IsStdout) {
 		return u.Stderr
 	}
 	return u.Stdout
@@ -89,7 +92,7 @@ func (o Files) Write(r *results.Result, u *ui.UI) error {
 		content func(io.Writer) error
 	}{{o.JSON, r.WriteJSON}, {log, r.WriteHlog}, {o.Bench, r.WriteBench}} {
 		if file.name != "" {
-			errs = append(errs, outfile.Write(file.name, u.Stdout, file.content))
+			errs = append(errs, userfile.Write(file.name, u.Stdout, file.content))
 		}
 	}
 	err := errors.Join(append(errs, o.logErr, WriteSummary(r.WriteText, o.Summary(u), u))...)

@@ -8,16 +8,15 @@ import (
 	"ibstress/engine"
 	"ibstress/internal/human"
 	"ibstress/internal/job"
-	"ibstress/internal/live"
 	"ibstress/internal/ui"
 	"ibstress/results"
 )
 
 // follower shows one run of a phase while it goes: progress bars or --interval, and --hlog.
 type follower struct {
-	loads     []live.Load
-	listeners []*live.Listener
-	watcher   *live.Watcher
+	loads     []ui.Load
+	listeners []*ui.Listener
+	watcher   *ui.Watcher
 	begun     chan struct{}
 	hideBars  func()
 }
@@ -29,17 +28,17 @@ func (r *runner) follow(phase string, entries []entry, gauges []ui.Gauge, measur
 	onlyCanaries := !slices.ContainsFunc(measuredLoads, func(l *job.Load) bool { return !l.Canary })
 	var names []string
 	for i, e := range entries {
-		f.loads = append(f.loads, live.Load{Sampler: new(engine.Sampler), Headline: onlyCanaries || !e.load.Canary})
+		f.loads = append(f.loads, ui.Load{Sampler: new(engine.Sampler), Headline: onlyCanaries || !e.load.Canary})
 		names = append(names, gauges[i].Name)
 	}
 	if every := r.Settings.Outputs.Interval; every > 0 {
-		f.listeners = append(f.listeners, live.Lines(every, names, r.printLive))
+		f.listeners = append(f.listeners, ui.Lines(every, names, r.printLive))
 	} else if r.UI.Terminal() {
 		latencies := make([]ui.Text, len(gauges))
 		for i := range gauges {
 			gauges[i].Latency = &latencies[i]
 		}
-		f.listeners = append(f.listeners, live.Latencies(func(i int, text string) { latencies[i].Store(&text) }))
+		f.listeners = append(f.listeners, ui.Latencies(func(i int, text string) { latencies[i].Store(&text) }))
 		f.hideBars = r.UI.Watch(gauges, f.begun)
 	}
 	if r.log != nil && measured {
@@ -47,7 +46,7 @@ func (r *runner) follow(phase string, entries []entry, gauges []ui.Gauge, measur
 		if len(measuredLoads) > 1 {
 			tags = r.tags(phase, entries)
 		}
-		f.listeners = append(f.listeners, r.log.Listener(tags, slices.ContainsFunc(f.loads, func(l live.Load) bool { return l.Headline })))
+		f.listeners = append(f.listeners, r.log.Listener(tags, slices.ContainsFunc(f.loads, func(l ui.Load) bool { return l.Headline })))
 	}
 	if len(f.listeners) > 0 { // else the workers take no samples
 		for i, e := range entries {
@@ -77,7 +76,7 @@ func (r *runner) tags(phase string, entries []entry) (tags []string) {
 // begin starts following at the phase's origin.
 func (f *follower) begin(origin time.Time) {
 	if close(f.begun); len(f.listeners) > 0 {
-		f.watcher = live.Watch(origin, f.loads, f.listeners...)
+		f.watcher = ui.Follow(origin, f.loads, f.listeners...)
 	}
 }
 

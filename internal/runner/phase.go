@@ -60,16 +60,12 @@ func (r *runner) verifyBefore(ctx context.Context, p job.Phase) error {
 }
 
 func (r *runner) runRounds(ctx context.Context, p job.Phase) error {
-	first := len(r.records)
 	for _, l := range p.Loads {
-		r.records = append(r.records, record{phase: p.Name, load: l})
+		r.Result.Require(p.Name+"/"+l.Name, l.Limits...)
 	}
 	var elapsed time.Duration
 	for round := int64(1); ; round++ {
 		phase, err := r.runSideBySide(ctx, p.Name, r.entries(p.Loads), !p.Unmeasured)
-		for i, part := range phase.Loads {
-			r.records[first+i].parts = append(r.records[first+i].parts, part)
-		}
 		if err == nil {
 			err = r.identifySM(ctx, p.Loads, &phase)
 		}

@@ -13,7 +13,7 @@ import (
 	"ibstress/internal/exit"
 	"ibstress/internal/job"
 	"ibstress/internal/lab"
-	"ibstress/internal/live"
+	"ibstress/internal/output"
 	"ibstress/internal/target"
 	"ibstress/internal/ui"
 	"ibstress/results"
@@ -39,7 +39,7 @@ func Run(ctx context.Context, p *job.Plan, env Env) (*results.Result, error) {
 	}
 	r := &runner{Session: job.NewSession(set, env.UI, result), Result: result, plan: p, cleanup: env.Cleanup}
 	if name := set.Outputs.Hlog; name != "" {
-		r.log = live.NewLog(name, env.UI, result)
+		r.log = output.NewLog(name, env.UI, result)
 		defer r.closeLog()
 	}
 	if r.Target = env.Target; r.cleanup == nil {
@@ -79,7 +79,7 @@ type runner struct {
 	Result *results.Result
 	plan   *job.Plan
 	// log is nil without --hlog.
-	log     *live.Log
+	log     *output.Log
 	engine  *engine.Engine
 	conns   []target.Conn
 	cleanup context.Context
@@ -89,8 +89,6 @@ type runner struct {
 	due time.Time
 	// whole holds the loads that ran to their end.
 	whole []*job.Load
-	// records has, for each load, what each of its measured phases recorded.
-	records []record
 	// fabric is nil until the target is in use.
 	fabric   *fabricWatch
 	smCPU    time.Duration
@@ -100,12 +98,6 @@ type runner struct {
 	unlinked []string
 	// placed counts the workers that have been given CPUs.
 	placed int
-}
-
-type record struct {
-	phase string
-	load  *job.Load
-	parts []results.Load
 }
 
 func (r *runner) run(ctx context.Context, p *job.Plan) (err error) {
@@ -172,38 +164,10 @@ func (r *runner) prepared(ctx context.Context, loads []*job.Load, body func() er
 // conclude completes the result of a run that ended with err.
 func (r *runner) conclude(err error) error {
 	result := r.Result
-	if result.Partial = err != nil; err != nil && !errors.Is(err, exit.ErrInterrupted) {
+	result.Partial, result.EndedBy = err != nil, exit.Ending(err)
+	if err != nil && !errors.Is(err, exit.ErrInterrupted) {
 		result.Errors = slices.Insert(result.Errors, 0, err.Error())
 	}
-	return cmp.Or(err, result.Summarize(), r.checkLimits())
-}
-
-func (r *runner) checkLimits() error {
-	result := r.Result
-	for _, rec := range r.records {
-		if len(rec.load.Limits) == 0 {
-			continue
-		}
-		var sum results.Load
-		var duration int64
-		for _, part := range rec.parts {
-			part.Timeline, duration = nil, duration+part.DurationNS
-			if err := sum.Add(part, 0); err != nil {
-				return err
-			}
-		}
-		sum.DurationNS = duration
-		totals, err := sum.Totals()
-		if err != nil {
-			return err
-		}
-		for _, limit := range rec.load.Limits {
-			result.Requirements = append(result.Requirements, limit.Check(rec.phase+"/"+rec.load.Name, totals, sum.Back))
-		}
-	}
-	totals, err := result.Totals()
-	for _, limit := range r.Settings.Limits {
-		result.Requirements = append(result.Requirements, limit.Check("", totals, result.Back()))
-	}
-	return err
+	result.Require("", r.Settings.Limits...)
+	return cmp.Or(err, result.Summarize())
 }

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"ibstress/internal/exit"
+	"ibstress/internal/human"
 	"ibstress/internal/planner"
-	"ibstress/internal/trials"
 	"ibstress/results"
 )
 
@@ -70,7 +70,7 @@ func (s *Study) latest(x float64) *results.Trial {
 func (s *Study) concludeRate(found bracket, whole bool) {
 	if found.passed == 0 {
 		if whole {
-			s.find("capacity", 0, "no rate passes: even at qps %s, %s", trials.Number(found.failed), s.latest(found.failed).Fault)
+			s.find("capacity", 0, "no rate passes: even at qps %s, %s", human.Number(found.failed), s.latest(found.failed).Fault)
 			s.blame(found.failed)
 			s.code = exit.CodeLimit
 		}
@@ -79,9 +79,9 @@ func (s *Study) concludeRate(found bracket, whole bool) {
 	best := &s.latest(found.passed).Result
 	// A trial may pass a little short of its rate, and then shows only what it achieved.
 	capacity := min(round(found.passed*sustained(best)), found.passed)
-	rate := trials.Number(capacity) + " " + best.Unit() + " a second"
+	rate := human.Number(capacity) + " " + best.Unit() + " a second"
 	if canaries := canaryRate(best); canaries > 0 {
-		rate += ", beside " + trials.Number(round(canaries)) + " from canaries"
+		rate += ", beside " + human.Number(round(canaries)) + " from canaries"
 	}
 	switch {
 	case !whole:
@@ -92,7 +92,7 @@ func (s *Study) concludeRate(found bracket, whole bool) {
 		s.find(searchLimit, found.passed, "the bound of the search ended it, and not the SM")
 	default:
 		s.find("capacity", capacity, "capacity %s%s: qps %s passed, and %s did not (%s)",
-			s.atLeast(found.failed), rate, trials.Number(found.passed), trials.Number(found.failed), s.latest(found.failed).Fault)
+			s.atLeast(found.failed), rate, human.Number(found.passed), human.Number(found.failed), s.latest(found.failed).Fault)
 		s.blame(found.failed)
 	}
 	for _, q := range best.Requirements {
@@ -122,7 +122,7 @@ func (s *Study) atLeast(failed float64) string {
 // blame says so if it was not the SM that failed the trial that ended a search.
 func (s *Study) blame(failed float64) {
 	if f, ok := s.ownLimit(failed); ok {
-		s.find(f.Name, cmp.Or(f.Value, failed), "it was not the SM that ended the search: at %s %s, %s", s.Saved.Vary, trials.Number(failed), f.Text)
+		s.find(f.Name, cmp.Or(f.Value, failed), "it was not the SM that ended the search: at %s %s, %s", s.Saved.Vary, human.Number(failed), f.Text)
 	}
 }
 
@@ -138,4 +138,30 @@ func canaryRate(r *results.Result) (most float64) {
 		most = max(most, sum)
 	}
 	return most
+}
+
+func (s *Study) concludeSize(found bracket, whole bool) {
+	const name = "largest_fabric"
+	if found.passed == 0 {
+		if whole {
+			s.find(name, 0, "no fabric passes: even at %s ports, %s", human.Number(found.failed), s.latest(found.failed).Fault)
+			s.blame(found.failed)
+			s.code = exit.CodeLimit
+		}
+		return
+	}
+	size := human.Number(found.passed) + " ports"
+	if ns, ok := s.latest(found.passed).Result.AllBack(); ok {
+		size += ", all back in " + human.Duration(ns)
+	}
+	switch {
+	case !whole:
+		s.find(name+"_at_least", found.passed, "the search was cut short; the largest fabric has at least %s", size)
+	case found.failed == 0:
+		s.find(name, found.passed, "largest fabric at least %s", size)
+		s.find(searchLimit, found.passed, "the bound of the search (--max-ports) ended it, and not the SM")
+	default:
+		s.find(name, found.passed, "largest fabric %s%s; %s did not pass (%s)", s.atLeast(found.failed), size, human.Number(found.failed), s.latest(found.failed).Fault)
+		s.blame(found.failed)
+	}
 }

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"ibstress/internal/human"
-	"ibstress/internal/trials"
 	"ibstress/results"
 )
 
@@ -31,7 +30,7 @@ type point struct {
 
 // points returns one for each value that has the figure, in rising order.
 func (c *curve) points(figure func(*results.Trial) (float64, bool)) (points []point) {
-	for _, repeats := range trials.Repeats(c.trials) {
+	for _, repeats := range results.Repeats(c.trials) {
 		p := point{x: repeats[0].Value}
 		for i := range repeats {
 			if y, ok := figure(&repeats[i]); ok {
@@ -39,7 +38,7 @@ func (c *curve) points(figure func(*results.Trial) (float64, bool)) (points []po
 			}
 		}
 		if len(p.repeats) > 0 {
-			p.y = trials.Median(p.repeats)
+			p.y = results.Median(p.repeats)
 			points = append(points, p)
 		}
 	}
@@ -52,7 +51,7 @@ const nearBest = 0.9
 
 // concludeCurves adds the findings of each curve.
 func (s *Study) concludeCurves() {
-	for _, series := range trials.Curves(s.Saved.Trials) {
+	for _, series := range s.Saved.Curves() {
 		c := curve{vary: s.Saved.Vary, trials: series}
 		c.conclude()
 		for _, f := range c.findings {
@@ -81,7 +80,7 @@ func (c *curve) conclude() {
 	case best.y == 0:
 		c.find("knee", 0, "no knee: nothing succeeded")
 	case c.vary == Ports:
-		if !trials.IsStorm(&c.trials[0].Result) { // a storm's rate is mostly its hosts' waiting
+		if !c.trials[0].Result.IsStorm() { // a storm's rate is mostly its hosts' waiting
 			c.sizeKnee(rates, best, unit)
 		}
 		c.growth()
@@ -98,10 +97,10 @@ func (c *curve) conclude() {
 func (c *curve) windowLimit(what string, low, high float64) {
 	var values []string
 	var last results.Finding
-	for _, repeats := range trials.Repeats(c.trials) {
+	for _, repeats := range results.Repeats(c.trials) {
 		limited := slices.DeleteFunc(slices.Clone(repeats), func(t results.Trial) bool { return !t.Result.LimitedBy.InFlightLimit() })
 		if x := repeats[0].Value; x >= low && x <= high && 2*len(limited) >= len(repeats) {
-			values = append(values, trials.Value(&repeats[0]))
+			values = append(values, repeats[0].ValueText())
 			last, _ = limited[0].Result.Finding(results.FindingWindowLimit)
 		}
 	}
@@ -121,13 +120,13 @@ func (c *curve) rateKnee(rates []point, unit string) {
 	i := slices.IndexFunc(kept, func(p point) bool { return p.y < 0.5 })
 	switch i {
 	case -1:
-		c.find("knee", 0, "no knee up to qps %s: every rate was sustained", trials.Number(kept[len(kept)-1].x))
+		c.find("knee", 0, "no knee up to qps %s: every rate was sustained", human.Number(kept[len(kept)-1].x))
 		return
 	case 0:
-		c.find("knee", 0, "the knee is below qps %s, which was not sustained", trials.Number(kept[0].x))
+		c.find("knee", 0, "the knee is below qps %s, which was not sustained", human.Number(kept[0].x))
 	default:
 		c.find("knee", kept[i-1].x, "knee at qps %s, the last rate sustained; qps %s was not, and gave %s %s a second",
-			trials.Number(kept[i-1].x), trials.Number(kept[i].x), human.Rate(rates[i].y), unit)
+			human.Number(kept[i-1].x), human.Number(kept[i].x), human.Rate(rates[i].y), unit)
 	}
 	c.windowLimit("the knee is", kept[i].x, kept[i].x)
 }
@@ -139,11 +138,11 @@ func (c *curve) gainKnee(rates []point, best point, unit string) {
 	gain := fmt.Sprintf("%s %s a second, and larger values gain %.0f%% at most", human.Rate(rates[i].y), unit, math.Ceil(100*(best.y/rates[i].y-1)))
 	switch i {
 	case len(rates) - 1:
-		c.find("knee", 0, "no knee up to %s %s: the rate is still rising, at %s %s a second", vary, trials.Number(best.x), human.Rate(best.y), unit)
+		c.find("knee", 0, "no knee up to %s %s: the rate is still rising, at %s %s a second", vary, human.Number(best.x), human.Rate(best.y), unit)
 	case 0:
-		c.find("knee", 0, "the knee is at or below %s %s, the least tried: %s", vary, trials.Number(rates[i].x), gain)
+		c.find("knee", 0, "the knee is at or below %s %s, the least tried: %s", vary, human.Number(rates[i].x), gain)
 	default:
-		c.find("knee", rates[i].x, "knee at %s %s: %s", vary, trials.Number(rates[i].x), gain)
+		c.find("knee", rates[i].x, "knee at %s %s: %s", vary, human.Number(rates[i].x), gain)
 	}
 }
 
@@ -155,13 +154,13 @@ func (c *curve) sizeKnee(rates []point, best point, unit string) {
 		case p.y < nearBest*best.y:
 			continue
 		case i == len(rates)-1:
-			c.find("knee", 0, "no knee up to %s ports: the rate holds, at %s %s a second", trials.Number(p.x), human.Rate(p.y), unit)
+			c.find("knee", 0, "no knee up to %s ports: the rate holds, at %s %s a second", human.Number(p.x), human.Rate(p.y), unit)
 		case i == 0:
 			c.find("knee", 0, "the knee is at or below %s ports, the fewest tried: the rate falls from %s %s a second to %s at %s",
-				trials.Number(p.x), human.Rate(p.y), unit, human.Rate(last.y), trials.Number(last.x))
+				human.Number(p.x), human.Rate(p.y), unit, human.Rate(last.y), human.Number(last.x))
 		default:
 			c.find("knee", p.x, "knee at %s ports: beyond them the rate falls, from %s %s a second to %s at %s",
-				trials.Number(p.x), human.Rate(p.y), unit, human.Rate(last.y), trials.Number(last.x))
+				human.Number(p.x), human.Rate(p.y), unit, human.Rate(last.y), human.Number(last.x))
 		}
 		return
 	}

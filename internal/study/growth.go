@@ -10,7 +10,6 @@ import (
 	"github.com/aclements/go-moremath/stats"
 
 	"ibstress/internal/human"
-	"ibstress/internal/trials"
 	"ibstress/results"
 )
 
@@ -22,7 +21,7 @@ const leastForInterval = 4
 
 func (c *curve) growth() {
 	what, figure := "the time until all ports are back", func(t *results.Trial) (float64, bool) {
-		ns, ok := trials.AllBack(&t.Result)
+		ns, ok := t.Result.AllBack()
 		return float64(ns), ok && ns > 0
 	}
 	if c.trials[0].Result.Back() == nil {
@@ -43,7 +42,7 @@ func (c *curve) growth() {
 		judgement = fmt.Sprintf(" (95%% interval %.2f to %.2f), %s", f.Low, f.High, pace(f.Low, f.High))
 	}
 	f.Text = fmt.Sprintf("growth exponent %.2f%s: from %s to %s ports, %s grows as ports^%.2[1]f",
-		k, judgement, trials.Number(times[0].x), trials.Number(times[len(times)-1].x), what)
+		k, judgement, human.Number(times[0].x), human.Number(times[len(times)-1].x), what)
 	c.findings = append(c.findings, f)
 }
 
@@ -102,9 +101,9 @@ const (
 
 // growingFunctions names the functions of a profiled SM whose cost for a request grows with the fabric.
 func (c *curve) growingFunctions() {
-	profiled := slices.DeleteFunc(slices.Clone(c.trials), func(t results.Trial) bool { return trials.Costs(&t.Result) == nil })
+	profiled := slices.DeleteFunc(slices.Clone(c.trials), func(t results.Trial) bool { return t.Result.Costs() == nil })
 	slices.SortStableFunc(profiled, func(a, b results.Trial) int { return cmp.Compare(a.Value, b.Value) })
-	sizes := trials.Repeats(profiled)
+	sizes := results.Repeats(profiled)
 	if len(sizes) < 2 {
 		return
 	}
@@ -114,7 +113,7 @@ func (c *curve) growingFunctions() {
 	for _, cost := range after {
 		total += cost
 	}
-	span, found := fmt.Sprintf("from %s to %s ports", trials.Number(small[0].Value), trials.Number(large[0].Value)), false
+	span, found := fmt.Sprintf("from %s to %s ports", human.Number(small[0].Value), human.Number(large[0].Value)), false
 	for _, symbol := range slices.SortedFunc(maps.Keys(after), func(a, b string) int { return cmp.Compare(after[b], after[a]) }) {
 		from, bound := before[symbol], ""
 		if from == 0 { // it was not among the busiest, so it cost less than the last of them
@@ -139,19 +138,19 @@ func sampleCost(repeats []results.Trial) float64 {
 	for _, t := range repeats {
 		samples += float64(t.Result.SM.Samples)
 	}
-	return trials.Cost(&repeats[0].Result) / max(samples, 1)
+	return repeats[0].Result.Cost() / max(samples, 1)
 }
 
 // medianCosts returns each function's median cost in the repeats that list it.
 func medianCosts(repeats []results.Trial) map[string]float64 {
 	all, medians := map[string][]float64{}, map[string]float64{}
 	for i := range repeats {
-		for symbol, cost := range trials.Costs(&repeats[i].Result) {
+		for symbol, cost := range repeats[i].Result.Costs() {
 			all[symbol] = append(all[symbol], cost)
 		}
 	}
 	for symbol, costs := range all {
-		medians[symbol] = trials.Median(costs)
+		medians[symbol] = results.Median(costs)
 	}
 	return medians
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"ibstress/internal/human"
-	"ibstress/internal/trials"
 	"ibstress/results"
 )
 
@@ -109,7 +108,7 @@ func outcome(t *results.Trial) string {
 		text = "sustained, but too slow for " + limitName(r.Requirements[i])
 	}
 	if r.LimitedBy != "" {
-		text += "; limited by " + trials.Limit(r)
+		text += "; limited by " + r.Limit()
 	}
 	return text
 }
@@ -136,7 +135,7 @@ func ownLimit(failed, light *results.Result) (f results.Finding, ok bool) {
 		float64(now.Attempt.P50) > queueing*float64(then.Attempt.P50) {
 		return f, false
 	}
-	if trials.IsStorm(failed) {
+	if failed.IsStorm() {
 		return results.Finding{Name: results.FindingWindowLimit, Value: float64(failed.Ports.Total), Text: fmt.Sprintf(
 			"each port waits for one reply before its next request, and the SM still answered in %s: try more ports", human.Duration(now.Attempt.P50))}, true
 	}

@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"strings"
 
+	"ibstress/internal/human"
 	"ibstress/internal/option"
 	"ibstress/internal/planner"
-	"ibstress/internal/trials"
 )
 
 // maxValues is the most values that a setting of a sweep takes.
@@ -30,7 +30,7 @@ type value struct {
 	label  string
 }
 
-func (v value) String() string { return cmp.Or(v.label, trials.Number(v.number)) }
+func (v value) String() string { return cmp.Or(v.label, human.Number(v.number)) }
 
 func numberOf(key string, n float64) value {
 	return value{Flag: planner.Flag{Key: key, Value: asFlag(n), Typed: "--vary " + key}, number: n}

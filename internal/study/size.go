@@ -7,14 +7,12 @@ import (
 	"time"
 
 	"ibstress/internal/exit"
-	"ibstress/internal/human"
 	"ibstress/internal/job"
 	"ibstress/internal/lab"
 	"ibstress/internal/model"
 	"ibstress/internal/option"
 	"ibstress/internal/planner"
 	"ibstress/internal/target"
-	"ibstress/internal/trials"
 )
 
 // The smallest fabric, and the largest model, that a search tries unasked.
@@ -66,30 +64,4 @@ func giveUpSoon(plan *job.Plan) error {
 		}
 	}
 	return nil
-}
-
-func (s *Study) concludeSize(found bracket, whole bool) {
-	const name = "largest_fabric"
-	if found.passed == 0 {
-		if whole {
-			s.find(name, 0, "no fabric passes: even at %s ports, %s", trials.Number(found.failed), s.latest(found.failed).Fault)
-			s.blame(found.failed)
-			s.code = exit.CodeLimit
-		}
-		return
-	}
-	size := trials.Number(found.passed) + " ports"
-	if ns, ok := trials.AllBack(&s.latest(found.passed).Result); ok {
-		size += ", all back in " + human.Duration(ns)
-	}
-	switch {
-	case !whole:
-		s.find(name+"_at_least", found.passed, "the search was cut short; the largest fabric has at least %s", size)
-	case found.failed == 0:
-		s.find(name, found.passed, "largest fabric at least %s", size)
-		s.find(searchLimit, found.passed, "the bound of the search (--max-ports) ended it, and not the SM")
-	default:
-		s.find(name, found.passed, "largest fabric %s%s; %s did not pass (%s)", s.atLeast(found.failed), size, trials.Number(found.failed), s.latest(found.failed).Fault)
-		s.blame(found.failed)
-	}
 }

@@ -7,9 +7,8 @@ import (
 	"slices"
 
 	"ibstress/internal/exit"
-	"ibstress/internal/outfile"
 	"ibstress/internal/planner"
-	"ibstress/internal/trials"
+	"ibstress/internal/userfile"
 	"ibstress/results/compare"
 )
 
@@ -19,6 +18,9 @@ type Sweep struct {
 	Over []Range
 	// Count is the number of trials of each value.
 	Count int
+	// MaxCount is the most trials of each value that a sweep with MaxRegress runs
+	// while noise keeps it from a verdict; 0 means five times Count.
+	MaxCount int
 	// MaxRegress is how much worse than the first a value may be; compare.NoGate if any.
 	MaxRegress float64
 	// Markdown asks for the judgement on standard output, for a pull request.
@@ -54,7 +56,7 @@ func NewSweep(r *planner.Template, sweep Sweep) (*Study, error) {
 	switch {
 	case mustJudge && unfit != nil:
 		return nil, exit.Usage(unfit)
-	case sweep.Markdown && (outfile.IsStdout(s.Outputs.JSON) || outfile.IsStdout(s.Outputs.Bench)):
+	case sweep.Markdown && (userfile.IsStdout(s.Outputs.JSON) || userfile.IsStdout(s.Outputs.Bench)):
 		return nil, exit.Usagef("--markdown takes standard output: give --json and --bench a file")
 	}
 	s.conduct = func(ctx context.Context) error {
@@ -69,7 +71,7 @@ func NewSweep(r *planner.Template, sweep Sweep) (*Study, error) {
 			}
 			s.code = max(s.code, exit.ResultCode(&t.Result, nil))
 		}
-		if unfit != nil && trials.IsCurve(&s.Saved) {
+		if unfit != nil && s.Saved.IsCurve() {
 			return nil
 		}
 		return s.judge(sweep.MaxRegress)
@@ -129,7 +131,7 @@ func (w Sweep) unfit() error {
 
 // judge holds each value of a whole sweep against the first.
 func (s *Study) judge(maxRegress float64) (err error) {
-	if !trials.Judged(&s.Saved) {
+	if !s.Saved.Judged() {
 		return nil
 	}
 	if s.judged, err = compare.Sweep(&s.Saved, maxRegress); err != nil {

@@ -9,10 +9,9 @@ import (
 	"text/tabwriter"
 
 	"ibstress/internal/human"
-	"ibstress/internal/outfile"
 	"ibstress/internal/output"
-	"ibstress/internal/trials"
 	"ibstress/internal/ui"
+	"ibstress/internal/userfile"
 	"ibstress/results"
 )
 
@@ -22,10 +21,10 @@ func (s *Study) progress(t *results.Trial) string {
 	if s.planned > 0 {
 		trial += fmt.Sprint(" of ", s.planned)
 	}
-	if ns, ok := trials.AllBack(&t.Result); ok && (s.sizing() || trials.IsStorm(&t.Result)) {
+	if ns, ok := t.Result.AllBack(); ok && (s.sizing() || t.Result.IsStorm()) {
 		figure = "all back in " + human.Duration(ns)
 	}
-	return fmt.Sprintf("%s, %s: %s, %s", trial, trials.Name(&s.Saved, t), figure, outcome(t))
+	return fmt.Sprintf("%s, %s: %s, %s", trial, s.Saved.TrialName(t), figure, outcome(t))
 }
 
 // Write writes the files, and then the table. If a file fails it rescues the record.
@@ -36,10 +35,10 @@ func (s *Study) Write(ui *ui.UI) error {
 	}
 	var errJSON, errBench error
 	if name := s.Outputs.JSON; name != "" {
-		errJSON = outfile.Write(name, ui.Stdout, s.Saved.WriteJSON)
+		errJSON = userfile.Write(name, ui.Stdout, s.Saved.WriteJSON)
 	}
 	if name := s.Outputs.Bench; name != "" {
-		errBench = outfile.Write(name, ui.Stdout, s.writeBench)
+		errBench = userfile.Write(name, ui.Stdout, s.writeBench)
 	}
 	var errMarkdown error
 	summary := s.Outputs.Summary(ui)
@@ -48,7 +47,7 @@ func (s *Study) Write(ui *ui.UI) error {
 	}
 	errSummary := output.WriteSummary(s.writeText, summary, ui)
 	if s.markdown && s.judged != nil {
-		errMarkdown = outfile.Write(outfile.Stdout, ui.Stdout, s.writeMarkdown)
+		errMarkdown = userfile.Write(userfile.Stdout, ui.Stdout, s.writeMarkdown)
 	}
 	err := errors.Join(errJSON, errBench, errSummary, errMarkdown)
 	if err != nil && (s.Outputs.JSON == "" || errJSON != nil) {
@@ -74,7 +73,7 @@ func (s *Study) notes() (notes []string) {
 	for _, f := range s.Saved.Findings {
 		notes = append(notes, f.Text)
 	}
-	return append(notes, trials.Cautions(&s.Saved)...)
+	return append(notes, s.Saved.Cautions()...)
 }
 
 func (s *Study) writeBench(w io.Writer) error {
@@ -119,7 +118,7 @@ func columns(unit string) []column {
 			return human.Percent(t.TimeoutShare())
 		}},
 		{"all back", func(r *results.Result) string {
-			if ns, ok := trials.AllBack(r); ok && !paced(r) {
+			if ns, ok := r.AllBack(); ok && !paced(r) {
 				return human.Duration(ns)
 			} else if !ok && r.Back() != nil && len(r.Ports.Failed) > 0 {
 				return "never"
@@ -143,7 +142,7 @@ func (s *Study) text() string {
 	if saved.Partial {
 		count = "partial, cut short after " + count
 	}
-	fmt.Fprintf(&page, "%s of %s on %s: %s\n  target: %s\n\n", saved.Study, saved.Profile, target, count, trials.TargetNote(saved))
+	fmt.Fprintf(&page, "%s of %s on %s: %s\n  target: %s\n\n", saved.Study, saved.Profile, target, count, saved.TargetNote())
 
 	shown := slices.DeleteFunc(columns(first.Unit()), func(c column) bool {
 		return !slices.ContainsFunc(saved.Trials, func(t results.Trial) bool { return c.cell(&t.Result) != "" })
@@ -162,7 +161,7 @@ func (s *Study) text() string {
 		if saved.Series != "" {
 			fmt.Fprintf(table, "%s\t", t.Series)
 		}
-		fmt.Fprintf(table, "%s\t", trials.Value(t))
+		fmt.Fprintf(table, "%s\t", t.ValueText())
 		for _, c := range shown {
 			fmt.Fprintf(table, "%s\t", c.cell(&t.Result))
 		}

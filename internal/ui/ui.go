@@ -1,4 +1,5 @@
-// Package ui is where a run speaks to its user: notes, warnings and progress bars.
+// Package ui is where a run speaks to its user: notes, warnings, progress bars,
+// and the figures of a phase while it runs.
 package ui
 
 import (

@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/perf/benchmath"
 
-	"ibstress/internal/trials"
 	"ibstress/results"
 )
 
@@ -189,7 +188,7 @@ func (c *Comparison) pair(before, after *Side) {
 		a, b := sample(old.values), sample(now.values)
 		row := Row{
 			Subject: old.subject, Figure: old.figure, like: old, oldLimit: old.limit(), newLimit: now.limit(),
-			Old: Sample{a.Values, median(a)}, New: Sample{b.Values, median(b)}, P: min(benchmath.AssumeNothing.Compare(a, b).P, 1),
+			Old: Sample{a.Values, results.Median(a.Values)}, New: Sample{b.Values, results.Median(b.Values)}, P: min(benchmath.AssumeNothing.Compare(a, b).P, 1),
 		}
 		if len(before.runs) == 0 && (row.oldLimit == byQueue || row.newLimit == byQueue) { // older lines have no mark
 			row.oldLimit, row.newLimit = byQueue, byQueue
@@ -244,7 +243,7 @@ func (c *Comparison) note(before, after *Side) {
 		if old, now := canaries(before.runs[0].Result), canaries(after.runs[0].Result); !slices.Equal(old, now) {
 			c.Notes = append(c.Notes, fmt.Sprintf("the sides have different canaries (%q and %q), and those load the SM a little", old, now))
 		}
-		if (trials.Story(before.runs[0].Result) == nil) != (trials.Story(after.runs[0].Result) == nil) {
+		if (before.runs[0].Result.Failover() == nil) != (after.runs[0].Result.Failover() == nil) {
 			c.Notes = append(c.Notes, "one side is from an older failover, whose ports did not act as Linux's do: run it again")
 		}
 	}
@@ -256,8 +255,6 @@ func (c *Comparison) note(before, after *Side) {
 func sample(values []float64) *benchmath.Sample {
 	return benchmath.NewSample(slices.Clone(values), &benchmath.DefaultThresholds)
 }
-
-func median(s *benchmath.Sample) float64 { return benchmath.AssumeNothing.Summary(s, 0.95).Center }
 
 // distinct keeps the first of each value, in order.
 func distinct[T comparable](values []T) []T {

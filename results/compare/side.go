@@ -10,8 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"ibstress/internal/infile"
-	"ibstress/internal/trials"
+	"ibstress/internal/userfile"
 	"ibstress/results"
 )
 
@@ -113,7 +112,7 @@ func (s *Side) addFile(file string) error {
 		return err
 	}
 	defer f.Close()
-	if err := s.addText(file, bufio.NewReader(infile.Text(f))); err != nil {
+	if err := s.addText(file, bufio.NewReader(userfile.Text(f))); err != nil {
 		return fmt.Errorf("%s: %w", file, err)
 	}
 	return nil
@@ -202,8 +201,8 @@ func (s *Side) addFigures(r run, t results.Totals) {
 		speed, latency = limitsOf(r.Result)
 	}
 	s.add(series{subject: r.subject, figure: "rate", unit: r.Unit() + "/s", better: +1}, r.RatePerS, speed)
-	if trials.IsStorm(r.Result) {
-		ns, ok := trials.AllBack(r.Result)
+	if r.Result.IsStorm() {
+		ns, ok := r.Result.AllBack()
 		back := s.add(series{subject: r.subject, figure: "all back", unit: "sec", better: -1, twin: true}, float64(ns)/1e9, speed)
 		back.gaps = back.gaps || !ok
 	}

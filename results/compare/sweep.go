@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"ibstress/internal/trials"
 	"ibstress/results"
 )
 
@@ -18,7 +17,7 @@ func Sweep(study *results.Study, maxRegress float64) (*Comparison, error) {
 	if study.Series != "" {
 		key, name = study.Series, func(t *results.Trial) string { return study.Series + "=" + t.Series }
 	}
-	values := trials.Group(study.Trials, name)
+	values := results.GroupTrials(study.Trials, name)
 	if study.Study != "sweep" || len(values) < 2 {
 		return nil, errors.New("it takes a sweep with two values or more")
 	}
@@ -39,7 +38,7 @@ func Sweep(study *results.Study, maxRegress float64) (*Comparison, error) {
 				if study.Series != "" {
 					subject = append(subject, setting(study, t))
 				}
-				r := run{name: "a trial of " + trials.Name(study, t), subject: strings.Join(subject, " "), asIs: key == "window" || key == "workers", Result: &t.Result}
+				r := run{name: "a trial of " + study.TrialName(t), subject: strings.Join(subject, " "), asIs: key == "window" || key == "workers", Result: &t.Result}
 				if err := side.addRun(r); err != nil {
 					return nil, err
 				}

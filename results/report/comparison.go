@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"ibstress/internal/trials"
 	"ibstress/results"
 	"ibstress/results/compare"
 )
@@ -39,7 +38,7 @@ func WriteComparison(w io.Writer, c *compare.Comparison) error {
 
 // judge adds the comparison of a sweep's values, if it has one.
 func (p *page) judge(s study, named bool) error {
-	if !trials.Judged(s.Study) || s.Partial {
+	if !s.Study.Judged() || s.Partial {
 		return nil
 	}
 	limit, name := compare.NoGate, ""
@@ -52,7 +51,7 @@ func (p *page) judge(s study, named bool) error {
 	c, err := compare.Sweep(s.Study, limit)
 	switch {
 	case err != nil:
-	case !trials.IsCurve(s.Study):
+	case !s.Study.IsCurve():
 		p.addComparison(c, name, s.Simulated)
 	case len(c.Obstacles) == 0:
 		p.Sections = append(p.Sections, section{Table: comparisonTable(c)})

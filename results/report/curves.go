@@ -9,7 +9,6 @@ import (
 	"gonum.org/v1/plot/plotter"
 
 	"ibstress/internal/human"
-	"ibstress/internal/trials"
 	"ibstress/results"
 )
 
@@ -124,7 +123,7 @@ func runCharts(runs []run) ([]chart, error) {
 			t.rates(func(i results.Interval) int64 { return i.TimedOut }), dashed(t.rates(func(i results.Interval) int64 { return i.Failed })))
 	}
 	var offered chart
-	if len(happened) > 0 || slices.ContainsFunc(runs, func(r run) bool { return r.totals.Requests.TimedOut > 0 || trials.IsStorm(r.Result) }) {
+	if len(happened) > 0 || slices.ContainsFunc(runs, func(r run) bool { return r.totals.Requests.TimedOut > 0 || r.Result.IsStorm() }) {
 		offered = offeredChart(tracks)
 	}
 	offered.events, rate.events, latency.events, timeouts.events = happened, happened, happened, happened

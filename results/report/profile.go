@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"ibstress/internal/human"
-	"ibstress/internal/trials"
 )
 
 // busiest returns at most n of the functions that the runs' profiles name, the largest share first.
@@ -24,7 +23,7 @@ func busiest(runs []run, n int) []string {
 }
 
 func profiled(runs []run) []run {
-	return slices.DeleteFunc(slices.Clone(runs), func(r run) bool { return trials.Costs(r.Result) == nil })
+	return slices.DeleteFunc(slices.Clone(runs), func(r run) bool { return r.Result.Costs() == nil })
 }
 
 // profileSection has the SM's busiest functions and thread, with a column for each run that was profiled.
@@ -42,7 +41,7 @@ func profileSection(runs []run) section {
 	}
 	for _, r := range runs {
 		t.Heads = append(t.Heads, r.Name)
-		costs := trials.Costs(r.Result)
+		costs := r.Result.Costs()
 		for i, symbol := range symbols {
 			c := cell{Text: none}
 			for _, f := range r.SM.Hot {
@@ -67,7 +66,7 @@ func costChart(c curve, x axis, named bool) chart {
 	for i, symbol := range busiest(profiled(c.repeats[values[len(values)-1]]), 6) {
 		c.name, c.color = symbol, i
 		costs.lines = append(costs.lines, c.lines(func(r run) (float64, bool) {
-			cost, ok := trials.Costs(r.Result)[symbol]
+			cost, ok := r.Result.Costs()[symbol]
 			return cost, ok
 		})...)
 	}

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"ibstress/internal/human"
-	"ibstress/internal/trials"
 	"ibstress/results"
 )
 
@@ -49,7 +48,7 @@ func (r run) verdict() verdict {
 	outcome := r.Verdict()
 	v := verdict{
 		Name: r.Name, Text: fmt.Sprintf("%s on %s: %s", r.Result.Name(), r.Target, outcome.Text), Note: r.TargetNote,
-		Good: outcome.Good, Simulated: r.Simulated, Faults: slices.Clone(r.Errors), Cautions: slices.Concat(r.Cautions(), trials.Warnings(r.Result)),
+		Good: outcome.Good, Simulated: r.Simulated, Faults: slices.Clone(r.Errors), Cautions: slices.Concat(r.Cautions(), r.Result.AllWarnings()),
 	}
 	if r.Shard.Of > 1 {
 		v.Text += " (" + r.Shard.String() + ")"
@@ -89,7 +88,7 @@ func (r run) Figures() []tile {
 	if r.Ports.Total > 0 {
 		ports = human.Count(r.Ports.Total)
 	}
-	if ns, ok := trials.AllBack(r.Result); ok {
+	if ns, ok := r.Result.AllBack(); ok {
 		back = human.Duration(ns)
 	} else if r.Back() != nil {
 		back = "not by the end"
@@ -101,7 +100,7 @@ func (r run) Figures() []tile {
 		return human.Duration(ns)
 	}
 	var limit, queue string
-	if by := trials.Limit(r.Result); by != "" {
+	if by := r.Result.Limit(); by != "" {
 		limit = "set by " + by
 	}
 	unloaded, silence, thread := none, none, none

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"ibstress/internal/human"
-	"ibstress/internal/trials"
 	"ibstress/results"
 )
 
@@ -21,7 +20,7 @@ func newStudy(name string, s *results.Study) (study, error) {
 	st := study{Study: s, name: name}
 	for i := range s.Trials {
 		trial := &s.Trials[i]
-		r, err := newRun(trials.Name(s, trial), &trial.Result)
+		r, err := newRun(s.TrialName(trial), &trial.Result)
 		if err != nil {
 			return st, fmt.Errorf("trial %d: %w", i+1, err)
 		}
@@ -32,7 +31,7 @@ func newStudy(name string, s *results.Study) (study, error) {
 }
 
 func (s study) verdict() verdict {
-	v := verdict{Name: s.name, Good: !s.Partial && len(s.trials) > 0, Simulated: s.Simulated, Note: trials.TargetNote(s.Study)}
+	v := verdict{Name: s.name, Good: !s.Partial && len(s.trials) > 0, Simulated: s.Simulated, Note: s.Study.TargetNote()}
 	bad := 0
 	for _, r := range s.trials {
 		if !r.Verdict().Good {
@@ -57,7 +56,7 @@ func (s study) verdict() verdict {
 		v.addFinding(f)
 		v.Good = v.Good && f.Name != "missed_limit"
 	}
-	v.Cautions = append(v.Cautions, trials.Cautions(s.Study)...)
+	v.Cautions = append(v.Cautions, s.Study.Cautions()...)
 	return v
 }
 
@@ -73,7 +72,7 @@ func (s study) answer() string {
 		case f.Name == "capacity":
 			return bound + human.Rate(f.Value) + " " + s.trials[0].Unit() + "/s"
 		case f.Name == "largest_fabric":
-			return bound + trials.Number(f.Value) + " ports"
+			return bound + human.Number(f.Value) + " ports"
 		}
 	}
 	return ""
@@ -81,7 +80,7 @@ func (s study) answer() string {
 
 // curves returns one for each series. With named, theirs begin with the study's name.
 func (s study) curves(named bool) (curves []curve) {
-	for _, series := range trials.Curves(s.Trials) {
+	for _, series := range s.Curves() {
 		c := curve{Study: s.Study, name: s.name, repeats: map[float64][]run{}, labels: map[float64]string{}}
 		if s.Series != "" {
 			if c.name = s.Series + " " + series[0].Series; named {

@@ -8,7 +8,6 @@ import (
 	"gonum.org/v1/plot/plotter"
 
 	"ibstress/internal/human"
-	"ibstress/internal/trials"
 	"ibstress/results"
 )
 
@@ -57,9 +56,9 @@ func (c curve) lines(of figure) []line {
 		switch {
 		case len(ys) == 0:
 		case c.labelled():
-			l.pieces = append(l.pieces, plotter.XYs{{X: x - 0.3, Y: trials.Median(ys)}, {X: x + 0.3, Y: trials.Median(ys)}})
+			l.pieces = append(l.pieces, plotter.XYs{{X: x - 0.3, Y: results.Median(ys)}, {X: x + 0.3, Y: results.Median(ys)}})
 		default:
-			l.pieces[0] = append(l.pieces[0], plotter.XY{X: x, Y: trials.Median(ys)})
+			l.pieces[0] = append(l.pieces[0], plotter.XY{X: x, Y: results.Median(ys)})
 		}
 	}
 	return lines
@@ -92,7 +91,7 @@ func studyCharts(curves []curve) []chart {
 	}
 	timeAxis := axis{format: asTime, log: x.log}
 	back := draw("Time until all ports were back", "A dot for each trial, and a line through the medians.", timeAxis, func(r run) (float64, bool) {
-		ns, ok := trials.AllBack(r.Result)
+		ns, ok := r.Result.AllBack()
 		return float64(ns), ok
 	})
 	rate := draw("Rate", "Operations that succeeded, a second.", axis{format: asNumber}, func(r run) (float64, bool) { return r.RatePerS, true })
@@ -150,7 +149,7 @@ func varyAxis(curves []curve) axis {
 		maps.Copy(labels, c.labels)
 	}
 	values := slices.Sorted(maps.Keys(labels))
-	x := axis{label: curves[0].Vary, format: trials.Number}
+	x := axis{label: curves[0].Vary, format: human.Number}
 	switch {
 	case curves[0].labelled():
 		x.slots, x.ticks, x.format = len(values), values, func(v float64) string { return shorten(labels[v], labelRoom/len(values)) }

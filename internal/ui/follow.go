@@ -1,7 +1,4 @@
-// Package live follows a phase while it runs: it adds the workers' samples up
-// into spans of time, for --interval, --hlog and the progress bars. It runs on
-// a goroutine of its own, and no worker ever waits for it.
-package live
+package ui
 
 import (
 	"cmp"
@@ -53,11 +50,12 @@ func Every(d time.Duration) func(time.Duration) time.Duration {
 	return func(offset time.Duration) time.Duration { return offset - offset%d + d }
 }
 
-// straggler is how long a span waits for a worker that is stuck in a call.
+// stuckWorker is how long a span waits for a worker that is stuck in a call.
 // What that worker recorded then counts in a later span.
-const straggler = time.Second
+const stuckWorker = time.Second
 
-// Watcher follows one phase.
+// Watcher follows one phase: it adds the workers' samples up into spans of time.
+// It runs on a goroutine of its own, and no worker ever waits for it.
 type Watcher struct {
 	loads     []Load
 	listeners []*Listener
@@ -71,8 +69,8 @@ type Watcher struct {
 	stop, done chan struct{}
 }
 
-// Watch follows the loads of a phase that began at start, until Stop.
-func Watch(start time.Time, loads []Load, listeners ...*Listener) *Watcher {
+// Follow follows the loads of a phase that began at start, until Stop.
+func Follow(start time.Time, loads []Load, listeners ...*Listener) *Watcher {
 	w := &Watcher{
 		loads: loads, listeners: listeners, start: start, pending: make([][]engine.Sample, len(loads)), over: make([]bool, len(loads)),
 		stop: make(chan struct{}), done: make(chan struct{}),
@@ -101,7 +99,7 @@ func (w *Watcher) Stop(duration time.Duration) {
 	w.advance(duration - 1) // the last period goes with all that is left
 	w.add(math.MaxInt64)
 	for _, l := range w.listeners {
-		w.tell(l, max(duration, l.span.Offset+1))
+		w.endSpan(l, max(duration, l.span.Offset+1))
 	}
 }
 
@@ -119,7 +117,7 @@ func (w *Watcher) take() time.Duration {
 	if !slices.Contains(w.over, false) {
 		return time.Duration(last)
 	}
-	return max(time.Duration(through), time.Since(w.start)-straggler)
+	return max(time.Duration(through), time.Since(w.start)-stuckWorker)
 }
 
 func byOffset(a, b engine.Sample) int { return cmp.Compare(a.OffsetNS, b.OffsetNS) }
@@ -131,7 +129,7 @@ func (w *Watcher) advance(through time.Duration) {
 		w.add(w.next)
 		for _, l := range w.listeners {
 			if w.next >= l.End(l.span.Offset) {
-				w.tell(l, w.next)
+				w.endSpan(l, w.next)
 			}
 		}
 	}
@@ -171,8 +169,8 @@ func (l *Listener) add(loads []Load, i int, samples []engine.Sample) {
 	}
 }
 
-// tell ends a listener's span at end.
-func (w *Watcher) tell(l *Listener, end time.Duration) {
+// endSpan ends a listener's span at end.
+func (w *Watcher) endSpan(l *Listener, end time.Duration) {
 	span := &l.span
 	span.Start, span.Length = w.start.Add(span.Offset), end-span.Offset
 	l.Hear(span)

@@ -1,4 +1,4 @@
-package live_test
+package ui_test
 
 import (
 	"fmt"
@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"ibstress/engine"
-	"ibstress/internal/live"
+	"ibstress/internal/ui"
 )
 
 // follow runs two workers that each end an operation of 1 ms in every millisecond
@@ -32,7 +32,7 @@ func follow(every, duration time.Duration, pause func(worker int, at time.Durati
 			r.Done()
 		})
 	}
-	watcher := live.Watch(start, []live.Load{{Sampler: sampler}}, live.Lines(every, []string{"load"}, func(line string) {
+	watcher := ui.Follow(start, []ui.Load{{Sampler: sampler}}, ui.Lines(every, []string{"load"}, func(line string) {
 		lines = append(lines, strings.Join(strings.Fields(line)[2:], " "))
 	}))
 	workers.Wait()

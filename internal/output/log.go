@@ -1,13 +1,12 @@
-package live
+package output
 
 import (
 	"fmt"
 	"time"
 
-	"ibstress/internal/hlog"
 	"ibstress/internal/human"
-	"ibstress/internal/outfile"
 	"ibstress/internal/ui"
+	"ibstress/internal/userfile"
 	"ibstress/results"
 )
 
@@ -17,14 +16,14 @@ type Log struct {
 	ui     *ui.UI
 	result *results.Result
 	// file is nil until there is a line to write.
-	file  *outfile.Growing
-	lines hlog.Log
+	file  *userfile.Growing
+	lines results.IntervalLog
 	noted bool
 }
 
 // NewLog returns the log of the run that makes result.
 func NewLog(name string, u *ui.UI, result *results.Result) *Log {
-	return &Log{name: name, ui: u, result: result, lines: hlog.New(result.Start)}
+	return &Log{name: name, ui: u, result: result, lines: results.NewIntervalLog(result.Start)}
 }
 
 const (
@@ -36,15 +35,14 @@ const (
 
 // Listener returns the listener of a measured phase. tags, if any, has one for
 // each load. headline says whether any load of the phase counts for the untagged lines.
-func (l *Log) Listener(tags []string, headline bool) *Listener {
+func (l *Log) Listener(tags []string, headline bool) *ui.Listener {
 	end := func(offset time.Duration) time.Duration {
 		_, length := results.IntervalAt(int64(offset))
-		return Every(min(time.Duration(length), longestStep))(offset)
+		return ui.Every(min(time.Duration(length), longestStep))(offset)
 	}
-	return &Listener{End: end, Hear: func(s *Span) {
+	return &ui.Listener{End: end, Hear: func(s *ui.Span) {
 		line := func(tag string, latency *results.Recording) string {
-			h := latency.Histogram()
-			return l.lines.Line(tag, s.Start, int64(s.Length), h.Max, h.Encoded)
+			return l.lines.Line(tag, s.Start, s.Length, latency.Histogram())
 		}
 		var text string
 		if headline {
@@ -62,7 +60,7 @@ func (l *Log) Listener(tags []string, headline bool) *Listener {
 // add appends text, after the header if that is yet to come.
 func (l *Log) add(text string) error {
 	if r := l.result; l.file == nil {
-		l.file = outfile.Grow(l.name, l.ui.Stdout)
+		l.file = userfile.Grow(l.name, l.ui.Stdout)
 		text = l.lines.Header(fmt.Sprintf("%s, target %s, simulated %t", human.Word(r.Name()), human.Word(r.Target), r.Simulated)) + text
 	}
 	return l.file.Append(text)

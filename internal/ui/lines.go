@@ -1,4 +1,4 @@
-package live
+package ui
 
 import (
 	"fmt"

@@ -1,5 +1,4 @@
-// Package infile reads saved figures as text, within a limit.
-package infile
+package userfile
 
 import (
 	"errors"

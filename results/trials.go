@@ -1,40 +1,28 @@
-// Package trials names and groups the trials of a study, the same way for its
-// summary, its comparison and its report.
-package trials
+package results
 
 import (
 	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"ibstress/internal/human"
-	"ibstress/results"
 )
 
-// Number writes a value for people.
-func Number(v float64) string {
-	if v == float64(int64(v)) {
-		return human.Count(int64(v))
-	}
-	return strconv.FormatFloat(v, 'f', -1, 64)
-}
+// ValueText returns a trial's value for people.
+func (t *Trial) ValueText() string { return cmp.Or(t.Label, human.Number(t.Value)) }
 
-// Value returns a trial's value for people.
-func Value(t *results.Trial) string { return cmp.Or(t.Label, Number(t.Value)) }
-
-// Name says what was varied in a trial: "opensm new/opensm, ports 1,024".
-func Name(s *results.Study, t *results.Trial) string {
+// TrialName says what was varied in a trial: "opensm new/opensm, ports 1,024".
+func (s *Study) TrialName(t *Trial) string {
 	if s.Series == "" {
-		return s.Vary + " " + Value(t)
+		return s.Vary + " " + t.ValueText()
 	}
-	return s.Series + " " + t.Series + ", " + s.Vary + " " + Value(t)
+	return s.Series + " " + t.Series + ", " + s.Vary + " " + t.ValueText()
 }
 
 // TargetNote says what was real about the targets of all trials.
-func TargetNote(s *results.Study) string {
+func (s *Study) TargetNote() string {
 	var notes []string
 	for i := range s.Trials {
 		if note := s.Trials[i].Result.TargetNote; !slices.Contains(notes, note) {
@@ -44,9 +32,9 @@ func TargetNote(s *results.Study) string {
 	return strings.Join(notes, "; or ")
 }
 
-// Group splits trials by a key, in the order in which the keys first come.
-func Group[K comparable](all []results.Trial, key func(*results.Trial) K) [][]results.Trial {
-	var groups [][]results.Trial
+// GroupTrials splits trials by a key, in the order in which the keys first come.
+func GroupTrials[K comparable](all []Trial, key func(*Trial) K) [][]Trial {
+	var groups [][]Trial
 	index := map[K]int{}
 	for i := range all {
 		k := key(&all[i])
@@ -59,23 +47,23 @@ func Group[K comparable](all []results.Trial, key func(*results.Trial) K) [][]re
 }
 
 // Curves returns the trials of each series; all of them, if one setting varied.
-func Curves(all []results.Trial) [][]results.Trial {
-	return Group(all, func(t *results.Trial) string { return t.Series })
+func (s *Study) Curves() [][]Trial {
+	return GroupTrials(s.Trials, func(t *Trial) string { return t.Series })
 }
 
 // Repeats returns the trials of each value.
-func Repeats(all []results.Trial) [][]results.Trial {
-	return Group(all, func(t *results.Trial) float64 { return t.Value })
+func Repeats(all []Trial) [][]Trial {
+	return GroupTrials(all, func(t *Trial) float64 { return t.Value })
 }
 
 // Median returns the median of one value or more.
-func Median(values []float64) float64 {
+func Median[N int64 | float64](values []N) N {
 	sorted := slices.Sorted(slices.Values(values))
 	return (sorted[len(sorted)/2] + sorted[(len(sorted)-1)/2]) / 2
 }
 
 // AllBack returns the time until all ports were back, if they ever were.
-func AllBack(r *results.Result) (ns int64, ok bool) {
+func (r *Result) AllBack() (ns int64, ok bool) {
 	if back := r.Back(); back != nil {
 		return back.Until(100)
 	}
@@ -83,14 +71,14 @@ func AllBack(r *results.Result) (ns int64, ok bool) {
 }
 
 // IsStorm reports whether a run's answer is when its ports were back.
-func IsStorm(r *results.Result) bool {
-	return slices.ContainsFunc(r.Phases, func(p results.Phase) bool {
-		return slices.ContainsFunc(r.Headline(&p), func(l *results.Load) bool { return l.Storm })
+func (r *Result) IsStorm() bool {
+	return slices.ContainsFunc(r.Phases, func(p Phase) bool {
+		return slices.ContainsFunc(r.Headline(&p), func(l *Load) bool { return l.Storm })
 	})
 }
 
-// Story returns that of a run's first storm; nil if it has none, or is older than they are.
-func Story(r *results.Result) *results.Failover {
+// Failover returns the timeline of a run's first storm; nil if it has none, or is older than they are.
+func (r *Result) Failover() *Failover {
 	for _, p := range r.Phases {
 		for _, l := range r.Headline(&p) {
 			if l.Failover != nil {
@@ -101,24 +89,24 @@ func Story(r *results.Result) *results.Failover {
 	return nil
 }
 
-// Warnings returns what a run says against itself, whoever set its figures.
-func Warnings(r *results.Result) []string {
-	return slices.Concat(r.Warnings, cmp.Or(Story(r), &results.Failover{}).Notes, complaints(r))
+// AllWarnings returns what a run says against itself, whoever set its figures.
+func (r *Result) AllWarnings() []string {
+	return slices.Concat(r.Warnings, cmp.Or(r.Failover(), &Failover{}).Notes, complaints(r))
 }
 
 // Limit names what, other than the SM, set a run's rate or time.
-func Limit(r *results.Result) string {
+func (r *Result) Limit() string {
 	switch r.LimitedBy {
 	case "":
 		return ""
-	case results.ByPorts:
+	case ByPorts:
 		return "one request for each port"
 	}
 	return "the " + string(r.LimitedBy)
 }
 
 // Cost returns the SM's CPU time for one measured request, in nanoseconds; 0 if that is not known.
-func Cost(r *results.Result) float64 {
+func (r *Result) Cost() float64 {
 	var requests int64
 	for _, p := range r.Phases {
 		for i := 0; p.Measured && i < len(p.Loads); i++ {
@@ -134,8 +122,8 @@ func Cost(r *results.Result) float64 {
 }
 
 // Costs returns the part of Cost that each of the SM's busiest functions has; nil without a profile.
-func Costs(r *results.Result) map[string]float64 {
-	all := Cost(r)
+func (r *Result) Costs() map[string]float64 {
+	all := r.Cost()
 	if all == 0 || r.SM.SMProfile == nil || len(r.SM.Hot) == 0 {
 		return nil
 	}
@@ -147,13 +135,13 @@ func Costs(r *results.Result) map[string]float64 {
 }
 
 // complaints returns a line for each error code in the log of a run's SM, the most frequent few.
-func complaints(r *results.Result) (lines []string) {
+func complaints(r *Result) (lines []string) {
 	if r.SM == nil || r.SM.SMLog == nil {
 		return nil
 	}
 	for _, c := range r.SM.Complaints[:min(len(r.SM.Complaints), 3)] {
 		what := "logged ERR " + c.Code
-		if c.Code == results.Shed {
+		if c.Code == Shed {
 			what = "shed a request that had waited too long"
 		}
 		lines = append(lines, fmt.Sprintf("the SM %s, %s: %.140s", what, human.Plural(c.Count, "time"), c.Example))
@@ -166,14 +154,14 @@ var particulars = regexp.MustCompile(`, [\d,]+ times?: .*|\b(ERR \w+)|[\d.,]+( [
 
 // Cautions returns what a reader must know before trusting a study's figures:
 // each kind of caution and warning once, from the first trial that has it.
-func Cautions(s *results.Study) (cautions []string) {
+func (s *Study) Cautions() (cautions []string) {
 	seen := map[string]bool{}
 	for i := range s.Trials {
 		r := &s.Trials[i].Result
-		texts := Warnings(r)
+		texts := r.AllWarnings()
 		if s.Study == "sweep" || s.Vary == "ports" { // a search for a rate overloads on purpose, and its findings say whose limit it met
 			texts = append(texts, r.Cautions()...)
-			if f, ok := r.Finding(results.FindingCollapse); ok {
+			if f, ok := r.Finding(FindingCollapse); ok {
 				texts = append(texts, f.Text)
 			}
 			if r.OwnQueue {
@@ -182,7 +170,7 @@ func Cautions(s *results.Study) (cautions []string) {
 		}
 		for _, text := range texts {
 			if kind := particulars.ReplaceAllString(text, "$1"); !seen[kind] {
-				seen[kind], cautions = true, append(cautions, "first at "+Name(s, &s.Trials[i])+": "+text)
+				seen[kind], cautions = true, append(cautions, "first at "+s.TrialName(&s.Trials[i])+": "+text)
 			}
 		}
 	}
@@ -190,12 +178,12 @@ func Cautions(s *results.Study) (cautions []string) {
 }
 
 // IsCurve reports whether a sweep is there for its curve: that more is slower is then no verdict.
-func IsCurve(s *results.Study) bool {
+func (s *Study) IsCurve() bool {
 	return s.Series == "" && s.MaxRegress == nil && slices.Contains([]string{"ports", "qps", "window", "workers"}, s.Vary)
 }
 
 // Judged reports whether a study is a sweep with repeats, and values to hold against the first.
-func Judged(s *results.Study) bool {
-	values, curves := len(Repeats(s.Trials)), len(Curves(s.Trials))
+func (s *Study) Judged() bool {
+	values, curves := len(Repeats(s.Trials)), len(s.Curves())
 	return s.Study == "sweep" && len(s.Trials) > values*curves && (curves > 1 || s.Series == "" && values > 1)
 }

@@ -1,5 +1,5 @@
-// Package outfile writes output files whole or not at all.
-package outfile
+// Package userfile reads the files that a user names within a limit, and writes them whole or not at all.
+package userfile
 
 import (
 	"bufio"
