@@ -54,6 +54,8 @@ type Result struct {
 	// Settings are the options of the run as a whole, by flag name, as typed.
 	Settings    map[string]string `json:"settings"`
 	Environment Environment       `json:"environment"`
+	// Fabric is the simulated fabric of a lab.
+	Fabric *Fabric `json:"fabric,omitempty"`
 	// SM is what OpenSM used during the run; only a lab knows it.
 	SM     *SMUsage `json:"sm,omitempty"`
 	Phases []Phase  `json:"phases"`
@@ -176,6 +178,8 @@ type SMUsage struct {
 	*SMLog
 	// SMProfile is nil unless the SM was profiled. Its fields are saved as SMUsage's own.
 	*SMProfile
+	// SMSetup is nil in results of earlier releases. Its fields are saved as SMUsage's own.
+	*SMSetup
 }
 
 // SMProfile is where the subnet manager spent its CPU time in the measured phases.

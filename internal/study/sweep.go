@@ -59,23 +59,7 @@ func NewSweep(r *planner.Template, sweep Sweep) (*Study, error) {
 	case sweep.Markdown && (userfile.IsStdout(s.Outputs.JSON) || userfile.IsStdout(s.Outputs.Bench)):
 		return nil, exit.Usagef("--markdown takes standard output: give --json and --bench a file")
 	}
-	s.conduct = func(ctx context.Context) error {
-		if unfit != nil && sweep.Count > 1 && len(sweep.Over[0].values) > 1 {
-			s.env.UI.Warn(unfit.Error())
-		}
-		defer s.concludeCurves()
-		for _, values := range slices.Repeat(round, sweep.Count) {
-			t, err := s.trial(ctx, values...)
-			if err != nil {
-				return err
-			}
-			s.code = max(s.code, exit.ResultCode(&t.Result, nil))
-		}
-		if unfit != nil && s.Saved.IsCurve() {
-			return nil
-		}
-		return s.judge(sweep.MaxRegress)
-	}
+	s.conduct = func(ctx context.Context) error { return s.runRounds(ctx, sweep, round) }
 	return s, nil
 }
 
@@ -110,37 +94,4 @@ func (w Sweep) round() (round [][]value) {
 		}
 	}
 	return round
-}
-
-// unfit says why the values could not be judged, whatever the trials show.
-func (w Sweep) unfit() error {
-	first := w.Over[0]
-	pairs := len(first.values) - 1
-	if pairs == 0 {
-		return fmt.Errorf("nothing to judge: give %s two values or more", first.key)
-	}
-	if len(w.Over) > 1 {
-		pairs *= len(w.Over[1].values)
-	}
-	const figures = 3 // rate, p50 and p99
-	if least := compare.LeastRepeats(figures * pairs); w.Count < least {
-		return fmt.Errorf("too few repeats to judge each %s against the first: it takes --count %d or more to tell a change from noise", first.key, least)
-	}
-	return nil
-}
-
-// judge holds each value of a whole sweep against the first.
-func (s *Study) judge(maxRegress float64) (err error) {
-	if !s.Saved.Judged() {
-		return nil
-	}
-	if s.judged, err = compare.Sweep(&s.Saved, maxRegress); err != nil {
-		return err
-	}
-	if len(s.judged.Regressions()) > 0 {
-		s.code = exit.CodeLimit
-	} else if len(s.judged.Obstacles) > 0 && s.Saved.MaxRegress != nil {
-		s.code = max(s.code, exit.CodeUsage)
-	}
-	return nil
 }
