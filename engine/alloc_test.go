@@ -35,7 +35,7 @@ func (r *rig) allocations() (int64, outcome) {
 func TestSteadyStateAllocatesNothing(t *testing.T) {
 	const ports, rounds = 64, 50
 	check := func(t *testing.T, rig *rig) {
-		rig.load.Rounds, rig.load.Adapt, rig.load.PortName = rounds, true, func(int64) string { return "" }
+		rig.load.Rounds, rig.load.Adapt, rig.load.DetectLoss = rounds, true, true
 		rig.run() // the model's group gets its members
 		if n, o := rig.allocations(); n != 0 || o.Succeeded != 2*ports*rounds {
 			t.Errorf("%d allocations; %d operations succeeded", n, o.Succeeded)

@@ -34,7 +34,8 @@ func newBuckets() buckets {
 
 func (b *buckets) record(ns, n int64) {
 	ns = max(ns, 0)
-	b.min, b.max = min(b.min, ns), max(b.max, ns)
+	b.min = min(b.min, ns)
+	b.max = max(b.max, ns)
 	b.counts[bucketOf(ns)] += n
 }
 
@@ -49,8 +50,10 @@ func (b *buckets) pack(memory []byte) (packed, []byte) {
 	start, previous := len(memory), 0
 	for bucket := bucketOf(b.min); bucket <= bucketOf(b.max); bucket++ {
 		if n := b.counts[bucket]; n != 0 {
-			memory = binary.AppendUvarint(binary.AppendUvarint(memory, uint64(bucket-previous)), uint64(n))
-			b.counts[bucket], previous = 0, bucket
+			memory = binary.AppendUvarint(memory, uint64(bucket-previous))
+			memory = binary.AppendUvarint(memory, uint64(n))
+			b.counts[bucket] = 0
+			previous = bucket
 		}
 	}
 	p := packed{min: b.min, max: b.max, pairs: memory[start:]}
@@ -59,10 +62,13 @@ func (b *buckets) pack(memory []byte) (packed, []byte) {
 }
 
 func (p packed) addTo(r *results.Recording) {
-	for bucket, rest := 0, p.pairs; len(rest) > 0; {
-		distance, a := binary.Uvarint(rest)
-		n, b := binary.Uvarint(rest[a:])
-		bucket, rest = bucket+int(distance), rest[a+b:]
+	bucket := 0
+	for rest := p.pairs; len(rest) > 0; {
+		distance, size := binary.Uvarint(rest)
+		rest = rest[size:]
+		n, size := binary.Uvarint(rest)
+		rest = rest[size:]
+		bucket += int(distance)
 		if len(rest) == 0 { // the last bucket holds the exact maximum
 			r.Record(p.max, 1)
 			n--

@@ -7,33 +7,22 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"ibstress/results"
-	"ibstress/ring"
 )
 
 // ErrSilent ends a phase whose responder has stopped answering.
 var ErrSilent = errors.New("no answer")
 
-// Queues is the number of queues that a Responder may have.
-const Queues = 2
-
-// Responder is what the engine must know of the other side.
-type Responder interface {
-	// Queue says in which of its first-in, first-out queues a request waits.
-	Queue(request *ring.MAD) int
-	// Probe writes a harmless request that goes through a queue.
-	Probe(queue int, request *ring.MAD)
-	// StatusName puts a status into words.
-	StatusName(status uint16) string
-}
+// DefaultPatience is the Patience of a Config that sets none.
+const DefaultPatience = 30 * time.Second
 
 // Config describes an engine.
 type Config struct {
@@ -61,19 +50,16 @@ func (c *Config) check() error {
 		return errors.New("an engine needs a responder")
 	case c.Patience < 0:
 		return errors.New("an engine's patience cannot be negative")
-	case slices.ContainsFunc(c.CPUs, func(cpu int) bool { return cpu < 0 }):
+	case len(c.CPUs) > 0 && slices.Min(c.CPUs) < 0:
 		return errors.New("a CPU's number cannot be negative")
 	}
 	for _, t := range c.Transports {
-		if l := t.Limits(); l.MaxWindow < 1 || l.OpenWindow < 0 || l.Backlog < 0 || l.Backlog > MaxWindow || l.LaneGroup < 0 {
-			return fmt.Errorf("a transport needs a window, and limits in range: %+v", l)
+		if limits := t.Limits(); !limits.valid() {
+			return fmt.Errorf("a transport needs a window, and limits in range: %+v", limits)
 		}
 	}
 	return nil
 }
-
-// DefaultPatience is the Patience of a Config that sets none.
-const DefaultPatience = 30 * time.Second
 
 // Engine runs phases, one at a time. It remembers unanswered requests from one to the next.
 type Engine struct {
@@ -86,14 +72,21 @@ func New(c Config) (*Engine, error) {
 	if err := c.check(); err != nil {
 		return nil, err
 	}
-	if c.Patience == 0 {
-		c.Patience = DefaultPatience
-	}
+	c.Patience = cmp.Or(c.Patience, DefaultPatience)
 	e := &Engine{cpus: c.CPUs}
 	for _, t := range c.Transports {
-		e.workers = append(e.workers, newWorker(t, &c, rand.Uint64()))
+		e.workers = append(e.workers, newWorker(t, &c))
 	}
 	return e, nil
+}
+
+// Room returns the most requests that the engine can have in flight.
+func (e *Engine) Room() int {
+	room := 0
+	for _, w := range e.workers {
+		room += w.wire.limits.room()
+	}
+	return room
 }
 
 // Phase is loads to run side by side.
@@ -116,76 +109,73 @@ type Phase struct {
 // Run runs a phase until its loads are done, ctx ends, or a worker fails.
 // Even with an error it returns what was recorded, and the counts add up.
 func (e *Engine) Run(ctx context.Context, p Phase) (results.Phase, error) {
-	shares, err := e.divide(p.Loads)
-	lastReply := new(atomic.Int64)
-	for i := 0; err == nil && i < len(e.workers); i++ {
-		e.workers[i].lastReply = lastReply
-		err = e.workers[i].prepare(&p, shares[i])
-	}
+	loops, err := e.prepare(&p)
 	if err != nil {
 		return results.Phase{Name: p.Name, Start: time.Now(), Loads: []results.Load{}}, err
 	}
-	var stop atomic.Bool
-	defer context.AfterFunc(ctx, func() { stop.Store(true) })()
-	if ctx.Err() != nil {
-		stop.Store(true)
+	err = e.runLoops(ctx, loops, p.Begin)
+	if p.Unrecorded {
+		return results.Phase{}, err
 	}
-	begin := Gate(len(e.workers), p.Begin)
+	phase, sumErr := sumUp(&p, loops)
+	return phase, errors.Join(err, sumErr)
+}
+
+// prepare gives each worker a loop over its shares of the loads.
+func (e *Engine) prepare(p *Phase) ([]*loop, error) {
+	shares, err := divide(p.Loads, e.workers)
+	if err != nil {
+		return nil, err
+	}
+	lastReply := new(atomic.Int64)
+	loops := make([]*loop, len(e.workers))
+	for i, w := range e.workers {
+		loops[i], err = newLoop(w, p, shares[i], lastReply)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return loops, nil
+}
+
+// runLoops runs the loops side by side. The end of ctx, or an error in one, stops all.
+func (e *Engine) runLoops(ctx context.Context, loops []*loop, begin func() Clock) (err error) {
+	var stop atomic.Bool
+	stop.Store(ctx.Err() != nil)
+	defer context.AfterFunc(ctx, func() { stop.Store(true) })()
+	awaitOthers := Gate(len(loops), begin)
 	work := func(i int) error {
-		err := e.workers[i].run(begin(), &stop)
+		err := loops[i].run(awaitOthers(), &stop)
 		if err != nil {
 			stop.Store(true)
 		}
 		return err
 	}
-	if e.workers[0].limits.VirtualTime {
-		err = runAll(len(e.workers), work)
+	if e.workers[0].wire.limits.VirtualTime {
+		err = runAll(len(loops), work)
 	} else {
-		err = RunPinned(len(e.workers), e.cpus, work)
+		err = RunPinned(len(loops), e.cpus, work)
 	}
 	if err == nil && stop.Load() {
-		err = context.Cause(ctx)
+		return context.Cause(ctx)
 	}
-	if p.Unrecorded {
-		return results.Phase{}, err
-	}
-	phase, addErr := e.collect(p)
-	return phase, errors.Join(err, addErr)
+	return err
 }
 
-// Gate returns a function for n workers to call when they are ready. It
-// returns when all are, with the clock that begin then makes; with a nil begin,
-// a clock that starts then. Starting threads thus stays out of the figures.
-func Gate(n int, begin func() Clock) func() Clock {
-	var clock Clock
-	var ready atomic.Int64
-	open := make(chan struct{})
-	return func() Clock {
-		if ready.Add(1) == int64(n) {
-			if clock = (Clock{Start: time.Now()}); begin != nil {
-				clock = begin()
-			}
-			close(open)
-		}
-		<-open
-		return clock
-	}
-}
-
-func (e *Engine) collect(p Phase) (results.Phase, error) {
-	phase := results.Phase{Name: p.Name, Start: e.workers[0].clock.Start, Loads: make([]results.Load, len(p.Loads))}
-	for _, w := range e.workers {
-		phase.Probes.Add(w.watch.probes)
-		phase.Strays.Add(w.strays)
-		for _, s := range w.streams {
+// sumUp adds up what the workers have recorded.
+func sumUp(p *Phase, loops []*loop) (results.Phase, error) {
+	phase := results.Phase{Name: p.Name, Start: loops[0].clock.Start, Loads: make([]results.Load, len(p.Loads))}
+	for _, l := range loops {
+		phase.Probes.Add(l.probes)
+		phase.Strays.Add(l.strays)
+		for _, s := range l.streams {
 			load := &phase.Loads[s.index]
 			load.Name = s.load.Name
-			if err := load.Add(s.result(w.responder, w.fastest), 0); err != nil {
+			if err := load.Add(s.result(l.responder, l.fastest), 0); err != nil {
 				return phase, fmt.Errorf("add up %s: %w", load.Name, err)
 			}
 			phase.DurationNS = max(phase.DurationNS, load.DurationNS)
 		}
-		w.streams, w.flights, w.staged = nil, nil, [batchSize]*Task{}
 	}
 	return phase, nil
 }

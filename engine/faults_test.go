@@ -37,15 +37,17 @@ func roughRig(t *testing.T, r *rand.Rand) *rig {
 	l := &rig.load
 	l.Timeout, l.Retries, l.Rounds = 2*time.Millisecond, 30, 1+r.Int64N(2)
 	if r.IntN(3) == 0 {
-		l.Policies = []engine.Policy{{Timeout: time.Millisecond, Copies: 1 + r.IntN(11), Retries: engine.Forever}, {}}
+		l.Policies = []engine.Policy{{Timeout: time.Millisecond, Copies: 1 + r.IntN(11), Retries: engine.Forever}, {Timeout: l.Timeout, Retries: l.Retries}}
 	}
 	l.Window, l.Adapt, l.KeepOne = []int{0, 2, 16, 100000}[r.IntN(4)], r.IntN(2) == 0, r.IntN(2) == 0
 	switch r.IntN(3) {
 	case 0:
 		l.QPS, l.Poisson = 20000, r.IntN(2) == 0
 	case 1:
-		l.AtOnce, l.Rounds = true, 1
+		sendAtOnce(l)
+		l.Rounds = 1
 	}
+	l.DetectLoss = r.IntN(3) == 0
 	kind := r.IntN(4)
 	for _, tap := range rig.taps {
 		switch own := rand.New(rand.NewPCG(r.Uint64(), 0)); kind {
@@ -125,7 +127,8 @@ func TestCancellingAtAnyMomentLeavesTheEngineUsable(t *testing.T) {
 		rig := roughRig(t, r)
 		for range 3 {
 			endless := rig.load
-			endless.Name, endless.Rounds, endless.AtOnce = "endless", 0, false
+			endless.Name, endless.Rounds = "endless", 0
+			endless.Workload, endless.NewDriver = rig.work, nil
 			ctx, cancel := context.WithTimeout(t.Context(), time.Duration(r.IntN(4)*r.IntN(5000))*time.Microsecond)
 			if o := rig.try(ctx, &endless); !errors.Is(o.err, context.DeadlineExceeded) {
 				t.Errorf("ended with %v", o.err)
@@ -290,11 +293,14 @@ func TestAnExcusedSilenceDoesNotCount(t *testing.T) {
 
 func TestAGuardedPhaseSparesAnOverloadedSA(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		for _, l := range []engine.Load{{Window: 2048}, {Pace: engine.Pace{QPS: 5000}}, {Pace: engine.Pace{QPS: 1200}}, {AtOnce: true}} {
+		for _, l := range []engine.Load{{Window: 2048}, {Pace: engine.Pace{QPS: 5000}}, {Pace: engine.Pace{QPS: 1200}}, {}} {
 			rig, start := newRig(t, 20000, 1, model.Faults{Rate: 1000}), time.Now()
 			rig.taps[0].limits.MaxWindow, rig.taps[0].limits.OpenWindow = 2048, 512
 			rig.guarded, rig.load.Timeout = true, 100*time.Millisecond
-			rig.load.Window, rig.load.QPS, rig.load.AtOnce = l.Window, l.QPS, l.AtOnce
+			rig.load.Window, rig.load.QPS = l.Window, l.QPS
+			if l.Window == 0 && l.QPS == 0 {
+				sendAtOnce(&rig.load)
+			}
 			o := rig.try(t.Context())
 			if queued := rig.taps[0].deepest; !errors.Is(o.err, engine.ErrOverload) || time.Since(start) > 15*time.Second || queued > int64(o.Loads[0].Window.Max)+128 {
 				t.Errorf("%+v ended with %v after %v, and %d requests waited at the SA", l, o.err, time.Since(start), queued)
@@ -334,11 +340,8 @@ func TestABadConfigurationIsAnError(t *testing.T) {
 			"too many":             func(r *rig) { r.load.Tasks, r.load.Rounds = 1<<40, 2 },
 			"Lockstep":             func(r *rig) { r.load.Lockstep, r.load.KeepOne = true, true },
 			"a policy for each":    func(r *rig) { r.load.Policies = make([]engine.Policy, 1) },
-			"255 copies":           func(r *rig) { r.load.Policies = []engine.Policy{{Copies: 256}, {}} },
-			"needs AtOnce":         func(r *rig) { r.load.Parts = make([]engine.Part, 2) },
-			"first part":           func(r *rig) { r.load.AtOnce, r.load.Parts = true, []engine.Part{{AfterFirst: true}} },
-			"number of ports":      func(r *rig) { r.load.AtOnce, r.load.Starter = true, engine.NewStarter(1) },
-			"tasks at once":        func(r *rig) { r.load.AtOnce, r.load.Tasks = true, 1<<40 },
+			"255 copies":           func(r *rig) { r.load.Policies = []engine.Policy{{Timeout: 1, Copies: 256}, {Timeout: 1}} },
+			"tasks at once":        func(r *rig) { sendAtOnce(&r.load); r.load.Fanout = 1 << 23 },
 		} {
 			rig := newRig(t, 4, 1, model.Faults{})
 			rig.config.Transports = []engine.Transport{rig.taps[0]}

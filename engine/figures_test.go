@@ -42,7 +42,7 @@ func TestWhatSetTheRateIsNamed(t *testing.T) {
 	}
 	paced := func(qps float64) func(*rig) { return func(r *rig) { r.load.QPS = qps } }
 	exclusive := func(r *rig) { r.load.Exclusive, r.load.Tasks = true, 64 }
-	atOnce := func(r *rig) { r.load.AtOnce, r.load.Pace, r.load.Timeout = true, engine.Pace{Rounds: 1}, time.Minute }
+	atOnce := func(r *rig) { sendAtOnce(&r.load); r.load.Timeout = time.Minute }
 	for name, c := range map[string]struct {
 		faults  model.Faults
 		workers int

@@ -2,23 +2,58 @@ package engine
 
 import "ibstress/results"
 
-// A hindrance is why a stream has requests that are due and do not leave.
-type hindrance uint8
+// hold is what keeps the requests that a stream has due from leaving.
+type hold uint8
 
 const (
-	unhindered hindrance = iota
-	byWindow
-	byLink
-	byPorts
-	byGenerator
+	notHeld hold = iota
+	heldByWindow
+	heldByLink
+	heldByPorts
 )
 
-var bottlenecks = [...]results.Bottleneck{byWindow: results.ByWindow, byLink: results.ByLink, byPorts: results.ByPorts, byGenerator: results.ByGenerator}
+var bottlenecks = [...]results.Bottleneck{
+	heldByWindow: results.ByWindow,
+	heldByLink:   results.ByLink,
+	heldByPorts:  results.ByPorts,
+}
 
-// hindrances adds up for how long a stream was hindered, and for how many round trips.
-type hindrances struct {
+// holdOn returns why a stream stopped sending in this turn.
+func (l *loop) holdOn(s *stream, now int64) hold {
+	due := s.nextDue()
+	switch {
+	case s.lanes.inUse == 0 || l.holds(s):
+		return notHeld
+	case due == never && s.lacksTasks(now):
+		return heldByPorts
+	case due > now:
+		return notHeld
+	case l.wire.out.Len > 0 || l.loadRoom() <= 0:
+		return heldByLink
+	case !s.windowFull(): // the batch was full, and the next turn goes on
+		return notHeld
+	case s.cappedByLink && s.window.size == s.maxWindow:
+		return heldByLink
+	}
+	return heldByWindow
+}
+
+// lacksTasks reports whether a stream, all of whose tasks are under way, would send more if it had more.
+func (s *stream) lacksTasks(now int64) bool {
+	switch {
+	case s.plan.closed, len(s.queued.asleep) > s.lanes.inUse:
+		return false
+	case s.plan.paced:
+		return s.plan.schedule.Due() <= now && s.rounds.left() > 0
+	}
+	return true
+}
+
+// heldRecord adds up for how long a stream was held, and for how many round trips.
+// Whether that set the load's figures is for package results to judge.
+type heldRecord struct {
 	// These are as the last turn left them.
-	by              hindrance
+	by              hold
 	since, answered int64
 	inFlight        int
 
@@ -26,60 +61,34 @@ type hindrances struct {
 	replies, roundTrips float64
 }
 
-// hindrance returns why a stream stopped sending in this turn.
-func (w *worker) hindrance(s *stream, now int64, hold bool) hindrance {
-	due := s.nextDue()
-	switch {
-	case s.held == 0 || hold && (s.window.adaptive || w.guarded):
-		return unhindered
-	case due == never: // every task is under way
-		if s.closed || s.load.AtOnce || len(s.asleep) > s.held || s.paced && (s.schedule.Due() > now || s.source.left(s.started) == 0) {
-			return unhindered
-		}
-		return byPorts
-	case due > now:
-		return unhindered
-	case w.out.Len > 0 || w.backlogRoom() <= w.probeRoom():
-		return byLink
-	case s.held < s.window.size:
-		return byGenerator
-	case s.window.size == s.window.limit && s.cappedByLink:
-		return byLink
-	}
-	return byWindow
-}
-
-// noteSent notes, after a turn's requests have left, what each stream now waits for.
-func (w *worker) noteSent(now int64, hold bool) {
-	for _, s := range w.streams {
-		if !s.finished {
-			s.hindrances.note(s, w.hindrance(s, now, hold), now)
-			s.window.filled = s.window.filled || s.held >= s.window.size
-			if s.silence.since == never && s.held > 0 {
-				s.silence.since = w.clock.Now()
-			}
-		}
-	}
-}
-
-func (h *hindrances) note(s *stream, by hindrance, now int64) {
-	if h.by != unhindered {
-		replies := float64(s.recorder.answered - h.answered)
+// note ends the time since the last turn, and begins one in which the stream is held by something else, or the same.
+func (h *heldRecord) note(by hold, now, answered int64, inFlight int) {
+	if h.by != notHeld {
+		replies := float64(answered - h.answered)
 		h.time[h.by] += now - h.since
-		h.replies, h.roundTrips = h.replies+replies, h.roundTrips+replies/float64(h.inFlight)
+		h.replies += replies
+		h.roundTrips += replies / float64(h.inFlight)
 	}
-	h.by, h.since, h.answered, h.inFlight = by, now, s.recorder.answered, s.held
+	h.by = by
+	h.since = now
+	h.answered = answered
+	h.inFlight = inFlight
 }
 
-func (h *hindrances) result(fastest int64) results.Held {
+func (h *heldRecord) result(fastest int64) results.Held {
 	if h.roundTrips == 0 {
 		return results.Held{}
 	}
-	longest := byWindow
+	longest := heldByWindow
 	for by, time := range h.time {
 		if time > h.time[longest] {
-			longest = hindrance(by)
+			longest = hold(by)
 		}
 	}
-	return results.Held{By: bottlenecks[longest], InFlight: h.replies / h.roundTrips, RoundTrips: h.roundTrips, FastestNS: fastest}
+	return results.Held{
+		By:         bottlenecks[longest],
+		InFlight:   h.replies / h.roundTrips,
+		RoundTrips: h.roundTrips,
+		FastestNS:  fastest,
+	}
 }

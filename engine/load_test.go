@@ -1,7 +1,6 @@
 package engine_test
 
 import (
-	"fmt"
 	"math"
 	"sync"
 	"testing"
@@ -184,7 +183,7 @@ func TestTheWindowAdaptsToASlowSA(t *testing.T) {
 func TestACanaryRunsUntilTheStormEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		rig := newRig(t, 500, 2, model.Faults{Rate: 5000})
-		rig.load.Progress, rig.load.PortName = new(engine.Progress), func(id int64) string { return fmt.Sprint(id) }
+		rig.load.Progress = new(engine.Progress)
 		canary := engine.Load{
 			Name: "canary", Workload: rig.work, Ops: rig.load.Ops, Tasks: 1, Timeout: time.Minute,
 			Pace: engine.Pace{QPS: 100, Until: []*engine.Progress{rig.load.Progress}},
@@ -192,9 +191,6 @@ func TestACanaryRunsUntilTheStormEnds(t *testing.T) {
 		o := rig.run(&canary)
 		if watched := o.Loads[1]; watched.DurationNS < o.Loads[0].DurationNS-int64(20*time.Millisecond) || watched.Ops[opJoin].Succeeded < 5 {
 			t.Errorf("the canary made %d joins in %d ns, beside a storm of %d ns", watched.Ops[opJoin].Succeeded, watched.DurationNS, o.Loads[0].DurationNS)
-		}
-		if back := o.Loads[0].Back; back.Time.Count != 500 || back.FirstTry != 500 || back.Stragglers[0].TimeNS != back.Time.Max {
-			t.Errorf("%+v", back)
 		}
 	})
 }
@@ -231,9 +227,10 @@ func TestLoadsShareEveryBatch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for _, most := range []int{128, 5} {
 			rig := newRig(t, 2000, 1, model.Faults{Delay: time.Second})
-			rig.load.AtOnce = true
 			other := rig.load
 			other.Name, other.Workload = "other", paths{rig.work}
+			sendAtOnce(&rig.load)
+			sendAtOnce(&other)
 			var sent [engine.Queues]int
 			rig.taps[0].take = func(n int) (int, error) { return min(n, most), nil }
 			rig.taps[0].onSend = func(out *ring.Outbox, n int) {

@@ -40,10 +40,10 @@ const never = math.MaxInt64 / 2
 // Schedule yields the planned times of one worker's share of an open-loop
 // load, in nanoseconds from the start of the phase. It reads no clock.
 type Schedule struct {
-	gap, due float64
-	first    float64
-	issued   int64
-	random   *rand.Rand
+	// gap is the mean time between two operations, first when the first is due, and due when the next is.
+	gap, first, due float64
+	issued          int64
+	random          *rand.Rand // nil for even gaps
 }
 
 // Schedule returns the plan of worker index among workers. Evenly paced workers interleave.
@@ -73,7 +73,8 @@ func (s *Schedule) Advance() {
 // postpone moves the rest of the plan, so that nothing is due before a time.
 func (s *Schedule) postpone(until int64) {
 	delay := max(float64(until)-s.due, 0)
-	s.first, s.due = s.first+delay, s.due+delay
+	s.first += delay
+	s.due += delay
 }
 
 // Forfeit gives up the operations planned before end, limit of them at most,
@@ -87,7 +88,8 @@ func (s *Schedule) Forfeit(r *Recorder, end, now, limit int64) {
 	step := n/1000 + 1 // a plan can be billions behind
 	for i := int64(0); i < n; i += step {
 		count := min(step, n-i)
-		r.unsent(now-int64(s.due+(float64(i)+float64(count-1)/2)*s.gap), count)
+		middle := float64(i) + float64(count-1)/2
+		r.unsent(now-int64(s.due+middle*s.gap), count)
 	}
 	s.issued += n
 	s.due += float64(n) * s.gap

@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -49,17 +50,45 @@ func RunPinned(n int, cpus []int, work func(index int) error) error {
 		defer runtime.UnlockOSThread()
 		var pinErr error
 		if len(cpus) > 0 {
-			var old, set unix.CPUSet
-			set.Set(cpus[i%len(cpus)])
-			if pinErr = errors.Join(unix.SchedGetaffinity(0, &old), unix.SchedSetaffinity(0, &set)); pinErr != nil {
-				pinErr = fmt.Errorf("pin to CPU %d: %w", cpus[i%len(cpus)], pinErr)
-			}
-			defer func() { _ = unix.SchedSetaffinity(0, &old) }()
+			var unpin func()
+			unpin, pinErr = pinThread(cpus[i%len(cpus)])
+			defer unpin()
 		}
 		// The default slack of 50 µs would be added to every paced operation.
 		_ = unix.Prctl(unix.PR_SET_TIMERSLACK, 1000, 0, 0, 0)
 		return errors.Join(work(i), pinErr)
 	})
+}
+
+// pinThread keeps the calling thread on one CPU, until unpin is called.
+func pinThread(cpu int) (unpin func(), err error) {
+	var before, only unix.CPUSet
+	only.Set(cpu)
+	err = errors.Join(unix.SchedGetaffinity(0, &before), unix.SchedSetaffinity(0, &only))
+	if err != nil {
+		err = fmt.Errorf("pin to CPU %d: %w", cpu, err)
+	}
+	return func() { _ = unix.SchedSetaffinity(0, &before) }, err
+}
+
+// Gate returns a function for n workers to call when they are ready. It
+// returns when all are, with the clock that begin then makes; with a nil begin,
+// a clock that starts then. Starting threads thus stays out of the figures.
+func Gate(n int, begin func() Clock) func() Clock {
+	if begin == nil {
+		begin = func() Clock { return Clock{Start: time.Now()} }
+	}
+	var clock Clock
+	var ready atomic.Int64
+	open := make(chan struct{})
+	return func() Clock {
+		if ready.Add(1) == int64(n) {
+			clock = begin()
+			close(open)
+		}
+		<-open
+		return clock
+	}
 }
 
 // runAll calls work(0) to work(n-1) side by side, waits, and returns the first of their errors.

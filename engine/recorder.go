@@ -7,22 +7,6 @@ import (
 	"ibstress/results"
 )
 
-// End says how an operation ended.
-type End uint8
-
-// The ends of an operation. All from Refused on are failures.
-const (
-	Succeeded  End = iota
-	Expected       // refused, in a way that is no failure
-	Refused        // the last reply had a bad status
-	Wrong          // the last reply had a good status, but did not fit the request
-	TimedOut       // the last attempt had no reply
-	Unfinished     // the run was stopped first
-)
-
-// Failed reports whether the operation was given up.
-func (e End) Failed() bool { return e >= Refused }
-
 // series feeds a recording. The replies of a batch mostly share one latency,
 // so runs of equal values are recorded at once.
 type series struct {
@@ -39,7 +23,8 @@ func (s *series) add(ns int64) {
 
 func (s *series) restart(ns int64) {
 	s.into.Record(s.value, s.run)
-	s.value, s.run = ns, 0
+	s.value = ns
+	s.run = 0
 }
 
 func (s *series) histogram() results.Histogram {
@@ -74,7 +59,12 @@ type Recorder struct {
 
 // NewRecorder returns a recorder of the named operations that reports to progress.
 func NewRecorder(ops []string, progress *Progress) *Recorder {
-	r := &Recorder{ops: make([]opRecord, len(ops)), progress: progress, timeline: newTimeline(), feed: progress.Sampler.newFeed()}
+	r := &Recorder{
+		ops:      make([]opRecord, len(ops)),
+		progress: progress,
+		timeline: newTimeline(),
+		feed:     progress.Sampler.newFeed(),
+	}
 	for i, name := range ops {
 		r.ops[i].Name = name
 		r.ops[i].Statuses = make([]results.Status, 0, 16)
@@ -190,16 +180,19 @@ func (r *Recorder) tick(now int64) {
 	if r.feed != nil && period > 0 {
 		r.feed.close(total, r.peak, period)
 	}
-	r.peak, r.nextTick = r.inFlight, period+int64(SamplePeriod)
+	r.peak = r.inFlight
+	r.nextTick = period + int64(SamplePeriod)
 }
 
 // Done hands the last sample over. Nothing is recorded after it.
 func (r *Recorder) Done() {
-	if total := r.publish(); r.feed != nil {
+	total := r.publish()
+	if r.feed != nil {
 		r.feed.close(total, r.peak, never)
 	}
 }
 
+// publish adds what is new to the Progress, and returns the counts since the start.
 func (r *Recorder) publish() tally {
 	total := tally{failed: r.plan.Unsent, answered: r.answered, timedOut: r.timedOut, late: r.late}
 	for i := range r.ops {
@@ -213,7 +206,8 @@ func (r *Recorder) publish() tally {
 	r.progress.Succeeded.Add(fresh.succeeded)
 	r.progress.TimedOut.Add(fresh.timedOut)
 	r.progress.Failed.Add(fresh.failed)
-	r.published, r.tasks = total, 0
+	r.published = total
+	r.tasks = 0
 	return total
 }
 
@@ -232,8 +226,9 @@ func (r *Recorder) Load(s Share) results.Load {
 	r.Done()
 	r.timeline.close(r.published)
 	load := results.Load{
-		DurationNS: s.DurationNS, Workers: 1, Timeline: r.timeline.intervals(s.DurationNS),
-		CPUShare: min(float64(s.CPUNS)/float64(max(s.DurationNS, 1)), 1),
+		DurationNS: s.DurationNS,
+		Workers:    1,
+		CPUShare:   min(float64(s.CPUNS)/float64(max(s.DurationNS, 1)), 1),
 	}
 	if s.QPS > 0 {
 		r.plan.QPS = s.QPS
@@ -248,8 +243,11 @@ func (r *Recorder) Load(s Share) results.Load {
 			o.Statuses[j].Name = s.StatusName(o.Statuses[j].Code)
 		}
 		slices.SortFunc(o.Statuses, func(a, b results.Status) int { return cmp.Compare(a.Code, b.Code) })
-		o.Attempt, o.Latency = o.attempt.histogram(), o.latency.histogram()
+		o.Attempt = o.attempt.histogram()
+		o.Latency = o.latency.histogram()
 		load.Ops = append(load.Ops, o.Op)
 	}
+	scratch := r.ops[0].attempt.into // a recording is large, and this one has been read
+	load.Timeline = r.timeline.intervals(s.DurationNS, scratch)
 	return load
 }

@@ -64,6 +64,52 @@ func (s *storm) Next(t *engine.Task, end engine.End) bool {
 	return t.Op == opPath
 }
 
+// atOnce drives a load whose tasks are all due at the start.
+type atOnce struct {
+	tasks *engine.Launcher
+	// left counts the share's tasks that have not ended, and launched says that they have begun.
+	left     int64
+	launched bool
+}
+
+// shares is a workload that hands the end of each task to its share's driver.
+type shares struct {
+	engine.Workload
+	drivers []*atOnce
+}
+
+func (d *atOnce) Drive(int64) (time.Duration, bool) {
+	for id := d.tasks.First; id < d.tasks.Limit && !d.launched; id++ {
+		d.tasks.Launch(engine.Task{ID: id})
+	}
+	d.launched = true
+	return 0, d.left == 0
+}
+
+func (s *shares) Next(t *engine.Task, end engine.End) bool {
+	more := s.Workload.Next(t, end)
+	for _, d := range s.drivers {
+		if !more && t.ID >= d.tasks.First && t.ID < d.tasks.Limit {
+			d.left--
+		}
+	}
+	return more
+}
+
+// sendAtOnce makes all tasks of a load due at the start.
+func sendAtOnce(l *engine.Load) {
+	s := &shares{Workload: l.Workload}
+	l.Workload = s
+	l.NewDriver = func(tasks *engine.Launcher) engine.Driver {
+		if tasks.First == 0 { // a new phase
+			s.drivers = nil
+		}
+		d := &atOnce{tasks: tasks, left: tasks.Limit - tasks.First}
+		s.drivers = append(s.drivers, d)
+		return d
+	}
+}
+
 // tap stands between a worker and its transport. It counts what passes, and can change the limits.
 type tap struct {
 	engine.Transport

@@ -55,13 +55,19 @@ func newFeed() *feed {
 // A slot is kept for the last sample, after which next is never.
 func (f *feed) close(total tally, inFlight, next int64) {
 	written := f.written.Load()
-	if f.start == never || next != never && written-f.taken.Load() == uint64(len(f.ring)-1) {
+	full := written-f.taken.Load() == uint64(len(f.ring)-1)
+	if f.start == never || full && next != never {
 		return
 	}
-	s, fresh := &f.ring[written%uint64(len(f.ring))], total.minus(f.before)
+	s := &f.ring[written%uint64(len(f.ring))]
+	fresh := total.minus(f.before)
 	latency, _ := f.pack(s.latency.pairs[:0])
-	*s = Sample{OffsetNS: f.start, Succeeded: fresh.succeeded, Failed: fresh.failed, TimedOut: fresh.timedOut, InFlight: inFlight, latency: latency}
-	f.start, f.before = next, total
+	*s = Sample{
+		OffsetNS: f.start, InFlight: inFlight, latency: latency,
+		Succeeded: fresh.succeeded, Failed: fresh.failed, TimedOut: fresh.timedOut,
+	}
+	f.start = next
+	f.before = total
 	f.written.Store(written + 1)
 	f.through.Store(next)
 }

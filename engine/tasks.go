@@ -1,79 +1,57 @@
 package engine
 
-import (
-	"math"
+import "slices"
 
-	"ibstress/ring"
-)
-
-// turn is a task's next round.
-type turn struct {
-	offset uint32 // from the share's first ID
-	round  int64
+// task is a Task with the engine's own state.
+type task struct {
+	Task
+	operation
+	request
+	// A task is in one list at most.
+	prev, next *task
 }
 
-// source yields the IDs and rounds of a share's tasks.
-type source struct {
-	first, limit int64
-	rounds       int64
-	next, round  int64
-	exclusive    bool
-	lockstep     bool
-	// idle holds the exclusive tasks that wait for another round. Without lockstep
-	// they go round at their own speed, so that a slow one holds up no other.
-	idle ring.Queue[turn]
+// pool is the memory of a stream's tasks. Tasks never move, so it grows by blocks.
+type pool struct {
+	blocks [][]task
+	// spare is a stack: the task used last is used next, while it is in the cache.
+	spare        *task
+	size, active int
 }
 
-func newSource(s share) source {
-	src := source{first: s.first, limit: s.limit, next: s.first, rounds: s.load.Rounds, exclusive: s.load.Exclusive, lockstep: s.load.Lockstep}
-	if src.rounds == 0 {
-		src.rounds = math.MaxInt64
+func (p *pool) grow(size int) {
+	block := make([]task, size-p.size)
+	for i := range slices.Backward(block) {
+		block[i].next = p.spare
+		p.spare = &block[i]
 	}
-	if src.exclusive && src.rounds > 1 {
-		src.idle = ring.NewQueue[turn](int(s.limit - s.first))
-	}
-	return src
+	p.blocks = append(p.blocks, block)
+	p.size = size
 }
 
-func (s *source) ready() bool {
-	return s.next < s.limit || s.idle.Len() > 0 && (!s.lockstep || s.idle.At(0).round == s.round || s.idle.Full())
+// get returns a spare task. Its operation and request are over, and its Task is stale.
+func (p *pool) get() *task {
+	t := p.spare
+	p.spare = t.next
+	p.active++
+	return t
 }
 
-func (s *source) take() (id, round int64) {
-	if s.next == s.limit {
-		t := s.idle.Pop()
-		s.round = t.round
-		return s.first + int64(t.offset), t.round
-	}
-	id, round = s.next, s.round
-	if s.next++; s.next == s.limit && !s.exclusive && s.round+1 < s.rounds {
-		s.next, s.round = s.first, s.round+1
-	}
-	return id, round
-}
-
-func (s *source) giveBack(t *Task) {
-	if s.exclusive && t.Round+1 < s.rounds {
-		s.idle.Push(turn{uint32(t.ID - s.first), t.Round + 1})
-	}
-}
-
-// left returns how many tasks remain after started ones, or a huge number.
-func (s *source) left(started int64) int64 {
-	if n := s.limit - s.first; n == 0 || s.rounds <= never/n {
-		return s.rounds*n - started
-	}
-	return never
+func (p *pool) put(t *task) {
+	t.next = p.spare
+	p.spare = t
+	p.active--
 }
 
 // list is a queue of tasks, any of which can leave it at once.
 type list struct {
-	head, tail *Task
+	head, tail *task
 	len        int
 }
 
-func (l *list) push(t *Task) {
-	if t.prev, t.next = l.tail, nil; l.tail == nil {
+func (l *list) push(t *task) {
+	t.prev, t.next = l.tail, nil
+	if l.tail == nil {
 		l.head = t
 	} else {
 		l.tail.next = t
@@ -82,7 +60,7 @@ func (l *list) push(t *Task) {
 	l.len++
 }
 
-func (l *list) remove(t *Task) {
+func (l *list) remove(t *task) {
 	if t.prev == nil {
 		l.head = t.next
 	} else {
@@ -97,7 +75,7 @@ func (l *list) remove(t *Task) {
 }
 
 // pop returns the first task, or nil.
-func (l *list) pop() *Task {
+func (l *list) pop() *task {
 	t := l.head
 	if t != nil {
 		l.remove(t)
@@ -105,57 +83,42 @@ func (l *list) pop() *Task {
 	return t
 }
 
-// stack holds spare tasks. The one used last is used next, while it is in the cache.
-type stack struct {
-	top *Task
-	len int
+// sleepers is a binary heap of tasks, with the one that is due first on top. It is
+// spelled out because container/heap makes an indirect call for each comparison.
+type sleepers []*task
+
+// nextDue returns when the first task wakes.
+func (h sleepers) nextDue() int64 {
+	if len(h) == 0 {
+		return never
+	}
+	return h[0].due
 }
 
-func (s *stack) push(t *Task) {
-	t.next, s.top = s.top, t
-	s.len++
-}
-
-func (s *stack) pop() *Task {
-	t := s.top
-	s.top = t.next
-	s.len--
-	return t
-}
-
-// flight lists requests in flight that have one timeout, and so time out in their order.
-type flight struct {
-	list
-	Policy
-	timeout int64
-	// pauseOnBusy says that the policy is the load's own.
-	pauseOnBusy bool
-	stream      *stream // nil for a probe
-}
-
-// sleepers is a binary heap of tasks, the one to wake first on top.
-// container/heap would allocate for each push.
-type sleepers []*Task
-
-func (h *sleepers) push(t *Task) {
+func (h *sleepers) push(t *task) {
 	*h = append(*h, t)
 	heap := *h
-	for i := len(heap) - 1; i > 0 && heap[i].wake < heap[(i-1)/2].wake; i = (i - 1) / 2 {
-		heap[i], heap[(i-1)/2] = heap[(i-1)/2], heap[i]
+	for i := len(heap) - 1; i > 0; {
+		parent := (i - 1) / 2
+		if heap[parent].due <= heap[i].due {
+			break
+		}
+		heap[i], heap[parent] = heap[parent], heap[i]
+		i = parent
 	}
 }
 
-func (h *sleepers) pop() *Task {
+func (h *sleepers) pop() *task {
 	heap := *h
-	top := heap[0]
-	heap[0] = heap[len(heap)-1]
-	heap = heap[:len(heap)-1]
+	top, last := heap[0], len(heap)-1
+	heap[0] = heap[last]
+	heap = heap[:last]
 	for i := 0; ; {
 		child := 2*i + 1
-		if child+1 < len(heap) && heap[child+1].wake < heap[child].wake {
+		if child+1 < len(heap) && heap[child+1].due < heap[child].due {
 			child++
 		}
-		if child >= len(heap) || heap[i].wake <= heap[child].wake {
+		if child >= len(heap) || heap[i].due <= heap[child].due {
 			break
 		}
 		heap[i], heap[child] = heap[child], heap[i]

@@ -6,7 +6,14 @@ import "ibstress/results"
 type tally struct{ sent, succeeded, failed, timedOut, answered, late int64 }
 
 func (t tally) minus(u tally) tally {
-	return tally{t.sent - u.sent, t.succeeded - u.succeeded, t.failed - u.failed, t.timedOut - u.timedOut, t.answered - u.answered, t.late - u.late}
+	return tally{
+		sent:      t.sent - u.sent,
+		succeeded: t.succeeded - u.succeeded,
+		failed:    t.failed - u.failed,
+		timedOut:  t.timedOut - u.timedOut,
+		answered:  t.answered - u.answered,
+		late:      t.late - u.late,
+	}
 }
 
 // step is a closed interval of a timeline.
@@ -21,7 +28,8 @@ type timeline struct {
 	end     int64 // of the open interval
 	before  tally // at its start
 	steps   []step
-	arena   []byte
+	// arena is the memory that the steps' latencies are packed into.
+	arena []byte
 }
 
 const arenaSize = 256 << 10
@@ -38,14 +46,15 @@ func (t *timeline) close(total tally) {
 	}
 	s := step{tally: total.minus(t.before)}
 	s.latency, t.arena = t.pack(t.arena)
+	t.steps = append(t.steps, s)
 	_, length := results.IntervalAt(t.end)
-	t.steps, t.end, t.before = append(t.steps, s), t.end+length, total
+	t.end += length
+	t.before = total
 }
 
-// intervals unpacks the closed intervals of a load that lasted duration.
-func (t *timeline) intervals(duration int64) []results.Interval {
+// intervals unpacks the closed intervals of a load that lasted duration. It overwrites latency.
+func (t *timeline) intervals(duration int64, latency *results.Recording) []results.Interval {
 	intervals := make([]results.Interval, len(t.steps))
-	latency := results.NewRecording()
 	var offset int64
 	for i, s := range t.steps {
 		latency.Reset()
@@ -53,7 +62,8 @@ func (t *timeline) intervals(duration int64) []results.Interval {
 		_, length := results.IntervalAt(offset)
 		intervals[i] = results.Interval{
 			OffsetNS: offset, LengthNS: max(min(length, duration-offset), 0), Latency: latency.Histogram(),
-			Sent: s.sent, Succeeded: s.succeeded, Failed: s.failed, TimedOut: s.timedOut, Answered: s.answered, Late: s.late,
+			Sent: s.sent, Answered: s.answered, TimedOut: s.timedOut, Late: s.late,
+			Succeeded: s.succeeded, Failed: s.failed,
 		}
 		offset += length
 	}

@@ -6,6 +6,20 @@ import (
 	"ibstress/ring"
 )
 
+// Queues is the number of queues that a Responder may have.
+const Queues = 2
+
+// Responder is what the engine must know of the other side.
+type Responder interface {
+	// Queue says in which of its first-in, first-out queues a request waits.
+	Queue(request *ring.MAD) int
+	// Probe writes a harmless request that goes through a queue. The buffer
+	// holds the probe before if that had no reply, and is otherwise zero.
+	Probe(queue int, request *ring.MAD)
+	// StatusName puts a status into words.
+	StatusName(status uint16) string
+}
+
 // Transport moves batches of MADs for one worker. It is used by one goroutine
 // at a time, and only Reserve and Refresh may allocate.
 type Transport interface {
@@ -54,4 +68,20 @@ type Limits struct {
 	// VirtualTime says that the transport waits with time.Sleep alone, so that it can run on
 	// the clock of testing/synctest. The worker then does too, is not pinned, and counts no CPU time.
 	VirtualTime bool
+}
+
+func (l *Limits) valid() bool {
+	return l.MaxWindow >= 1 && min(l.OpenWindow, l.Backlog, l.LaneGroup) >= 0 && l.Backlog <= MaxWindow
+}
+
+// probeRoom is the part of the Backlog that only probes may use.
+func (l *Limits) probeRoom() int { return max(l.Backlog/16, 4) }
+
+// room returns the most requests that the loads may have in flight.
+func (l *Limits) room() int {
+	room := min(l.MaxWindow, MaxWindow)
+	if l.Backlog > 0 {
+		room = min(room, l.Backlog-l.probeRoom())
+	}
+	return room
 }

@@ -23,12 +23,13 @@ func countPinned(n int) {
 // it up would wake the runtime's monitor, which then makes several times as many
 // system calls as the worker does.
 func Poll(fds []unix.PollFd, d time.Duration) error {
-	timeout, first := unix.NsecToTimespec(int64(max(d, 0))), unsafe.SliceData(fds)
+	timeout := unix.NsecToTimespec(int64(max(d, 0)))
+	first, count := unsafe.Pointer(unsafe.SliceData(fds)), uintptr(len(fds))
 	var errno unix.Errno
 	if n := pinned.Load(); n > 0 && n < processors.Load() {
-		_, _, errno = unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(first)), uintptr(len(fds)), uintptr(unsafe.Pointer(&timeout)), 0, 0, 0)
+		_, _, errno = unix.RawSyscall6(unix.SYS_PPOLL, uintptr(first), count, uintptr(unsafe.Pointer(&timeout)), 0, 0, 0)
 	} else {
-		_, _, errno = unix.Syscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(first)), uintptr(len(fds)), uintptr(unsafe.Pointer(&timeout)), 0, 0, 0)
+		_, _, errno = unix.Syscall6(unix.SYS_PPOLL, uintptr(first), count, uintptr(unsafe.Pointer(&timeout)), 0, 0, 0)
 	}
 	if errno != 0 && errno != unix.EINTR {
 		return errno

@@ -16,11 +16,10 @@ func TestAWindowGrowsForBatchesOnlyWhereTheTransportAsks(t *testing.T) {
 		{10 * time.Microsecond, 4096, 700, 800}, // a queue of 8 ms
 		{100 * time.Microsecond, 4096, ampleWindow, ampleWindow},
 	} {
-		w := newWindow(chosenWindow, true, int64(100*time.Millisecond))
-		w.batchLimit = c.batchLimit
+		w := newWindow(&Load{Adapt: true, Timeout: 100 * time.Millisecond}, chosenWindow, c.batchLimit)
 		w.answered(int64(c.each))
 		for range 100_000 {
-			w.filled = true
+			w.current.filled = true
 			w.answered(int64(w.size) * int64(c.each))
 		}
 		if w.size < c.leastSize || w.size > c.atMost {

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"encoding/binary"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -23,324 +24,200 @@ const (
 	statusBusy     = 0x0001
 )
 
-// signature packs a MAD's class and attribute with a method.
-func signature(mad []byte, method byte) uint32 {
+func isBusy(status uint16) bool { return status&statusBusy != 0 }
+
+// signature is the part of a request's header that its reply must echo: class, method and attribute.
+type signature uint32
+
+func signatureOf(mad []byte, method byte) signature {
 	attribute := binary.BigEndian.Uint16(mad[offAttribute:])
 	if method == methodGetMulti|methodResponse { // it is answered with another attribute
 		attribute = 0
 	}
-	return uint32(mad[offClass])<<24 | uint32(method)<<16 | uint32(attribute)
+	return signature(mad[offClass])<<24 | signature(method)<<16 | signature(attribute)
 }
 
-// seal enters a filled request, the last of the outbox, and gives it a transaction id.
-func (w *worker) seal(t *Task, request *ring.MAD, queue int) {
+// replySignature returns the signature that the reply to a request has.
+func replySignature(request *ring.MAD) signature {
 	method := request[offMethod]
 	if method == methodSet {
 		method = methodGet
 	}
-	t.expect, t.queue, t.copies = signature(request[:], method|methodResponse), uint8(queue), 0
-	w.pending.add(t)
-	w.address(t, request)
+	return signatureOf(request[:], method|methodResponse)
 }
 
-// address completes the last request of the outbox.
-func (w *worker) address(t *Task, request *ring.MAD) {
-	binary.BigEndian.PutUint64(request[offTID:], w.pending.tid(t))
-	last := w.out.Len - 1
-	w.out.Envelopes[last] = ring.Envelope{Lane: int(t.lane), Timeout: time.Duration(t.flight.timeout), SourceLID: t.SourceLID}
-	w.staged[last], t.state, t.returned = t, staged, false
+// request is the state of a task's attempt on the wire: one or more copies with one transaction id.
+type request struct {
+	flight *flight
+	// Serial numbers tell the order in which requests left. The first copy's is in the transaction id.
+	serial, lastSerial  uint64
+	firstSent, lastSent int64
+	lane                int32
+	expect              signature
+	state               requestState
+	copies              uint8 // sent so far
+	queue               uint8 // the responder's
+	// returned says that the transport has given the last copy up.
+	returned bool
+}
+
+type requestState uint8
+
+const (
+	idle   requestState = iota
+	staged              // in the outbox
+	inFlight
+	betweenCopies
+)
+
+// timeoutAt returns when the last copy has waited for its timeout.
+func (r *request) timeoutAt() int64 { return r.lastSent + int64(r.flight.Timeout) }
+
+const (
+	batchSize = 128
+	// expiryGrace is how long past its timeout a request waits for the report
+	// of a transport that Expires. Only a failed send never gets one.
+	expiryGrace = int64(5 * time.Second)
+)
+
+// wire carries a worker's requests to its transport, and finds the request that a reply belongs to.
+// A transaction id is the id of a request's slot and, in its lowest bit, the responder's queue.
+type wire struct {
+	transport Transport
+	limits    Limits
+	slots     ring.Slots[task]
+	lanes     laneSpace
+	out       *ring.Outbox
+	staged    [batchSize]*task // of out
+	in        *ring.Inbox
+	// outstanding counts the requests that are staged or in flight.
+	outstanding int
+}
+
+func newWire(t Transport) wire {
+	limits := t.Limits()
+	tidBits := 32
+	if limits.WholeTID {
+		tidBits = 56
+	}
+	return wire{
+		transport: t,
+		limits:    limits,
+		slots:     ring.NewSlots[task](tidBits-1, rand.Uint64()),
+		lanes:     laneSpace{group: int32(limits.LaneGroup), busyUntil: map[int32]time.Time{}},
+		out:       ring.NewOutbox(batchSize),
+		in:        ring.NewInbox(batchSize),
+	}
+}
+
+// reserve readies the table and the transport for all lanes that are handed out.
+func (w *wire) reserve() error {
+	w.slots.Reserve(int(w.lanes.used))
+	return w.transport.Reserve(int(w.lanes.used))
+}
+
+// blank returns the buffer for the next request, which stage or stageCopy then adds to the outbox.
+func (w *wire) blank() *ring.MAD { return &w.out.Frames[w.out.Len].MAD }
+
+// stage adds the first copy of a request to the outbox, with a new transaction id.
+func (w *wire) stage(t *task, queue int) {
+	t.expect = replySignature(w.blank())
+	t.queue = uint8(queue)
+	t.copies = 0
+	t.serial = w.slots.Add(t)
+	t.lastSerial = t.serial
+	w.add(t)
+}
+
+// stageCopy adds a further copy of a request to the outbox.
+func (w *wire) stageCopy(t *task) {
+	t.lastSerial = w.slots.Next()
+	w.add(t)
+}
+
+func (w *wire) add(t *task) {
+	w.staged[w.out.Len] = t
+	mad := w.out.Add(ring.Envelope{Lane: int(t.lane), Timeout: t.flight.Timeout, SourceLID: t.SourceLID})
+	binary.BigEndian.PutUint64(mad[offTID:], w.slots.ID(t.serial)<<1|uint64(t.queue))
+	t.state = staged
+	t.returned = false
 	w.outstanding++
 }
 
-// stage fills the outbox with the requests that are due. Each stream gets a
-// fair part of it, so that a storm cannot starve a load beside it.
-func (w *worker) stage(now int64, hold bool) {
-	// When the transport takes little, the next batch begins where this one ran out.
-	for i := 0; i < len(w.streams) && !w.out.Full() && w.backlogRoom() > w.probeRoom(); i++ {
-		if w.first++; w.first >= len(w.streams) {
-			w.first = 0
-		}
-		s := w.streams[w.first]
-		if !w.maySend(s, hold) {
-			continue
-		}
-		n := min(max(batchSize/len(w.streams), 1), batchSize-w.out.Len, w.backlogRoom()-w.probeRoom())
-		if !s.load.open() && !s.window.sampled() {
-			n = min(n, firstWindow) // or the time to send a batch would pass for the latency of an empty queue
-		}
-		n -= w.stageCopies(s, (n+1)/2, now) // neither copies nor new requests starve the others
-		for ; n > 0 && s.mayAdd(); n-- {
-			t := s.next(now)
-			if t == nil {
-				break
-			}
-			t.lane, t.load, t.flight, t.Now = s.lanes.Pop(), s.number, s.flightOf(t), now
-			s.held++
-			request := w.out.Add(ring.Envelope{})
-			s.work.Fill(t, request)
-			w.seal(t, request, w.responder.Queue(request))
-		}
-		w.stageCopies(s, n, now)
-	}
-}
-
-// stageCopies stages up to n copies that are due, and counts them.
-func (w *worker) stageCopies(s *stream, n int, now int64) int {
-	n = min(n, s.copies.len)
-	for range n {
-		t := s.copies.pop()
-		t.latest, t.Now = w.pending.number(), now
-		request := w.out.Add(ring.Envelope{})
-		s.work.Fill(t, request)
-		w.address(t, request)
-	}
-	return n
-}
-
-func (w *worker) stageProbes() {
-	for i := range w.watch.queues {
-		q := &w.watch.queues[i]
-		if !q.stalled() || q.probing || w.out.Full() || w.backlogRoom() <= 0 {
-			continue
-		}
-		if q.misses > 0 {
-			w.transport.Refresh()
-		}
-		q.probing, q.flight.timeout = true, w.watch.nextProbeTimeout(q, w.timeout, w.backlogRoom())
-		request := w.out.Add(ring.Envelope{})
-		w.responder.Probe(i, request)
-		w.seal(&q.probe, request, i)
-	}
-}
-
-// send hands the outbox to the transport. Only what it took is in flight.
-func (w *worker) send() error {
-	if w.out.Len == 0 {
-		return nil
-	}
-	now := w.clock.Now()
-	n, err := w.transport.Send(w.out)
+// sent puts the first n requests of the outbox in flight.
+func (w *wire) sent(n int, now int64) {
 	for _, t := range w.staged[:n] {
-		if s := t.flight.stream; s != nil {
-			s.sent(t, now)
-		} else {
-			w.watch.probes.Sent++
+		if t.copies == 0 {
+			t.firstSent = now
 		}
-		t.sent, t.state = now, inFlight
+		t.lastSent = now
 		t.copies++
+		t.state = inFlight
 		t.flight.push(t)
 	}
 	copy(w.staged[:], w.staged[n:w.out.Len])
 	w.out.Drop(n)
-	return err
 }
 
-// collect takes what has arrived, and then times out what is overdue. Only
-// time before the last look counts against a request, so that a worker that
-// lost its CPU does not blame the responder.
-func (w *worker) collect() error {
-	w.emptyHanded = true
-	strays := 0
-	for {
-		looked := w.clock.Now()
-		more, err := w.transport.Receive(w.in)
-		if err != nil {
-			return err
-		}
-		now := w.clock.Now()
-		for _, s := range w.streams {
-			if !s.finished {
-				s.recorder.Tick(now)
-			}
-		}
-		for i := range w.in.Arrivals {
-			w.emptyHanded = false
-			if !w.accept(&w.in.Arrivals[i], now) {
-				strays++
-			}
-		}
-		// A flood of strays must not stop the timers.
-		if strays++; !more || strays > maxStrays {
-			w.expire(looked, now)
-			w.noteLook(looked, now)
-			return nil
-		}
-	}
-}
-
-// accept takes an arrival, and reports whether a request of this worker's accounts for it.
-func (w *worker) accept(a *ring.Arrival, now int64) bool {
-	mad := a.MAD
-	if len(mad) < headerSize {
-		w.strays.Malformed++
-		return false
-	}
+// find returns the serial number and queue of a MAD's transaction id, and the task if its request
+// still waits. The serial number is 0 if the id is none of this worker's.
+func (w *wire) find(mad []byte) (serial uint64, queue uint8, t *task) {
 	tid := binary.BigEndian.Uint64(mad[offTID:])
-	serial, t := w.pending.find(tid)
-	switch {
-	case a.Expired:
-		return t != nil && w.returned(t, now)
-	case serial == 0 || mad[offMethod]&methodResponse == 0 || t != nil && t.copies == 0:
-		w.strays.Foreign++
-		return false
-	case t != nil:
-		return w.reply(t, mad, now)
+	queue = uint8(tid & 1)
+	serial, t = w.slots.Find(tid >> 1)
+	if t != nil && t.queue != queue {
+		return 0, queue, nil
 	}
-	load, late := w.pending.late(serial)
-	if !late {
-		w.strays.Repeated++
-		return false
-	}
-	w.strays.Late++
-	w.noteLate(load, serial, now)
-	w.watch.queues[tid&1].answer(serial, w.origin+now)
-	return serial >= w.pending.oldest()
-}
-
-// returned notes that the transport has given a request up. One that bounced
-// at once still waits out its timeout, or its retries would go in an instant.
-func (w *worker) returned(t *Task, now int64) bool {
-	if t.state != inFlight || t.returned {
-		return false
-	}
-	t.returned = true
-	if t.flight.stream != nil && now >= t.sent+t.flight.timeout {
-		w.timeOut(t, now)
-	}
-	return true
-}
-
-// reply settles a request, unless what came is malformed.
-func (w *worker) reply(t *Task, mad []byte, now int64) bool {
-	if signature(mad, mad[offMethod]) != t.expect {
-		return w.malformed(t)
-	}
-	s, q := t.flight.stream, &w.watch.queues[t.queue]
-	if s == nil {
-		w.watch.probes.Answered++
-		q.answer(t.serial, w.origin+now)
-		w.release(t, 0)
-		for _, s := range w.streams {
-			s.window.probed(now - t.sent)
-		}
-		return true
-	}
-	t.Status, t.Records, t.Bytes, t.Now = binary.BigEndian.Uint16(mad[offStatus:]), 0, 0, now
-	busy, verdict := t.Status&statusBusy != 0, VerdictRefused
-	if !busy {
-		if verdict = s.work.Judge(t, mad); verdict == VerdictMalformed {
-			return w.malformed(t)
-		}
-	}
-	q.answer(t.serial, w.origin+now)
-	if t.copies > 1 && t.state == inFlight { // its latest copy may still wait
-		w.watch.giveUp(t, w.origin+t.sent, w.origin+now)
-	}
-	t.load = 0 // replies to its other copies are surplus, and came too late for nobody
-	w.release(t, t.copies-1)
-	w.guard.answered++
-	s.window.answered(now - t.began)
-	s.recorder.Answered(t.Op, t.Status, now-t.began)
-	op := &s.recorder.ops[t.Op]
-	switch verdict {
-	case VerdictSucceeded:
-		op.Records += int64(t.Records)
-		op.Bytes += int64(t.Bytes)
-		s.conclude(t, Succeeded, now)
-	case VerdictExpected:
-		s.conclude(t, Expected, now)
-	case VerdictFinal:
-		s.conclude(t, Refused, now)
-	default:
-		if busy {
-			s.recorder.Busy(t.Op)
-		} else if verdict == VerdictWrong {
-			op.Wrong++
-		}
-		s.retry(t, End(verdict), busy, now)
-	}
-	return true
-}
-
-// malformed counts an unusable reply. A transport that matched it to the request will report no expiry.
-func (w *worker) malformed(t *Task) bool {
-	w.strays.Malformed++
-	t.returned = t.returned || w.limits.Expires
-	return false
+	return serial, queue, t
 }
 
 // deadline returns when the oldest request of a flight times out.
-func (w *worker) deadline(f *flight) int64 {
+func (w *wire) deadline(f *flight) int64 {
 	switch {
 	case f.len == 0:
 		return never
 	case w.limits.Expires && !f.head.returned:
-		return f.head.sent + f.timeout + expiryGrace
+		return f.head.timeoutAt() + expiryGrace
 	}
-	return f.head.sent + f.timeout
+	return f.head.timeoutAt()
 }
 
-// expire times out the requests that were overdue when the transport was last found empty.
-func (w *worker) expire(looked, now int64) {
-	for _, f := range w.flights {
-		for w.deadline(f) <= looked {
-			w.timeOut(f.head, now)
-		}
-	}
+// land takes a request out of flight. It keeps its slot and its lane.
+func (w *wire) land(t *task) {
+	t.flight.remove(t)
+	w.outstanding--
 }
 
-// timeOut ends the wait for a request in flight. Its next copy is then due, or the attempt has failed.
-func (w *worker) timeOut(t *Task, now int64) {
-	w.watch.giveUp(t, w.origin+t.sent, w.origin+now)
-	s := t.flight.stream
-	if s == nil {
-		w.watch.probes.TimedOut++
-		w.watch.queues[t.queue].misses++
-		w.release(t, 1)
-		return
-	}
-	w.guard.timeOut(t.sent, now)
-	if t.Unsure = true; int(t.copies) < t.flight.Copies {
-		t.flight.remove(t)
-		w.outstanding--
-		t.state, t.wake = betweenCopies, now
-		s.copies.push(t)
-		return
-	}
-	w.release(t, t.copies)
-	s.window.expired()
-	s.recorder.TimedOut(t.Op)
-	s.retry(t, TimedOut, false, now)
-}
-
-// release forgets a request, whatever its state, and frees its lane. Replies are still due to late of its copies.
-func (w *worker) release(t *Task, late uint8) {
+// release forgets a request, whatever its state, and frees its slot and its lane.
+func (w *wire) release(t *task, left ring.Unanswered) {
 	s := t.flight.stream
 	switch t.state {
 	case inFlight:
-		t.flight.remove(t)
-		w.outstanding--
+		w.land(t)
 	case betweenCopies:
-		s.copies.remove(t)
+		s.queued.copies.remove(t)
 	default:
 		w.unstage(t)
 	}
 	t.state = idle
-	w.pending.remove(t, late)
-	if s == nil {
-		w.watch.queues[t.queue].probing = false
-		return
+	w.slots.Remove(t.serial, left)
+	if s != nil {
+		s.lanes.giveBack(t.lane)
 	}
-	s.held--
-	s.lanes.Push(t.lane)
 }
 
-// unstage takes a request out of the outbox.
-func (w *worker) unstage(t *Task) {
-	i, end := slices.Index(w.staged[:w.out.Len], t), w.out.Len
-	copy(w.staged[i:], w.staged[i+1:end])
-	copy(w.out.Frames[i:], w.out.Frames[i+1:end])
-	copy(w.out.Envelopes[i:], w.out.Envelopes[i+1:end])
-	w.out.Len--
+// releaseUnanswered is release for a request that is given up, and whose replies will be late.
+func (w *wire) releaseUnanswered(t *task) {
+	left := ring.Unanswered{Copies: t.copies}
+	if s := t.flight.stream; s != nil {
+		left.Owner = s.number
+	}
+	w.release(t, left)
+}
+
+func (w *wire) unstage(t *task) {
+	i := slices.Index(w.staged[:w.out.Len], t)
+	copy(w.staged[i:], w.staged[i+1:w.out.Len])
+	w.out.Remove(i)
 	w.outstanding--
 }

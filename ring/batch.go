@@ -1,5 +1,5 @@
 // Package ring holds the preallocated buffers in which MADs are sent and
-// received. It does no I/O, and nothing in it allocates after construction.
+// received, and the table of requests in flight. It does no I/O.
 package ring
 
 import (
@@ -65,6 +65,13 @@ func (o *Outbox) Drop(n int) {
 	copy(o.Frames, o.Frames[n:o.Len])
 	copy(o.Envelopes, o.Envelopes[n:o.Len])
 	o.Len -= n
+}
+
+// Remove takes MAD i out and keeps the order of the rest.
+func (o *Outbox) Remove(i int) {
+	copy(o.Frames[i:], o.Frames[i+1:o.Len])
+	copy(o.Envelopes[i:], o.Envelopes[i+1:o.Len])
+	o.Len--
 }
 
 // Arrival is one thing that a transport received.

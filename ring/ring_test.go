@@ -2,7 +2,6 @@ package ring
 
 import (
 	"math/rand/v2"
-	"slices"
 	"testing"
 )
 
@@ -36,59 +35,59 @@ func TestDropKeepsTheRestInOrder(t *testing.T) {
 	}
 }
 
-func TestFlightListsSlotsInTheOrderOfSending(t *testing.T) {
-	r, slots := rand.New(rand.NewPCG(2, 2)), NewSlots(0)
-	var flight Flight
-	var want []int
-	for range 10000 {
-		i := r.IntN(6) * (MaxSlots - 1) / 5
-		if at := slices.Index(want, i); at >= 0 {
-			slots.Land(&flight, i)
-			want = slices.Delete(want, at, at+1)
-		} else {
-			slots.Launch(&flight, i)
-			want = append(want, i)
-		}
-		if flight.Len() != len(want) || len(want) > 0 && flight.Oldest() != want[0] {
-			t.Fatalf("%d listed, the oldest %d; want %v", flight.Len(), flight.Oldest(), want)
-		}
-	}
-}
+// The table grows, and its ids pass the end of their bits, while one request stays in it throughout.
+func TestNoReplyIsTakenForAnothers(t *testing.T) {
+	type request struct{ serial uint64 }
+	for _, bits := range []int{31, 55} {
+		r := rand.New(rand.NewPCG(1, uint64(bits)))
+		slots := NewSlots[request](bits, 1<<bits-1000)
+		var waiting []*request
+		var ended []uint64
+		unanswered := map[uint64]Unanswered{}
+		for step := range 200000 {
+			room := 2 << (step / 12000)
+			slots.Reserve(room)
+			if len(waiting) < 2 || len(waiting) < room && r.IntN(3) > 0 {
+				added := new(request)
+				added.serial = slots.Add(added)
+				waiting = append(waiting, added)
+				if _, used := unanswered[slots.ID(added.serial)]; used {
+					t.Fatalf("id %#x came twice", slots.ID(added.serial))
+				}
+				continue
+			}
+			i := 1 + r.IntN(len(waiting)-1)
+			id := slots.ID(waiting[i].serial)
+			if _, found := slots.Find(id | 0xff<<bits); found != waiting[i] { // a transport may overwrite the other bits
+				t.Fatalf("id %#x is not found", id)
+			}
+			unanswered[id] = Unanswered{Copies: uint8(r.IntN(3)), Owner: uint8(step)}
+			ended = append(ended, id)
+			slots.Remove(waiting[i].serial, unanswered[id])
+			waiting[i] = waiting[len(waiting)-1]
+			waiting = waiting[:len(waiting)-1]
 
-// TestMatchingAcrossTheWrap starts just below the last transaction id.
-func TestMatchingAcrossTheWrap(t *testing.T) {
-	const lane = MaxSlots - 1
-	slots := NewSlots(1<<(32-slotBits) - 5)
-	var flight Flight
-	expect := func(what string, tid uint32, want Match) {
-		t.Helper()
-		if _, got := slots.Find(tid); got != want {
-			t.Errorf("%s (%#x) is %d, want %d", what, tid, got, want)
+			id = ended[len(ended)-1-r.IntN(min(len(ended), 5000))]
+			want := unanswered[id]
+			serial, found := slots.Find(id)
+			if found != nil || serial == 0 {
+				t.Fatalf("id %#x has ended, and is found as %d, %v", id, serial, found)
+			}
+			owner, late := slots.TakeLate(serial)
+			if !slots.Remembers(serial) {
+				want = Unanswered{Copies: 1}
+			}
+			if late != (want.Copies > 0) || late && owner != want.Owner {
+				t.Fatalf("id %#x, with %+v, is late: %v, for owner %d", id, want, late, owner)
+			}
+			want.Copies -= min(want.Copies, 1)
+			unanswered[id] = want
 		}
-	}
-	expect("the id before the first", slots.At(lane).TID(), Foreign)
-	var answered, givenUp []uint32
-	for i := range 20 {
-		tid := slots.Issue(lane)
-		slots.Launch(&flight, lane)
-		expect("the request in flight", tid, Current)
-		expect("the next id", tid+MaxSlots, Foreign)
-		expect("an unused slot's id", tid-1, Foreign)
-		if slots.Land(&flight, lane); i%2 == 0 {
-			answered = append(answered, tid)
-		} else {
-			slots.At(lane).GiveUp()
-			givenUp = append(givenUp, tid)
+		if _, found := slots.Find(slots.ID(waiting[0].serial)); found != waiting[0] {
+			t.Error("the first request is lost")
 		}
-	}
-	if answered[0] < answered[9] {
-		t.Fatal("the ids did not wrap")
-	}
-	slots.Issue(lane)
-	slots.Launch(&flight, lane)
-	for i := range answered {
-		expect("a second reply", answered[i], Repeated)
-		expect("a reply after the timeout", givenUp[i], Late)
-		expect("that reply again", givenUp[i], Repeated)
+		if serial, _ := slots.Find(slots.ID(slots.Latest() + 1)); serial != 0 {
+			t.Error("an id that is yet to come is known")
+		}
 	}
 }

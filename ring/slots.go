@@ -1,142 +1,139 @@
 package ring
 
-// The low 32 bits of a transaction id are a generation and a slot. The high 32
-// belong to the kernel, which overwrites them.
-const (
-	slotBits = 13
-	// MaxSlots is the size of a table of slots.
-	MaxSlots = 1 << slotBits
-	// history is how many of a slot's past requests it remembers the end of.
-	history = 64
-)
+import "math/bits"
 
-// Match says what a transaction id stands for.
-type Match uint8
+// minHistory is the fewest past requests whose end a table remembers.
+const minHistory = 1 << 16
 
-// The kinds of Match.
-const (
-	Current  Match = iota // the request now in flight
-	Late                  // a request that was given up
-	Repeated              // a request that already had its reply
-	Foreign               // nothing that this table sent
-)
-
-// Slot tracks one request at a time.
-type Slot struct {
-	// Sent is when the request left, on the owner's clock.
-	Sent int64
-	// Seq numbers requests in the order in which they left.
-	Seq uint64
-	// Task and Load tell the owner whose request this is.
-	Task int32
-	Load int16
-	// Queue is the responder's queue that the request waits in.
-	Queue uint8
-	// Returned is set once the transport has given the request up.
-	Returned bool
-	// Expect is the part of the request's header that a reply must echo.
-	Expect uint32
-
-	tid        uint32
-	uses       uint64
-	unanswered uint64 // bit n: the request of n generations ago was given up
-	prev, next int16
-	inFlight   bool
-}
-
-// Slots is the table of a worker's requests in flight.
+// Slots is the table of the requests that wait for a reply.
 //
-// Deprecated: the engine keeps a table of its own, which grows with the window.
-type Slots struct{ slots [MaxSlots]Slot }
-
-// NewSlots returns a table whose generations count on from seed. A random seed
-// keeps replies to an earlier process from matching this one's requests.
-func NewSlots(seed uint32) *Slots {
-	s := new(Slots)
-	for i := range s.slots {
-		s.slots[i].tid = seed<<slotBits | uint32(i)
-	}
-	return s
+// Each request gets the next serial number, from 1, and sits at that number modulo
+// the table's size, so a reply is matched in one look-up. A number whose slot is
+// taken is passed over. An id thus comes again only when all its bits are used up.
+type Slots[T any] struct {
+	slots   []slot[T]    // a power of two, at most half full
+	history []Unanswered // a power of two, indexed as slots is
+	// latest is the last serial number given out.
+	latest uint64
+	// firstKept is the oldest serial number that the history held when it last grew.
+	firstKept uint64
+	// offset and idMask make an id of a serial number.
+	offset, idMask uint64
 }
 
-// At returns slot i.
-func (s *Slots) At(i int) *Slot { return &s.slots[i&(MaxSlots-1)] }
-
-// Issue starts a new generation of slot i and returns its transaction id.
-func (s *Slots) Issue(i int) uint32 {
-	slot := s.At(i)
-	slot.tid += MaxSlots
-	slot.uses++
-	slot.unanswered <<= 1
-	slot.Returned = false
-	return slot.tid
+type slot[T any] struct {
+	serial  uint64
+	request *T
 }
 
-// TID returns the transaction id of the slot's latest request.
-func (s *Slot) TID() uint32 { return s.tid }
-
-// GiveUp notes that a reply to the slot's latest request would be late.
-func (s *Slot) GiveUp() { s.unanswered |= 1 }
-
-// Find matches a reply's transaction id. Only the first reply to a request
-// that was given up is Late; more are Repeated.
-func (s *Slots) Find(tid uint32) (index int, m Match) {
-	index = int(tid & (MaxSlots - 1))
-	slot := &s.slots[index]
-	if slot.tid == tid && slot.inFlight {
-		return index, Current
-	}
-	age := uint64((slot.tid - tid) >> slotBits)
-	switch {
-	case age >= slot.uses:
-		return index, Foreign
-	case age >= history:
-		return index, Late
-	case slot.unanswered&(1<<age) != 0:
-		slot.unanswered &^= 1 << age
-		return index, Late
-	}
-	return index, Repeated
+// Unanswered is what a table remembers of a request that has ended.
+type Unanswered struct {
+	// Copies counts those of its copies to which a reply may still come.
+	Copies uint8
+	// Owner is the caller's own note of whose request it was.
+	Owner uint8
 }
 
-// Flight lists slots in flight in the order of sending. The zero value is empty.
-type Flight struct {
-	head, tail int16
-	len        int
+// NewSlots returns a table without room, whose ids have so many bits and count on from
+// an offset. A random offset keeps replies to an earlier process from matching.
+func NewSlots[T any](idBits int, offset uint64) Slots[T] {
+	return Slots[T]{offset: offset, idMask: 1<<idBits - 1}
 }
 
-// Len returns the number of slots listed.
-func (f *Flight) Len() int { return f.len }
-
-// Oldest returns the first slot of a list that is not empty.
-func (f *Flight) Oldest() int { return int(f.head) }
-
-// Launch puts slot i in flight, at the end of f.
-func (s *Slots) Launch(f *Flight, i int) {
-	slot := s.At(i)
-	slot.inFlight, slot.prev = true, f.tail
-	if f.len == 0 {
-		f.head = int16(i)
-	} else {
-		s.At(int(f.tail)).next = int16(i)
+// Reserve makes room for n requests, one at least. It is the only method that allocates.
+func (s *Slots[T]) Reserve(n int) {
+	size := 1 << bits.Len(uint(2*n-1))
+	if size <= len(s.slots) {
+		return
 	}
-	f.tail = int16(i)
-	f.len++
+	old := *s
+	s.slots = make([]slot[T], size)
+	for _, taken := range old.slots {
+		if taken.request != nil {
+			*s.slot(taken.serial) = taken
+		}
+	}
+	historySize := max(2*size, minHistory)
+	if historySize <= len(s.history) {
+		return
+	}
+	s.history = make([]Unanswered, historySize)
+	s.firstKept = old.oldest()
+	for serial := s.firstKept; serial <= s.latest; serial++ {
+		*s.past(serial) = *old.past(serial)
+	}
 }
 
-// Land takes slot i out of flight and out of f.
-func (s *Slots) Land(f *Flight, i int) {
-	slot := s.At(i)
-	slot.inFlight = false
-	if int(f.head) == i {
-		f.head = slot.next
-	} else {
-		s.At(int(slot.prev)).next = slot.next
+func (s *Slots[T]) slot(serial uint64) *slot[T] { return &s.slots[serial&uint64(len(s.slots)-1)] }
+
+func (s *Slots[T]) past(serial uint64) *Unanswered {
+	return &s.history[serial&uint64(len(s.history)-1)]
+}
+
+// oldest returns the first serial number that the history holds.
+func (s *Slots[T]) oldest() uint64 {
+	kept := min(uint64(len(s.history)), s.latest)
+	return max(s.firstKept, s.latest+1-kept)
+}
+
+// Remembers reports whether a serial number is recent enough for the table to know its request's end.
+func (s *Slots[T]) Remembers(serial uint64) bool { return serial >= s.oldest() }
+
+// Latest returns the last serial number given out, or 0.
+func (s *Slots[T]) Latest() uint64 { return s.latest }
+
+// Next uses up a serial number. It marks the place of a further copy in the order of sending.
+func (s *Slots[T]) Next() uint64 {
+	s.latest++
+	*s.past(s.latest) = Unanswered{}
+	return s.latest
+}
+
+// Add enters a request into a table that has room, and returns its serial number.
+func (s *Slots[T]) Add(request *T) uint64 {
+	serial := s.Next()
+	for s.slot(serial).request != nil {
+		serial = s.Next()
 	}
-	if int(f.tail) == i {
-		f.tail = slot.prev
-	} else {
-		s.At(int(slot.next)).prev = slot.prev
+	*s.slot(serial) = slot[T]{serial, request}
+	return serial
+}
+
+// Remove takes a request out, and remembers which replies may still come.
+func (s *Slots[T]) Remove(serial uint64, left Unanswered) {
+	s.slot(serial).request = nil
+	if left.Copies > 0 && s.Remembers(serial) {
+		*s.past(serial) = left
 	}
-	f.len--
+}
+
+// ID returns the id that stands for a serial number on the wire.
+func (s *Slots[T]) ID(serial uint64) uint64 { return (serial + s.offset) & s.idMask }
+
+// Find returns the serial number of an id, or 0 if the table never gave it out, and the
+// request if that still waits. It ignores the bits above the id's.
+func (s *Slots[T]) Find(id uint64) (serial uint64, request *T) {
+	age := (s.latest + s.offset - id) & s.idMask
+	if age >= s.latest {
+		return 0, nil
+	}
+	serial = s.latest - age
+	if found := s.slot(serial); found.serial == serial {
+		return serial, found.request
+	}
+	return serial, nil
+}
+
+// TakeLate counts a reply to a request that has ended. It reports whether the request still
+// lacked one, or else the reply is a repeat. For a forgotten request it says late, and owner 0.
+func (s *Slots[T]) TakeLate(serial uint64) (owner uint8, late bool) {
+	if !s.Remembers(serial) {
+		return 0, true
+	}
+	left := s.past(serial)
+	if left.Copies == 0 {
+		return 0, false
+	}
+	left.Copies--
+	return left.Owner, true
 }

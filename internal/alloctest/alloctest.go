@@ -36,7 +36,7 @@ func ever() (n Count) {
 				more = false
 			case strings.HasPrefix(frame.Function, "ibstress/internal/model."):
 				inModel = r.AllocObjects
-			case strings.HasSuffix(frame.Function, "(*worker).run"):
+			case strings.HasSuffix(frame.Function, "(*loop).run"):
 				n.All, n.InModel = n.All+r.AllocObjects, n.InModel+inModel
 			}
 		}

@@ -77,7 +77,7 @@ func (f *failover) Options() []option.Option {
 
 func (f *failover) replacesSM() bool { return f.cause != causeNone }
 
-// joins counts a port's groups, and needed all that it needs to be back.
+// joins counts a port's groups.
 func (f *failover) joins() int {
 	if f.solicited {
 		return 2 + f.groups
@@ -85,7 +85,8 @@ func (f *failover) joins() int {
 	return 1 + f.groups
 }
 
-func (f *failover) needed() int { return f.joins() + f.paths }
+// requestsPerHost counts a host's joins, paths and ClassPortInfo.
+func (f *failover) requestsPerHost() int { return f.joins() + f.paths + 1 }
 
 func (f *failover) Check(s *settings.Run, l *job.Load) error {
 	f.seed, f.policies = l.Seed, hostPolicies(l)
@@ -114,7 +115,7 @@ func (f *failover) Prepare(ctx context.Context, s *job.Session, l *job.Load) (er
 	if err != nil {
 		return err
 	}
-	if tasks := len(f.mine) * (f.needed() + 1); tasks > maxHostTasks {
+	if tasks := len(f.mine) * f.requestsPerHost(); tasks > maxHostTasks {
 		return exit.Usagef("a storm may have %s requests at once, and this has %s: lower --paths", human.Count(maxHostTasks), human.Count(tasks))
 	}
 	f.failures, f.blame, f.tried = make(failures, len(f.mine)), make(blame, len(f.all)), make([]int32, len(f.mine))

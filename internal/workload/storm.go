@@ -15,29 +15,30 @@ import (
 	"ibstress/results"
 )
 
-// storm is one round of failover: it replaces the SM, starts the hosts, and tells what came of it.
+// storm is one round of failover: it replaces the SM, starts the hosts, and reports what came of it.
 type storm struct {
 	*hosts
-	starter *engine.Starter
-	story   results.Failover
-	// back is in the result, and loses the ports that verification finds outside their groups.
-	back *results.Back
+	// These two are in the result. Verification may later take ports out of reportedBack.
+	record       results.Failover
+	reportedBack results.Back
 	// gaveUp says that it ended at --give-up, and collapsed that the SA was answering too late.
 	gaveUp, collapsed bool
 }
 
 func newStorm(f *failover) *storm {
-	s := &storm{hosts: newHosts(f), story: results.Failover{Cause: f.cause, OwnLIDs: f.ownLIDs, Notes: slices.Clone(f.notes)}}
-	if f.replacesSM() {
-		s.starter = engine.NewStarter(len(f.mine))
-	}
-	return s
+	record := results.Failover{Cause: f.cause, OwnLIDs: f.ownLIDs, Notes: slices.Clone(f.notes)}
+	return &storm{hosts: newHosts(f), record: record}
 }
 
 func (s *storm) work() job.Work {
 	return job.Work{Beside: s.beside, Amend: s.amend, SA: &engine.Load{
-		Workload: s.hosts, Ops: hostOps, Policies: s.policies, Tasks: int64(len(s.mine)), Parts: s.parts(),
-		AtOnce: true, Starter: s.starter, GiveUp: s.giveUp,
+		Workload:  s.hosts,
+		Ops:       hostOps,
+		Policies:  s.policies,
+		Tasks:     int64(len(s.mine)),
+		NewDriver: s.newDriver,
+		Fanout:    s.requestsPerHost(),
+		GiveUp:    s.giveUp,
 	}}
 }
 
@@ -51,106 +52,117 @@ func (s *storm) beside(ctx context.Context, start time.Time, over <-chan struct{
 		}
 	}
 	select {
-	case status := <-s.refused:
+	case status := <-s.firstRefusal:
 		if s.policies[opJoinMain].Retries == engine.Forever {
-			s.session.UI.Note(fmt.Sprintf("%v; hosts try again until --give-up, at %v", failure{stepJoin, engine.Refused, status}, s.giveUp))
+			refusal := failure{stepJoin, engine.Refused, status}
+			s.session.UI.Note(fmt.Sprintf("%v; hosts try again until --give-up, at %v", refusal, s.giveUp))
 		}
 	case <-over:
 	}
 	return nil
 }
 
-// replaceSM starts each host when the new master tells it. One that is not asked
-// to register again has nothing to do, and is back when the SA is. One that is not told never comes back.
+// replaceSM has the lab change its master, and passes on to each host what the new one does to its port.
 func (s *storm) replaceSM(ctx context.Context, start time.Time) error {
-	index := make(map[uint64]int, len(s.mine))
-	for i, port := range s.mine {
-		index[port.guid] = i
-	}
-	var untold []int
-	took, err := s.session.Target.Fabric.Do(ctx, lab.Action{Kind: s.cause}, func(told lab.Told) {
-		if i, ok := index[told.GUID]; ok && told.Reregister {
-			s.starter.Start(int64(i), told.Time)
-		} else if ok {
-			untold = append(untold, i)
-		}
-		delete(index, told.GUID)
-	})
 	since := func(t time.Time) int64 {
 		if t.IsZero() {
 			return 0
 		}
 		return max(int64(t.Sub(start)), 1)
 	}
-	f := &s.story
-	f.DownNS, f.MasterNS, f.FirstToldNS, f.LastToldNS, f.OpenNS = since(took.Down), since(took.Master), since(took.FirstTold), since(took.LastTold), since(took.Up)
+	unreached := make(map[uint64]int, len(s.mine))
+	for i, port := range s.mine {
+		unreached[port.guid] = i
+	}
+	var unasked []int
+	takeover, err := s.session.Target.Fabric.Do(ctx, lab.Action{Kind: s.cause}, func(port lab.Told) {
+		i, first := unreached[port.GUID]
+		delete(unreached, port.GUID)
+		switch {
+		case !first:
+		case port.Reregister:
+			s.notify(portEvent{host: i, kind: reregister, at: since(port.Time)})
+		default:
+			unasked = append(unasked, i)
+		}
+	})
+	r := &s.record
+	r.DownNS = since(takeover.Down)
+	r.MasterNS = since(takeover.Master)
+	r.FirstToldNS = since(takeover.FirstTold)
+	r.LastToldNS = since(takeover.LastTold)
+	r.OpenNS = since(takeover.Up)
 	if err != nil {
 		return err
 	}
-	s.open.Store(f.OpenNS)
-	for _, i := range untold {
-		s.ports[i].untold = true
-		s.starter.Start(int64(i), took.Up)
+	s.saOpen.Store(r.OpenNS)
+	for _, i := range unasked {
+		s.notify(portEvent{host: i, kind: notAsked, at: r.OpenNS})
 	}
-	for _, i := range index {
-		s.ports[i].missed = true
-		s.starter.Start(int64(i), took.Up)
+	for _, i := range unreached {
+		s.notify(portEvent{host: i, kind: notReached, at: r.OpenNS})
 	}
-	if len(untold) > 0 {
-		f.Notes = append(f.Notes, "the new master did not ask "+human.Plural(len(untold), "host")+" to register again, so they sent nothing")
+	if len(unasked) > 0 {
+		r.Notes = append(r.Notes,
+			"the new master did not ask "+human.Plural(len(unasked), "host")+" to register again, so they sent nothing")
 	}
 	return nil
 }
 
-func (s *storm) isBack(i int) bool { return int(s.ports[i].done) == s.needed() }
-
+// amend completes the engine's record of the storm.
 func (s *storm) amend(l *results.Load) {
-	s.latest, s.back = s, new(results.Back)
-	s.gaveUp, s.collapsed = l.DurationNS >= int64(s.giveUp), l.Collapse() > 0
+	s.latest = s
+	s.gaveUp = l.DurationNS >= int64(s.giveUp)
+	s.collapsed = l.Collapse() > 0
 	s.countBack()
 	s.splitTime(l.DurationNS)
 	if len(s.notes) == 0 && l.Plan != nil && l.Plan.BehindNS > int64(pathGap) {
-		s.story.Notes = append(s.story.Notes, "ibstress fell up to "+human.Duration(l.Plan.BehindNS)+" behind their timing, so real hosts would press harder; with CPUs to spare, try more --workers")
+		s.record.Notes = append(s.record.Notes, "ibstress fell up to "+human.Duration(l.Plan.BehindNS)+
+			" behind their timing, so real hosts would press harder; with CPUs to spare, try more --workers")
 	}
-	l.Storm, l.Back, l.Failover = true, s.back, &s.story
+	l.Storm = true
+	l.Back = &s.reportedBack
+	l.Failover = &s.record
+	l.LongestSilenceNS = max(l.LongestSilenceNS, s.outage(l.DurationNS))
 	if len(l.Ops) > opClassPortInfo && l.Ops[opClassPortInfo].Requests.Sent == 0 { // all were back before it was due
 		l.Ops = l.Ops[:opClassPortInfo]
 	}
 }
 
+// outage returns for how long there was no SA. Hosts ask nothing until
+// the new master has reached them, so their requests do not show all of it.
+func (s *storm) outage(duration int64) int64 {
+	if s.record.DownNS == 0 {
+		return 0
+	}
+	return cmp.Or(s.record.OpenNS, duration) - s.record.DownNS
+}
+
 func (s *storm) countBack() {
-	back, times := results.Back{Ports: int64(s.listed)}, results.NewRecording()
-	var order []int
-	for i, port := range s.ports {
-		if s.isBack(i) {
-			order = append(order, i)
-			if times.Record(port.end, 1); !port.retried {
-				back.FirstTry++
-			}
-		}
-	}
-	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(s.ports[b].end, s.ports[a].end) })
-	for _, i := range order[:min(len(order), results.MaxStragglers)] {
-		back.Stragglers = append(back.Stragglers, results.Straggler{GUID: human.GUID(s.mine[i].guid), TimeNS: s.ports[i].end})
-	}
-	back.Time = times.Histogram()
-	*s.back = back
+	s.reportedBack = *s.back.result(s.guids())
+	s.reportedBack.Ports = int64(s.listed) // those that the SM does not know are not back either
 }
 
 // splitTime says where the last port's time went. A storm that was cut short lasted to its end.
 func (s *storm) splitTime(duration int64) {
-	last := slices.MaxFunc(s.ports, func(a, b host) int { return cmp.Compare(a.end, b.end) })
-	f, end := &s.story, last.end
+	last := 0
+	for i, port := range s.back {
+		if port.at > s.back[last].at {
+			last = i
+		}
+	}
+	end := s.back[last].at
 	if s.gaveUp || end == 0 {
 		end = duration
 	}
+	r := &s.record
 	if s.replacesSM() {
-		f.TakeoverNS = min(cmp.Or(f.MasterNS, end), end)
-		f.RoutingNS = max(min(cmp.Or(f.OpenNS, end), end)-f.TakeoverNS, 0)
+		r.TakeoverNS = min(cmp.Or(r.MasterNS, end), end)
+		r.RoutingNS = max(min(cmp.Or(r.OpenNS, end), end)-r.TakeoverNS, 0)
 	}
-	open := end - f.TakeoverNS - f.RoutingNS
-	f.AsleepNS = min(last.asleep, open)
-	f.QueueNS = open - f.AsleepNS
+	withSA := end - r.TakeoverNS - r.RoutingNS
+	r.AsleepNS = min(s.ports[last].asleep, withSA)
+	r.QueueNS = withSA - r.AsleepNS
 }
 
 // errBacklog ends the checks after a storm that was given up: the SA may have minutes of work left.
@@ -159,83 +171,112 @@ var errBacklog = errors.New("the SA is still working off the storm")
 // conclude names the ports that are not back, and verifies the others if the storm ran to its end.
 func (s *storm) conclude(ctx context.Context, l *job.Load, whole bool) (err error) {
 	s.latest = nil
-	session, lost := s.session, make([]bool, len(s.ports))
+	lost := make([]bool, len(s.mine))
+	if whole {
+		err = s.examine(ctx, l, lost)
+	}
+	s.blame.report(s.session, &s.fabric, s.failures)
+	s.reportPorts(lost)
+	s.countBack()
+	clear(s.failures)
+	return err
+}
+
+// examine marks the ports that came back and have lost a membership, and finds those that have left the fabric.
+func (s *storm) examine(ctx context.Context, l *job.Load, lost []bool) error {
 	if s.gaveUp {
 		var cancel func()
 		ctx, cancel = context.WithTimeoutCause(ctx, hostTimeout, errBacklog)
 		defer cancel()
 	}
-	if whole {
-		err = s.verify(ctx, l, lost)
-		for i := range s.ports {
-			if lost[i] || !s.isBack(i) && !s.collapsed && s.back.Time.Count > 0 {
-				s.blame[s.first+i].suspect.Store(true)
-			}
+	if s.reportedBack.Time.Count == 0 { // then no one port is the cause
+		return ignoreBacklog(s.blame.check(ctx, l, s.requests, &s.fabric))
+	}
+	err := s.verify(ctx, l, lost)
+	for i := range s.back {
+		if lost[i] || !s.back[i].isBack() && !s.collapsed {
+			s.blame[s.first+i].suspect.Store(true)
 		}
 	}
-	if whole && err == nil {
+	if err == nil {
 		err = s.blame.check(ctx, l, s.requests, &s.fabric)
 	}
 	if errors.Is(err, errBacklog) {
-		if err = nil; s.back.Time.Count > 0 {
-			session.Report.Warn("the ports that came back are not all verified: " + errBacklog.Error())
-		}
+		s.session.Report.Warn("the ports that came back are not all verified: " + errBacklog.Error())
 	}
-	s.blame.report(session, &s.fabric, s.failures)
-	causeLost, causeLate, unreached := lostBecause(session), s.causeLate(), 0
+	return ignoreBacklog(err)
+}
+
+func ignoreBacklog(err error) error {
+	if errors.Is(err, errBacklog) {
+		return nil
+	}
+	return err
+}
+
+// verify asks the SA for every membership of the ports that are back, and marks those that lack one.
+func (s *storm) verify(ctx context.Context, l *job.Load, lost []bool) error {
+	missing := make([]bool, s.memberships())
+	isBack := func(i int) bool { return s.back[i].isBack() }
+	err := s.lookUp(ctx, l, "verify", isBack, func(t *engine.Task, end engine.End) {
+		i, _ := s.nth(t.ID)
+		missing[t.ID] = end == engine.Expected
+		s.failures.note(i, stepCheck, t, end)
+	})
+	for id := range missing {
+		i, _ := s.nth(int64(id))
+		lost[i] = lost[i] || missing[id]
+	}
+	return err
+}
+
+const (
+	causeNotAsked = "no member at the end: the new master neither had the membership " +
+		"nor asked the host to register again; check sa_db_file"
+	causeNotReached = "the new master did not reach its port in its first sweep"
+)
+
+// reportPorts names each port that has failed with its cause, and no longer counts it as back.
+func (s *storm) reportPorts(lost []bool) {
+	causeLost, causeLate := causeOutside+lostBecause(s.session), s.causeLate()
+	unreached := 0
 	for i, port := range s.mine {
-		switch failure, failed := s.failures.at(i); {
+		failure, failed := s.failures.at(i)
+		event := s.ports[i].event
+		var cause string
+		switch {
 		case failed:
-			session.Report.FailPort(port.guid, failure.String())
-		case lost[i] && s.ports[i].untold:
-			session.Report.FailPort(port.guid, "no member at the end: the new master neither had the membership nor asked the host to register again; check sa_db_file")
+			cause = failure.String()
+		case lost[i] && event == notAsked:
+			cause = causeNotAsked
 		case lost[i]:
-			session.Report.FailPort(port.guid, causeOutside+causeLost)
-		case s.ports[i].missed:
-			session.Report.FailPort(port.guid, "the new master did not reach its port in its first sweep")
-		case s.isBack(i), s.blame.excuses(s.first + i):
+			cause = causeLost
+		case event == notReached:
+			cause = causeNotReached
+		case s.back[i].isBack(), s.blame.excuses(s.first + i):
 			continue
 		case s.gaveUp:
-			session.Report.FailPort(port.guid, causeLate)
+			cause = causeLate
 		default:
 			unreached++
+			continue
 		}
-		s.ports[i].done = 0
+		s.session.Report.FailPort(port.guid, cause)
+		s.back[i].failed = true
 	}
-	session.Report.Unreached(unreached)
-	s.countBack()
-	clear(s.failures)
-	return err
+	s.session.Report.Unreached(unreached)
 }
 
 // causeLate is the failure of the ports that were still trying at --give-up.
 func (s *storm) causeLate() string {
 	why := "the SA had not answered in time"
 	switch {
-	case s.replacesSM() && s.story.MasterNS == 0:
+	case s.replacesSM() && s.record.MasterNS == 0:
 		why = "no SM had taken over"
-	case s.replacesSM() && s.story.OpenNS == 0:
+	case s.replacesSM() && s.record.OpenNS == 0:
 		why = "the new master had not opened its SA"
 	case s.collapsed:
 		why = "collapse: the SA kept answering, but too late for the hosts"
 	}
 	return fmt.Sprintf("not back by --give-up, at %v: %s", s.giveUp, why)
-}
-
-// verify asks the SA for every membership of the ports that are back, and marks those that lack one.
-func (s *storm) verify(ctx context.Context, l *job.Load, lost []bool) error {
-	if s.back.Time.Count == 0 {
-		return nil
-	}
-	missing := make([]bool, s.memberships())
-	err := s.lookUp(ctx, l, "verify", s.isBack, func(t *engine.Task, end engine.End) {
-		i, _ := s.nth(t.ID)
-		missing[t.ID] = end == engine.Expected
-		s.failures.note(i, stepCheck, t, end)
-	})
-	for id, gone := range missing {
-		i, _ := s.nth(int64(id))
-		lost[i] = lost[i] || gone
-	}
-	return err
 }
