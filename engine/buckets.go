@@ -32,11 +32,11 @@ func newBuckets() buckets {
 	return buckets{min: math.MaxInt64, counts: make([]int64, bucketOf(results.MaxLatency)+1)}
 }
 
-func (b *buckets) record(ns, n int64) {
-	ns = max(ns, 0)
+func (b *buckets) record(r repeats) {
+	ns := max(r.ns, 0)
 	b.min = min(b.min, ns)
 	b.max = max(b.max, ns)
-	b.counts[bucketOf(ns)] += n
+	b.counts[bucketOf(ns)] += r.count
 }
 
 // packed is what buckets held.

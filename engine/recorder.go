@@ -7,24 +7,25 @@ import (
 	"ibstress/results"
 )
 
-// series feeds a recording. The replies of a batch mostly share one latency,
-// so runs of equal values are recorded at once.
+// repeats is equal latencies in a row. The replies of a batch mostly share one, and are recorded at once.
+type repeats struct{ ns, count int64 }
+
+// series feeds a recording.
 type series struct {
-	into       *results.Recording
-	value, run int64
+	into   *results.Recording
+	latest repeats
 }
 
 func (s *series) add(ns int64) {
-	if ns != s.value {
+	if ns != s.latest.ns {
 		s.restart(ns)
 	}
-	s.run++
+	s.latest.count++
 }
 
 func (s *series) restart(ns int64) {
-	s.into.Record(s.value, s.run)
-	s.value = ns
-	s.run = 0
+	s.into.Record(s.latest.ns, s.latest.count)
+	s.latest = repeats{ns: ns}
 }
 
 func (s *series) histogram() results.Histogram {
@@ -49,6 +50,8 @@ type Recorder struct {
 	published tally
 	tasks     int64
 	nextTick  int64
+	// latest is not yet in the timeline and the feed.
+	latest repeats
 	// These are the sums over ops, and the replies to requests that had been given up.
 	answered, timedOut, late int64
 	// peak is the most requests in flight since the last tick.
@@ -139,15 +142,23 @@ func (r *Recorder) Ended(op int, end End, ns int64) {
 		o.Failed++
 	}
 	o.latency.add(ns)
-	r.overTime(ns, 1)
+	if ns != r.latest.ns {
+		r.flush()
+		r.latest.ns = ns
+	}
+	r.latest.count++
 }
 
-// overTime records n latencies under the present time.
-func (r *Recorder) overTime(ns, n int64) {
-	r.timeline.record(ns, n)
-	if r.feed != nil {
-		r.feed.record(ns, n)
+// flush records the latest latencies under the present time.
+func (r *Recorder) flush() {
+	if r.latest.count == 0 {
+		return
 	}
+	r.timeline.record(r.latest)
+	if r.feed != nil {
+		r.feed.record(r.latest)
+	}
+	r.latest.count = 0
 }
 
 // TaskDone counts a finished task or cycle for the Progress.
@@ -160,7 +171,8 @@ func (r *Recorder) unsent(ns, n int64) {
 	r.Behind(ns)
 	r.plan.Unsent += n
 	r.ops[0].latency.into.Record(ns, n)
-	r.overTime(ns, n)
+	r.flush()
+	r.latest = repeats{ns, n}
 }
 
 // Tick tells the recorder the time in the phase. What is counted next belongs
@@ -172,6 +184,7 @@ func (r *Recorder) Tick(now int64) {
 }
 
 func (r *Recorder) tick(now int64) {
+	r.flush()
 	total := r.publish()
 	for now >= r.timeline.end {
 		r.timeline.close(total)
@@ -186,6 +199,7 @@ func (r *Recorder) tick(now int64) {
 
 // Done hands the last sample over. Nothing is recorded after it.
 func (r *Recorder) Done() {
+	r.flush()
 	total := r.publish()
 	if r.feed != nil {
 		r.feed.close(total, r.peak, never)

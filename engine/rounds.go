@@ -37,10 +37,11 @@ func newRounds(s *share) rounds {
 
 // ready reports whether take has a task.
 func (r *rounds) ready() bool {
-	switch {
-	case r.next < r.limit:
-		return true
-	case r.waiting.Len() == 0:
+	return r.next < r.limit || r.waitingMayStart()
+}
+
+func (r *rounds) waitingMayStart() bool {
+	if r.waiting.Len() == 0 {
 		return false
 	}
 	return !r.lockstep || r.waiting.At(0).round == r.round || r.waiting.Full()

@@ -122,9 +122,12 @@ func (w *window) timedOut() {
 
 func (w *window) countEnded() {
 	w.current.ended++
-	if w.current.ended < w.size {
-		return
+	if w.current.ended >= w.size {
+		w.endWindowful()
 	}
+}
+
+func (w *window) endWindowful() {
 	w.fastest = w.fastestSoFar()
 	if w.adaptive {
 		w.resize(min(w.nextSize(), w.withinLatencyLimit()))
