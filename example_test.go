@@ -55,7 +55,7 @@ func ExampleNewPlan() {
 	if _, err := plan.Run(context.Background()); err != nil {
 		log.Fatal(err)
 	}
-	first, _, _ := strings.Cut(summary.String(), "\n")
-	fmt.Println(first)
-	// Output: path on model (simulated): all done
+	answer, _, _ := strings.Cut(summary.String(), " in ")
+	fmt.Println(answer)
+	// Output: 56 operations succeeded
 }

@@ -102,10 +102,9 @@ func TestAnAdaptiveWindowsLatencyIsOurOwnQueue(t *testing.T) {
 				r.endless(time.Second)
 				r.load.QPS = qps
 				got := r.result()
-				got.Requirements = []results.Requirement{{Limit: "p99<1s", Met: true}}
-				cautions := strings.Join(got.Cautions(), "\n")
-				if closed := qps == 0; got.OwnQueue != closed || strings.Contains(cautions, "--qps") != closed || !about(got.UnloadedLatencyNS, int64(1e9/rate), 0.01) {
-					t.Errorf("an SA of %v at %v: own queue %t, %d ns without load, %q", rate, qps, got.OwnQueue, got.UnloadedLatencyNS, cautions)
+				setBy := got.Diagnose().SetBy
+				if closed := qps == 0; got.OwnQueue != closed || (setBy.P99 == results.ByOwnQueue) != closed || !about(got.UnloadedLatencyNS, int64(1e9/rate), 0.01) {
+					t.Errorf("an SA of %v at %v: own queue %t, %d ns without load, %q", rate, qps, got.OwnQueue, got.UnloadedLatencyNS, setBy)
 				}
 			})
 		}
@@ -143,8 +142,8 @@ func TestAStallMissesALimitInAClosedLoop(t *testing.T) {
 				if !about(got.LongestSilenceNS, int64(c.silence), 0.05) {
 					t.Errorf("the longest silence is %v", time.Duration(got.LongestSilenceNS))
 				}
-				if cautions := strings.Join(got.Cautions(), "\n"); strings.Contains(cautions, "answered nothing") != (c.silence > time.Second) {
-					t.Errorf("the cautions are %q", cautions)
+				if _, found := got.Finding(results.FindingStall); found != (c.silence > time.Second) {
+					t.Errorf("the findings are %+v", got.Findings)
 				}
 				if _, found := got.Finding(results.FindingCollapse); found {
 					t.Error("a stall is taken for a collapse")

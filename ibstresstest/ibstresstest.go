@@ -71,15 +71,11 @@ func Benchmark(b *testing.B, target *ibstress.Target, name string, flags ...stri
 	for unit, values := range figures {
 		b.ReportMetric(results.Median(values), unit)
 	}
-	notes := last.Cautions()
-	if limit, ok := last.Finding(results.FindingWindowLimit); ok {
-		notes = append(notes, limit.Text)
+	for _, f := range last.Diagnose().With(results.Caution, results.NotTheSM) {
+		b.Log(f)
 	}
 	if last.Simulated {
-		notes = append(notes, last.TargetNote)
-	}
-	for _, note := range notes {
-		b.Log(note)
+		b.Log(last.TargetNote)
 	}
 }
 

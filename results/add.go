@@ -56,9 +56,13 @@ func (o *Op) addCounts(other Op) {
 
 // Add merges the share of the same load that another worker or rank ran into
 // l, which may be the zero Load. The other's phase began shift nanoseconds
-// (0 or more) after l's: its timeline moves to the nearest steps of l's. The
-// load's name, kind and settings stay l's, and l keeps no reference to other.
+// (0 or more) after l's: its ports' times move by that, and its timeline to the nearest
+// steps of l's. The load's name, kind and settings stay l's, and l keeps no reference to other.
 func (l *Load) Add(other Load, shift int64) error {
+	var err error
+	if other.Back, err = other.Back.later(shift); err != nil {
+		return err
+	}
 	if err := l.pool(&other); err != nil {
 		return err
 	}
@@ -71,7 +75,6 @@ func (l *Load) Add(other Load, shift int64) error {
 	if other.Plan != nil {
 		l.Plan.QPS += other.Plan.QPS
 	}
-	var err error
 	l.Timeline, err = regrid(l.DurationNS, slices.Concat(l.Timeline, shifted(other.Timeline, shift)))
 	return err
 }
@@ -110,8 +113,28 @@ func (l *Load) pool(others ...*Load) error {
 	return errors.Join(err, l.Stalls.Add(stalls...))
 }
 
-// poolBacks returns nil if no load has a Back. It keeps each one's times as
-// they are: a port's wait starts with the storm of its own rank and round.
+// later returns the record as seen from an origin that is shift earlier. b may be nil.
+func (b *Back) later(shift int64) (*Back, error) {
+	if b == nil || shift == 0 || b.Time.Count == 0 {
+		return b, nil
+	}
+	times, err := b.Time.Recording()
+	if err != nil {
+		return nil, err
+	}
+	moved, movedTimes := *b, NewRecording()
+	for _, bar := range times.buckets.Distribution() {
+		movedTimes.Record(min(bar.To, b.Time.Max)+shift, bar.Count)
+	}
+	moved.Time = movedTimes.Histogram()
+	moved.Stragglers = slices.Clone(b.Stragglers)
+	for i := range moved.Stragglers {
+		moved.Stragglers[i].TimeNS += shift
+	}
+	return &moved, nil
+}
+
+// poolBacks returns nil if no load has a Back. A port's wait starts with the storm of its own round.
 func poolBacks(loads []*Load) (*Back, error) {
 	var sum Back
 	var times []Histogram

@@ -3,6 +3,7 @@ package results
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"ibstress/internal/human"
@@ -38,40 +39,42 @@ func (r *Result) AddEvents(events ...Event) {
 	slices.SortStableFunc(r.Events, func(a, b Event) int { return a.Time.Compare(b.Time) })
 }
 
+const newMaster = "sm-master"
+
+// consequences has plain words for the events that follow from an action.
+var consequences = map[string]string{newMaster: "new master", "hosts-told": "hosts reached", "sa-up": "SA open"}
+
 const eventsShown = 8
 
-// events writes a line for each action and what followed it, timed from the start of the
-// first measured phase. A failover tells its own story, if there is no other action.
-func (p *page) events(r *Result) {
-	i := slices.IndexFunc(r.Phases, func(phase Phase) bool { return phase.Measured })
-	caused := func(l Load) bool { return l.Failover != nil && l.Failover.Cause != "none" }
-	others := len(slices.DeleteFunc(slices.Clone(r.Events), func(e Event) bool {
-		return e.Name == "sm-master" || e.Name == "hosts-told" || e.Name == "sa-up"
-	}))
-	for _, phase := range r.Phases {
-		if slices.ContainsFunc(phase.Loads, caused) {
-			others--
+// EventLines returns a line for each of the first actions and what followed it, timed from the
+// start of the first measured phase. It returns none if each is the cause of a storm, which has its own times.
+func (r *Result) EventLines() (lines []string) {
+	loads := r.measured()
+	if len(loads) == 0 {
+		return nil
+	}
+	causes := 0
+	for _, l := range loads {
+		if l.Failover.hasCause() {
+			causes++
 		}
 	}
-	if i < 0 || others <= 0 && slices.ContainsFunc(r.Phases[i].Loads, caused) {
-		return
-	}
-	var lines []string
 	for _, e := range r.Events {
-		at := fmt.Sprintf(" at %.2f s", e.Time.Sub(r.Phases[i].Start).Seconds())
-		switch last := len(lines) - 1; {
-		case last >= 0 && e.Name == "sm-master":
-			lines[last] += "; " + e.String() + at
-		case last >= 0 && (e.Name == "hosts-told" || e.Name == "sa-up"):
-			lines[last] += ", " + e.Name + at
+		at := fmt.Sprintf(" at %.2f s", e.Time.Sub(loads[0].phase.Start).Seconds())
+		switch words := consequences[e.Name]; {
+		case words != "" && len(lines) > 0:
+			lines[len(lines)-1] += ", " + strings.TrimSpace(words+" "+e.Node) + at
 		case e.DurationNS > 0:
 			lines = append(lines, e.String()+at+", for "+human.Duration(e.DurationNS))
 		default:
 			lines = append(lines, e.String()+at)
 		}
 	}
+	if len(lines) <= causes {
+		return nil
+	}
 	if more := len(lines) - eventsShown; more > 0 {
 		lines = append(lines[:eventsShown], "and "+human.Count(more)+" more; --json has all, in events")
 	}
-	p.row("events", lines...)
+	return lines
 }

@@ -1,13 +1,14 @@
 package results
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
 	"ibstress/internal/human"
 )
 
-// Failover is the story of a storm of hosts. Of several rounds or ranks, it is the slowest one's.
+// Failover is the timeline of a storm of hosts. Of several rounds or ranks, it is the slowest one's.
 type Failover struct {
 	// Cause is none, restart, crash or handover.
 	Cause string `json:"cause"`
@@ -19,7 +20,7 @@ type Failover struct {
 	LastToldNS  int64 `json:"last_told_ns,omitempty"`
 	OpenNS      int64 `json:"open_ns,omitempty"`
 	// These add up to the time at which the last port was back, or given up. It waited for a new
-	// master, for that one's discovery and routing, for answers from the open SA, and in its own back-off.
+	// master, for that one's sweep, for answers from the open SA, and in its own back-off.
 	TakeoverNS int64 `json:"takeover_ns"`
 	RoutingNS  int64 `json:"routing_ns"`
 	QueueNS    int64 `json:"queue_ns"`
@@ -32,7 +33,7 @@ type Failover struct {
 
 func (f *Failover) totalNS() int64 { return f.TakeoverNS + f.RoutingNS + f.QueueNS + f.AsleepNS }
 
-// slower returns the story that took longer. Either may be nil.
+// slower returns the one that took longer. Either may be nil.
 func (f *Failover) slower(other *Failover) *Failover {
 	if f == nil || other != nil && other.totalNS() > f.totalNS() {
 		return other
@@ -40,58 +41,54 @@ func (f *Failover) slower(other *Failover) *Failover {
 	return f
 }
 
-// takeover tells what became of the SM.
+// hasCause reports whether the run replaced the SM. f may be nil.
+func (f *Failover) hasCause() bool { return f != nil && f.Cause != "none" }
+
+// takeover says what became of the SM.
 func (f *Failover) takeover() string {
-	if f.Cause == "none" {
-		return ""
-	}
 	at := func(what string, ns int64) string {
 		if ns == 0 {
-			return "never " + what
+			return what + " not by the end"
 		}
 		return what + " at " + human.Duration(ns)
 	}
-	told := "no host told"
-	if f.FirstToldNS > 0 {
-		told = fmt.Sprintf("telling hosts from %s to %s", human.Duration(f.FirstToldNS), human.Duration(f.LastToldNS))
-	}
-	return fmt.Sprintf("%s: %s, %s, %s, %s", f.Cause, at("down", f.DownNS), at("master", f.MasterNS), told, at("open", f.OpenNS))
+	return strings.Join([]string{at("old SM down", f.DownNS), at("new master", f.MasterNS), at("SA open", f.OpenNS)}, ", ")
 }
 
-// spent tells where the time went. With ours, requests waited long to leave.
+// spent says where the time of the last port went. With ours, requests waited long to leave.
 func (f *Failover) spent(ours bool) string {
 	queue := "in the SA's queue"
 	if ours {
 		queue = "in ibstress's queue or the SA's"
 	}
 	var parts []string
-	for _, part := range []struct {
-		ns    int64
-		where string
-	}{{f.TakeoverNS, "waiting for the takeover"}, {f.RoutingNS, "in discovery and routing"}, {f.QueueNS, queue}, {f.AsleepNS, "asleep in its back-off"}} {
-		if part.ns > 0 {
-			parts = append(parts, human.Duration(part.ns)+" "+part.where)
+	add := func(ns int64, where string) {
+		if ns > 0 {
+			parts = append(parts, human.Duration(ns)+" "+where)
 		}
 	}
-	if parts == nil {
-		return ""
-	}
-	return "spent " + strings.Join(parts, ", ")
+	add(f.TakeoverNS, "waiting for a new master")
+	add(f.RoutingNS, "in its sweep")
+	add(f.QueueNS, queue)
+	add(f.AsleepNS, "in the host's back-off")
+	return strings.Join(parts, ", ")
 }
 
-// storm writes the lines that lead the summary of a storm.
-func (p *page) storm(l *Load) {
-	f := l.Failover
-	if f == nil { // saved by an earlier release
-		p.back(l.Back, true, l.whose())
+// storm writes the lines of a storm, and nothing for another load.
+func (p *page) storm(l folded) {
+	if !l.Storm {
 		return
 	}
-	p.row("takeover", f.takeover())
-	p.back(l.Back, true, l.whose())
-	p.row("last port", f.spent(l.whose() != "" || l.Plan != nil && (l.Plan.QPS > 0 || l.Plan.BehindNS > f.QueueNS/20)))
-	hosts := f.Notes
-	if f.OwnLIDs {
-		hosts = append([]string{"each port asked from its own LID"}, hosts...)
+	f := cmp.Or(l.Failover, &Failover{Cause: "none"}) // an earlier release saved none
+	if f.hasCause() {
+		p.row("takeover", f.takeover())
 	}
-	p.row("hosts", hosts...)
+	if f.FirstToldNS > 0 && p.verbose {
+		p.row("", fmt.Sprintf("it reached the hosts from %s to %s", human.Duration(f.FirstToldNS), human.Duration(f.LastToldNS)))
+	}
+	p.back(l.Back)
+	if l.by != ByRanks {
+		p.row("time spent", f.spent(l.by != "" || l.hasRate() || l.Plan != nil && l.Plan.BehindNS > f.QueueNS/20))
+	}
+	p.row("hosts", f.Notes...)
 }

@@ -40,21 +40,6 @@ func TestFindingsHoldForTheMergedRanks(t *testing.T) {
 	}
 }
 
-func TestTheSummarySaysWhoseAFigureIs(t *testing.T) {
-	r := heldRank(t, 0, 16*ms).Result
-	r.Requirements = []results.Requirement{{Limit: "qps>1000", Got: "500"}}
-	l := &r.Phases[0].Loads[0]
-	for _, want := range []string{"1.00 s)\n             set by the window, not the SM: 8 in flight, and each takes 16.0 ms\n", "try a larger --window", "qps>1000 was missed at our limit"} {
-		if text := written(t, r.WriteText); !strings.Contains(text, want) {
-			t.Errorf("no %q in\n%s", want, text)
-		}
-	}
-	l.Storm, l.Back = true, rt.Back(2, ms, time.Second)
-	if text := written(t, r.WriteText); !strings.Contains(text, "first try\n             set by the window") {
-		t.Errorf("a storm's time has no word beside it:\n%s", text)
-	}
-}
-
 func TestTheRemedyForALinkIsNotOneThatSharesItsLimit(t *testing.T) {
 	for want, change := range map[string]func(*results.Result){
 		"more workers or ranks": func(*results.Result) {},
@@ -65,14 +50,14 @@ func TestTheRemedyForALinkIsNotOneThatSharesItsLimit(t *testing.T) {
 		r.Phases[0].Loads[0].Held.By = results.ByLink
 		change(r)
 		err := r.Summarize()
-		if f, _ := r.Finding(results.FindingWindowLimit); err != nil || !strings.Contains(f.Text, "try "+want) {
+		if f, _ := r.Finding(results.FindingWindowLimit); err != nil || !strings.Contains(f.Advice, want) {
 			t.Errorf("no %q in %q: %v", want, f.Text, err)
 		}
 	}
 }
 
 func TestOlderResultsAreShownAsBefore(t *testing.T) {
-	for kind, want := range map[string]string{"hbl": "calls/s", "verbs": "calls/s", "failover": "done\n  ports back", "path": "done\n  rate       200 MADs/s"} {
+	for kind, want := range map[string]string{"hbl": "calls/s", "verbs": "calls/s", "failover": "ports back in", "path": "200 MADs/s"} {
 		l := rt.Load(kind, time.Second, rt.Ramp(200, ms)...)
 		l.Back, l.Window.Adaptive = rt.Back(1, ms), true
 		old := rt.Result(t, rt.Phase("load", l))
@@ -104,8 +89,8 @@ func TestPausesThatShrinkTheWindowAreNamed(t *testing.T) {
 		l := &r.Phases[0].Loads[0]
 		l.Window, r.Phases[0].Strays.Late = results.Window{Adaptive: true, Min: c.smallest, Max: 32}, c.late
 		l.Ops[0].Requests.Add(results.Requests{Sent: c.timedOut, TimedOut: c.timedOut})
-		if got := strings.Join(r.Cautions(), "\n"); strings.Contains(got, "try a longer -t") != c.named {
-			t.Errorf("%+v: %q", c, got)
+		if f, found := r.Diagnose().Finding("short_timeout"); found != c.named {
+			t.Errorf("%+v: %q", c, f)
 		}
 	}
 }

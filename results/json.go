@@ -18,6 +18,7 @@ func (r *Result) WriteJSON(w io.Writer) error { return writeJSON(w, new(r.saved(
 func (r *Result) saved() Result {
 	saved := *r
 	saved.FormatVersion = FormatVersion
+	saved.Outcome = r.Verdict().Outcome
 	saved.Ports.Failed = append([]FailedPort{}, r.Ports.Failed...)
 	saved.Phases = append([]Phase{}, r.Phases...)
 	return saved
@@ -65,8 +66,8 @@ func ReadFile(path string) (Saved, error) {
 
 // Read reads what the WriteJSON of a Result or a Study wrote, of 1 GiB at most.
 func Read(r io.Reader) (Saved, error) {
-	data, err := oneValue(userfile.Text(r))
-	if errors.Is(err, userfile.ErrTooLarge) {
+	data, err := oneValue(&entryLimit{Reader: userfile.Text(r)})
+	if errors.Is(err, userfile.ErrTooLarge) || errors.Is(err, errTooManyEntries) {
 		return Saved{}, err
 	}
 	var head struct {
@@ -110,4 +111,52 @@ func oneValue(r io.Reader) (data json.RawMessage, err error) {
 		return nil, cmp.Or(err, errors.New("more follows its end"))
 	}
 	return data, nil
+}
+
+// An entry of a list takes hundreds of bytes in memory however short it is in a file, so a file may have
+// freeEntries, and one more for each bytesForEntry. Those that ibstress writes stay far below that.
+const (
+	freeEntries   = maxRanks
+	bytesForEntry = 48
+)
+
+var errTooManyEntries = errors.New("damaged result: its lists have more entries than a result of its size can hold")
+
+// entryLimit passes JSON on, and fails as soon as its lists have too many entries.
+type entryLimit struct {
+	io.Reader
+	bytes, entries    int64
+	inString, escaped bool
+	// open has the opening bracket of each list and object that has yet to end.
+	open []byte
+}
+
+func (l *entryLimit) Read(p []byte) (int, error) {
+	n, err := l.Reader.Read(p)
+	for _, c := range p[:n] {
+		l.scan(c)
+	}
+	l.bytes += int64(n)
+	if l.entries > freeEntries+l.bytes/bytesForEntry {
+		return 0, errTooManyEntries
+	}
+	return n, err
+}
+
+func (l *entryLimit) scan(c byte) {
+	switch last := len(l.open) - 1; {
+	case l.escaped:
+		l.escaped = false
+	case c == '"':
+		l.inString = !l.inString
+	case l.inString:
+		l.escaped = c == '\\'
+	case c == '[' || c == '{':
+		l.open = append(l.open, c)
+	case last < 0:
+	case c == ']' || c == '}':
+		l.open = l.open[:last]
+	case c == ',' && l.open[last] == '[':
+		l.entries++
+	}
 }

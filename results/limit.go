@@ -149,29 +149,6 @@ func (l *Limit) setBound(name, text string) error {
 // String returns the limit in a form that ParseLimit reads.
 func (l Limit) String() string { return l.text }
 
-// Require adds limits for Summarize to judge. The scope is "phase/load", or empty for the whole run.
-func (r *Result) Require(scope string, limits ...Limit) {
-	for _, l := range limits {
-		r.Requirements = append(r.Requirements, Requirement{Scope: scope, Limit: l.text})
-	}
-}
-
-// judgeLimits holds each requirement against the figures of its scope.
-func (r *Result) judgeLimits() error {
-	for i, q := range r.Requirements {
-		limit, err := ParseLimit(q.Limit)
-		if err != nil {
-			return err
-		}
-		t, back, err := r.scoped(q.Scope)
-		if err != nil {
-			return err
-		}
-		r.Requirements[i] = limit.Check(q.Scope, t, back)
-	}
-	return nil
-}
-
 // AllBackWithin returns the bound of a limit such as back<10s, by which every port must be back.
 func (l Limit) AllBackWithin() (bound time.Duration, ok bool) {
 	return time.Duration(l.bound), l.figure == backFigure && l.percent == 100 && l.isUpper()
@@ -204,7 +181,7 @@ func (l Limit) measure(t Totals, back *Back) (value float64, got string, ok bool
 		}
 		ns, ok := back.Until(l.percent)
 		if !ok {
-			return 0, fmt.Sprintf("only %s of %s came back", human.Count(back.Time.Count), human.Plural(back.Ports, "port")), false
+			return 0, fmt.Sprintf("only %s of %s were back at the end", human.Count(back.Time.Count-back.lost), human.Plural(back.Ports, "port")), false
 		}
 		return float64(ns), human.Duration(ns), true
 	}
@@ -229,8 +206,11 @@ func (l Limit) measure(t Totals, back *Back) (value float64, got string, ok bool
 	if got = human.Duration(ns); l.percent < 100 && !t.Latency.resolves(l.percent) {
 		got += " (the slowest of only " + human.Count(t.Latency.Count) + ")"
 	}
+	if lost := t.Failures(); l.isUpper() && l.holds(float64(ns)) && lost > t.Latency.Count-rankOf(l.percent, t.Latency.Count) {
+		return 0, fmt.Sprintf("unknown, as %s of %s failed or were cut off", human.Count(lost), human.Plural(t.Operations(), "operation")), false
+	}
 	if steady := t.steady(l.percent); steady > ns && l.holds(float64(ns)) && !l.holds(float64(steady)) {
-		return float64(steady), fmt.Sprintf("%s for a steady client, as the SA stalled for %s; this closed loop saw %s",
+		return float64(steady), fmt.Sprintf("%s for a client that kept asking, as the SA stalled for %s; this load paused, and saw %s",
 			human.Duration(steady), human.Duration(t.Stalls.Max), got), true
 	}
 	return float64(ns), got, true

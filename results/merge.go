@@ -22,7 +22,7 @@ type Part struct {
 var ErrMissingRanks = errors.New("missing")
 
 // maxRanks bounds a launch, so that a damaged file cannot ask for an endless list of missing ranks.
-const maxRanks = 1 << 20
+const maxRanks = 1 << 17
 
 // maxStagger is how far apart the ranks of one launch can start.
 const maxStagger = time.Hour
@@ -42,6 +42,8 @@ func Merge(parts []Part, partial bool) (*Result, error) {
 		FormatVersion: FormatVersion, Command: first.Command, Profile: first.Profile,
 		Target: first.Target, Simulated: first.Simulated, TargetNote: first.TargetNote, Start: first.Start,
 		Shard: Shard{Of: first.Shard.Of, Launch: first.Shard.Launch}, Settings: maps.Clone(first.Settings),
+		LocalSettings: first.LocalSettings, IncidentalSettings: first.IncidentalSettings,
+		Ports:       Ports{Names: map[string]string{}},
 		Environment: mergeEnvironments(parts),
 		Errors:      gather(parts, func(r *Result) []string { return r.Errors }, prefixed),
 		Warnings:    gather(parts, func(r *Result) []string { return r.Warnings }, prefixed),
@@ -60,8 +62,10 @@ func Merge(parts []Part, partial bool) (*Result, error) {
 		if !partial {
 			return nil, err
 		}
-		sum.Partial, sum.Warnings = true, append(sum.Warnings, err.Error())
+		sum.EndedBy = cmp.Or(sum.EndedBy, MissingRanks)
+		sum.Warnings = append(sum.Warnings, err.Error())
 	}
+	sum.Partial = sum.EndedBy != ""
 	if err := sum.mergePhases(parts); err != nil {
 		return nil, err
 	}
@@ -85,7 +89,7 @@ func checkLaunch(parts []Part) (missing []int, err error) {
 			return nil, fmt.Errorf("%s is a whole run, not one rank of a launch; report and compare take separate runs", part.Name)
 		}
 		both := first.Name + " and " + part.Name
-		if found := first.differences(part.Result, local); len(found) > 0 {
+		if found := first.differences(part.Result, first.local); len(found) > 0 {
 			return nil, fmt.Errorf("%s ran with different settings (%s)", both, strings.Join(found, "; "))
 		}
 		if shard.Launch != first.Shard.Launch {
@@ -110,7 +114,11 @@ func checkLaunch(parts []Part) (missing []int, err error) {
 }
 
 func (r *Result) addTop(part *Result) {
-	r.Partial = r.Partial || part.Partial
+	if part.Partial && part.EndedBy != MissingRanks && r.EndedBy != Interrupted {
+		r.EndedBy = cmp.Or(part.EndedBy, Aborted)
+	}
+	r.Fabric = cmp.Or(r.Fabric, part.Fabric)
+	maps.Copy(r.Ports.Names, part.Ports.Names)
 	if part.Start.Before(r.Start) {
 		r.Start = part.Start
 	}
@@ -127,7 +135,7 @@ func (r *Result) addTop(part *Result) {
 	}
 	r.AddEvents(part.Events...)
 	if part.SM != nil { // all ranks watched the same process
-		r.SM = cmp.Or(r.SM, &SMUsage{Version: part.SM.Version, SMLog: part.SM.SMLog, SMProfile: part.SM.SMProfile})
+		r.SM = cmp.Or(r.SM, new(*part.SM))
 		r.SM.CPUNS, r.SM.PeakRSS = max(r.SM.CPUNS, part.SM.CPUNS), max(r.SM.PeakRSS, part.SM.PeakRSS)
 	}
 }
@@ -189,7 +197,6 @@ func (r *Result) mergePhases(parts []Part) error {
 			shares[p.Name] = append(shares[p.Name], &part.Phases[i])
 		}
 	}
-	warned := false
 	for _, name := range names {
 		byStart := func(a, b *Phase) int { return a.Start.Compare(b.Start) }
 		start := slices.MinFunc(shares[name], byStart).Start
@@ -200,11 +207,6 @@ func (r *Result) mergePhases(parts []Part) error {
 		phase, err := mergePhase(shares[name], start)
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
-		}
-		if phase.Measured && int64(stagger) > phase.DurationNS/10 && !warned {
-			warned, r.Warnings = true, append(r.Warnings, fmt.Sprintf(
-				"the ranks began %s up to %s apart, and it lasted %s in all, so its rate is too low; --start-at lines up the first phase, and those after phases of fixed duration",
-				name, human.Duration(int64(stagger)), human.Duration(phase.DurationNS)))
 		}
 		r.Phases = append(r.Phases, phase)
 	}
@@ -218,6 +220,8 @@ func mergePhase(shares []*Phase, start time.Time) (Phase, error) {
 	for _, p := range shares {
 		shift := int64(p.Start.Sub(start))
 		sum.DurationNS = max(sum.DurationNS, p.DurationNS+shift)
+		sum.LastStartNS = max(sum.LastStartNS, p.LastStartNS+shift)
+		sum.FirstEndNS = least(sum.FirstEndNS, cmp.Or(p.FirstEndNS, p.DurationNS)+shift)
 		sum.Probes.Add(p.Probes)
 		sum.Strays.Add(p.Strays)
 		for _, l := range p.Loads {
@@ -239,22 +243,4 @@ func mergePhase(shares []*Phase, start time.Time) (Phase, error) {
 		}
 	}
 	return sum, nil
-}
-
-// scoped returns the figures of a Requirement's Scope; none if the run never got there.
-func (r *Result) scoped(scope string) (Totals, *Back, error) {
-	if scope == "" {
-		t, err := r.Totals()
-		return t, r.Back(), err
-	}
-	rounds := r.rounds(scope)
-	if len(rounds) == 0 {
-		return Totals{}, nil, nil
-	}
-	l, err := fold(rounds)
-	if err != nil {
-		return Totals{}, nil, err
-	}
-	t, err := l.Totals()
-	return t, l.Back, err
 }

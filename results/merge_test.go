@@ -56,8 +56,8 @@ func TestMergeKeepsRanksOnTheWallClock(t *testing.T) {
 	if got.RatePerS != 300 || timeline[0].Succeeded != 60 || timeline[15].Succeeded != 0 || timeline[20].Succeeded != 30 {
 		t.Errorf("rate %v, timeline %+v", got.RatePerS, timeline)
 	}
-	if len(got.Warnings) != 1 || !strings.Contains(got.Warnings[0], "--start-at") {
-		t.Errorf("warnings: %q", got.Warnings)
+	if f, _ := got.Finding("ranks_apart"); f.Value != 2 || got.LimitedBy != results.ByRanks || !got.Verdict().Good {
+		t.Errorf("findings: %q", got.Findings)
 	}
 }
 
@@ -68,16 +68,16 @@ func TestMergeChecksLimitsAnewAndNamesRanks(t *testing.T) {
 		part.Findings = []results.Finding{{Name: "mgid", Text: "the same"}}
 	}
 	parts[2].Findings = append(parts[2].Findings, results.Finding{Name: "leaked_mlids", Value: 2, Text: "2 leaked"})
-	parts[1].Errors, parts[1].Partial = []string{"stopped"}, true
+	parts[1].Errors = []string{"stopped"}
 	parts[1].Ports.Failed = []results.FailedPort{{GUID: "0x1", Cause: "refused"}}
 	got := must(results.Merge(parts, false))
 	if q := got.Requirements; len(q) != 2 || !q[0].Met || q[1].Met || q[1].Got != "450 ms" {
 		t.Errorf("requirements: %+v", q)
 	}
-	if f := got.Findings; len(f) != 2 || f[0].Text != "the same" || f[1].Text != "rank 2: 2 leaked" {
+	if f := got.Diagnose().With(results.Note); len(f) != 2 || f[0].Text != "the same" || f[1].Text != "rank 2: 2 leaked" {
 		t.Errorf("findings: %+v", f)
 	}
-	if !slices.Equal(got.Errors, []string{"rank 1: stopped"}) || !got.Partial || len(got.Ports.Failed) != 1 {
+	if !slices.Equal(got.Errors, []string{"rank 1: stopped"}) || len(got.Ports.Failed) != 1 {
 		t.Errorf("got %+v", got)
 	}
 }

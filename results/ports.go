@@ -25,3 +25,11 @@ func (r *Result) NamePorts(describe func(guid uint64) string) {
 		}
 	}
 }
+
+// name returns a port's GUID, after its node's description if that is known.
+func (p Ports) name(guid string) string {
+	if name := p.Names[guid]; name != "" {
+		return name + " (" + guid + ")"
+	}
+	return guid
+}

@@ -24,11 +24,13 @@ type Result struct {
 	TargetNote string `json:"target_note"`
 	// Partial marks a run that ended before its plan did.
 	Partial bool `json:"partial"`
-	// EndedBy says what cut it short. A merge that only lacks ranks is partial without one.
+	// EndedBy says what cut it short.
 	EndedBy Ending    `json:"ended_by,omitempty"`
 	Start   time.Time `json:"start"`
 
 	Ports Ports `json:"ports"`
+	// Outcome is that of Verdict when the result was saved.
+	Outcome Outcome `json:"verdict,omitempty"`
 	// Requests, RatePerS and LatencyNS are derived from Phases by Summarize.
 	Requests  Requests    `json:"requests"`
 	RatePerS  float64     `json:"rate_per_s"`
@@ -52,8 +54,12 @@ type Result struct {
 
 	Shard Shard `json:"shard"`
 	// Settings are the options of the run as a whole, by flag name, as typed.
-	Settings    map[string]string `json:"settings"`
-	Environment Environment       `json:"environment"`
+	Settings map[string]string `json:"settings"`
+	// LocalSettings names those that say only where a process ran from, and so may differ
+	// between ranks. IncidentalSettings names those that may also differ between runs that are compared.
+	LocalSettings      []string    `json:"local_settings,omitempty"`
+	IncidentalSettings []string    `json:"incidental_settings,omitempty"`
+	Environment        Environment `json:"environment"`
 	// Fabric is the simulated fabric of a lab.
 	Fabric *Fabric `json:"fabric,omitempty"`
 	// SM is what OpenSM used during the run; only a lab knows it.
@@ -72,6 +78,8 @@ const (
 	Unavailable Ending = "unavailable"
 	// Aborted is any other error.
 	Aborted Ending = "error"
+	// MissingRanks is a merge of whole runs that lacks some ranks of the launch.
+	MissingRanks Ending = "missing_ranks"
 )
 
 // Ports counts the ports that a run acted for.
@@ -119,13 +127,16 @@ type Percentiles struct {
 	Max int64 `json:"max"`
 }
 
-// Finding is a fact that a load reports beside its counts.
+// Finding is a fact about a run or a study: one that it has recorded, or that Diagnose derives.
 type Finding struct {
 	// Name is a stable key, such as "leaked_mlids".
 	Name  string  `json:"name"`
 	Value float64 `json:"value"`
 	// Text is the whole fact, as a sentence for people.
 	Text string `json:"text"`
+	// Effect and Advice, which says what to try, come from Diagnose.
+	Effect Effect `json:"effect,omitempty"`
+	Advice string `json:"advice,omitempty"`
 	// Series names the curve of a sweep that it is about, if there are several.
 	Series string `json:"series,omitempty"`
 	// Low and High bound an estimated Value.
@@ -140,6 +151,8 @@ type Requirement struct {
 	Limit string `json:"limit"`
 	Got   string `json:"got"`
 	Met   bool   `json:"met"`
+	// Undecided marks a limit that is not met, though the run does not show that the SM misses it.
+	Undecided bool `json:"undecided,omitempty"`
 }
 
 // Shard says which ranks of a launch a result covers.
@@ -209,7 +222,10 @@ type Phase struct {
 	Measured   bool      `json:"measured"`
 	Start      time.Time `json:"start"`
 	DurationNS int64     `json:"duration_ns"`
-	Loads      []Load    `json:"loads"`
+	// In a merge, LastStartNS is when the last rank began the phase, and FirstEndNS when the first was done.
+	LastStartNS int64  `json:"last_start_ns,omitempty"`
+	FirstEndNS  int64  `json:"first_end_ns,omitempty"`
+	Loads       []Load `json:"loads"`
 	// Probes asked whether the SA was still there after a timeout.
 	Probes Requests `json:"probes"`
 	Strays Strays   `json:"strays"`
@@ -286,6 +302,9 @@ type Back struct {
 	Time Histogram `json:"time"`
 	// Stragglers are the last ports to be done, the slowest first.
 	Stragglers []Straggler `json:"stragglers"`
+
+	// lost counts the ports in Time that failed later, and so are not back after all.
+	lost int64
 }
 
 // MaxStragglers is how many stragglers a load names.

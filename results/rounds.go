@@ -50,23 +50,21 @@ func (r *Result) firstRounds() []placed {
 	return loads
 }
 
-// folded is a load of the plan with its rounds added up, end to end. It has no timeline.
+// folded is a load with its rounds added up, end to end, and what they show. It has no timeline.
 type folded struct {
 	placed
-	rounds   int
-	collapse time.Duration
-}
-
-func (r *Result) folded() ([]folded, error) {
-	var loads []folded
-	for _, first := range r.firstRounds() {
-		l, err := fold(r.rounds(first.scope()))
-		if err != nil {
-			return nil, err
-		}
-		loads = append(loads, l)
-	}
-	return loads, nil
+	total       Totals
+	rounds      int
+	collapse    time.Duration
+	lateReplies int64
+	// apartNS is how far apart its ranks began, if that is a tenth of a round or more.
+	apartNS int64
+	// sustained is the least share of its rate that a round achieved.
+	sustained float64
+	// fixedWindow says that the user has set the window's size, or kept it small with a limit on latency.
+	fixedWindow bool
+	by          Bottleneck
+	sentLate    bool
 }
 
 // rounds returns each round of the load that has a scope, measured or not.
@@ -83,25 +81,45 @@ func (r *Result) rounds(scope string) (rounds []placed) {
 }
 
 // fold adds up one round or more.
-func fold(rounds []placed) (folded, error) {
+func (r *Result) fold(rounds []placed) (folded, error) {
 	first := rounds[0]
 	sum := &Load{
-		Name: first.Name, Kind: first.Kind, Canary: first.Canary, Settings: first.Settings,
-		Workers: first.Workers, Window: first.Window,
-	}
-	all := folded{placed: placed{first.phase, sum}, rounds: len(rounds)}
-	var loads []*Load
-	for _, round := range rounds {
-		loads = append(loads, round.Load)
-		all.collapse += round.Collapse()
-		sum.Held.then(round.Held)
-		sum.DurationNS += round.DurationNS
-		sum.Window.Min = min(sum.Window.Min, round.Window.Min)
-		sum.Window.Max = max(sum.Window.Max, round.Window.Max)
-		sum.Window.Final = round.Window.Final
+		Name: first.Name, Kind: first.Kind, Canary: first.Canary, Workers: first.Workers, Window: first.Window,
 	}
 	if first.Plan != nil {
 		sum.Plan = &Plan{QPS: first.Plan.QPS}
 	}
-	return all, sum.pool(loads...)
+	l := folded{placed: placed{first.phase, sum}, rounds: len(rounds), sustained: 1}
+	var loads []*Load
+	for _, round := range rounds {
+		loads = append(loads, round.Load)
+		l.addRound(round)
+	}
+	err := sum.pool(loads...)
+	if err == nil {
+		l.total, err = sum.Totals()
+	}
+	if err != nil {
+		return l, err
+	}
+	l.Back = l.Back.without(len(r.Ports.Failed))
+	l.fixedWindow = !l.Window.Adaptive || l.Window.Final < ampleWindow && r.limitsLatency(l.scope())
+	l.by = l.bottleneck()
+	l.sentLate = l.by == "" && l.delayedByGenerator(r.Ports.Total)
+	return l, nil
+}
+
+// addRound adds what follows from one round running after another.
+func (l *folded) addRound(round placed) {
+	l.DurationNS += round.DurationNS
+	l.Held.then(round.Held)
+	l.Window.Min = min(l.Window.Min, round.Window.Min)
+	l.Window.Max = max(l.Window.Max, round.Window.Max)
+	l.Window.Final = round.Window.Final
+	l.collapse += round.Collapse()
+	l.lateReplies += round.phase.Strays.Late
+	l.sustained = min(l.sustained, round.sustainedShare())
+	if p := round.phase; p.LastStartNS > p.DurationNS/10 {
+		l.apartNS = max(l.apartNS, p.LastStartNS)
+	}
 }

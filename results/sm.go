@@ -3,7 +3,7 @@ package results
 import (
 	"cmp"
 	"fmt"
-	"strings"
+	"slices"
 
 	"ibstress/internal/human"
 )
@@ -30,16 +30,20 @@ const (
 	hotShown = 8
 	// mostlyUnnamed is the share of the samples from which missing symbols are worth a hint.
 	mostlyUnnamed = 0.02
-	exampleWidth  = 140
+	exampleWidth  = 160
 )
 
-// sm writes what a lab knows of its SM.
-func (p *page) sm(sm *SMUsage) {
+// sm writes what a lab knows of its SM. The errors in its log are worth the room if something failed.
+func (p *page) sm(withLog bool) {
+	sm := p.SM
 	if sm == nil {
 		return
 	}
-	p.row("SM", fmt.Sprintf("%s used %s of CPU time while measured, and at most %s of memory",
-		cmp.Or(sm.Version, "it"), human.Duration(sm.CPUNS), human.Bytes(float64(sm.PeakRSS))))
+	if sm.SMSetup != nil {
+		p.row("sweep", sm.StageLines(p.Fabric)...)
+	}
+	p.row("SM", fmt.Sprintf("used %s of CPU time while measured, and at most %s of memory",
+		human.Duration(sm.CPUNS), human.Bytes(float64(sm.PeakRSS))))
 	if profile := sm.SMProfile; profile != nil {
 		p.row("", fmt.Sprintf("its busiest thread ran for %.0f%% of the time", 100*profile.BusiestThread))
 		var lines []string
@@ -52,23 +56,36 @@ func (p *page) sm(sm *SMUsage) {
 		}
 		p.row("SM's time", lines...)
 	}
-	if sm.SMLog == nil {
-		return
+	if withLog {
+		p.row("SM's log", sm.complaintLines()...)
 	}
-	var lines []string
+	if sm.SMLog != nil {
+		p.row("caution", sm.Cautions...)
+	}
+}
+
+// complaintLines returns a line for each of the most frequent errors in the SM's log. sm may be nil.
+func (sm *SMUsage) complaintLines() (lines []string) {
+	if sm == nil || sm.SMLog == nil {
+		return nil
+	}
 	for _, c := range sm.Complaints[:min(len(sm.Complaints), namesShown)] {
-		example := []rune(strings.ToValidUTF8(c.Example, "?"))
-		if len(example) > exampleWidth {
-			example = append(example[:exampleWidth], []rune("...")...)
-		}
 		if c.Code != Shed {
 			c.Code = "ERR " + c.Code
 		}
-		lines = append(lines, fmt.Sprintf("%s, %s: %s", c.Code, human.Plural(c.Count, "time"), string(example)))
+		lines = append(lines, fmt.Sprintf("%s, %s: %.*s", c.Code, human.Plural(c.Count, "time"), exampleWidth, c.Example))
 	}
 	if more := len(sm.Complaints) - namesShown; more > 0 {
 		lines = append(lines, "and "+human.Plural(more, "other code")+"; --json has all, in sm.complaints")
 	}
-	p.row("SM's log", lines...)
-	p.row("caution", sm.Cautions...)
+	return lines
+}
+
+// AllWarnings returns the run's warnings, how its hosts differed from real ones, and the errors in its SM's log.
+func (r *Result) AllWarnings() []string {
+	all := slices.Concat(r.Warnings, cmp.Or(r.Failover(), &Failover{}).Notes)
+	for _, line := range r.SM.complaintLines() {
+		all = append(all, "in the SM's log: "+line)
+	}
+	return all
 }

@@ -13,7 +13,11 @@ import (
 const namesShown = 5
 
 // page is a summary in the making.
-type page struct{ strings.Builder }
+type page struct {
+	strings.Builder
+	*evidence
+	verbose bool
+}
 
 // row writes lines beside a label.
 func (p *page) row(label string, lines ...string) {
@@ -25,10 +29,15 @@ func (p *page) row(label string, lines ...string) {
 	}
 }
 
-// WriteText writes the summary for people. It leaves out Warnings, which a run
-// prints as they arise.
-func (r *Result) WriteText(w io.Writer) error {
-	total, err := r.Totals()
+// WriteText writes the summary for people: the answer, and what a reader must not
+// miss. It leaves out Warnings, which a run prints as they arise.
+func (r *Result) WriteText(w io.Writer) error { return r.writeSummary(w, false) }
+
+// WriteVerbose writes the summary with each operation, the other phases and the SM's log.
+func (r *Result) WriteVerbose(w io.Writer) error { return r.writeSummary(w, true) }
+
+func (r *Result) writeSummary(w io.Writer, verbose bool) error {
+	e, err := r.evidence()
 	if err != nil {
 		return err
 	}
@@ -36,59 +45,112 @@ func (r *Result) WriteText(w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	loads, err := r.folded()
-	if err != nil {
-		return err
-	}
-	var p page
-	target := r.Target
-	if r.Simulated {
-		target += " (simulated)"
-	}
-	fmt.Fprintf(&p, "%s on %s: %s\n", r.Name(), target, r.Verdict().Text)
+	d := e.diagnose()
+	p := page{evidence: e, verbose: verbose}
+	p.WriteString(e.answer(d) + "\n")
+	p.findings(d.With(Undecided, Failure, Missed))
+	p.row("run", e.description())
 	p.row("target", r.TargetNote)
-	if r.Shard.Of > 1 {
-		p.row("ranks", r.Shard.String())
-	}
-	p.row("ports", r.portsDone())
-	if len(loads) > 1 {
-		p.row("in all", rate(total, r.Unit()))
-	}
-	for _, l := range loads {
-		if l.toldBy(canaries) {
-			continue
-		}
-		if len(loads) > 1 {
-			p.WriteString("\n" + l.title() + "\n")
-		}
-		if l.rounds > 1 {
-			p.row("rounds", human.Count(l.rounds)+", added up")
-		}
-		if err := p.load(l.Load); err != nil {
-			return err
-		}
-	}
-	var notes page
+	p.loadRows()
 	for _, c := range canaries {
-		text := strings.ReplaceAll(c.String(), "; ", "\n")
+		text := c.String()
 		if c.Name != "canary" {
 			text = c.Name + ": " + text
 		}
-		notes.row("canary", text)
+		p.row("canary", text)
 	}
-	notes.background(r)
-	notes.conclusions(r)
-	if notes.Len() > 0 {
-		p.WriteString("\n" + notes.String())
+	if verbose {
+		p.background()
 	}
-	_, err = io.WriteString(w, p.String())
+	p.row("events", r.EventLines()...)
+	p.sm(verbose || d.Verdict.Outcome == Fail)
+	for _, q := range r.Requirements {
+		if q.Met {
+			p.row("met", q.String())
+		}
+	}
+	p.findings(d.With(Note, Caution, NotTheSM))
+	_, err = io.WriteString(w, human.Printable(p.String()))
 	return err
 }
 
-// toldBy reports whether the load is a canary that lost nothing, of which the lines on canaries say enough.
-func (l *Load) toldBy(canaries []Canary) bool {
-	t, err := l.Totals()
-	return l.Canary && err == nil && t.Failures()+t.Requests.TimedOut == 0 && slices.ContainsFunc(canaries, func(c Canary) bool { return c.Name == l.Name })
+// Answer returns the first line of the summary.
+func (r *Result) Answer() string {
+	e, err := r.evidence()
+	if err != nil { // Read refuses such a result
+		return err.Error()
+	}
+	return e.answer(e.diagnose())
+}
+
+func (e *evidence) answer(d Diagnosis) string {
+	figures := e.figures()
+	if figures == "" {
+		figures = e.Name() + ": " + d.Verdict.Text
+	} else if d.SetBy.Rate != "" {
+		figures += ", set by " + d.SetBy.Rate.Words()
+	}
+	if e.Simulated {
+		figures += " (simulated)"
+	}
+	if e.total.Operations() > 0 {
+		figures = strings.Join(slices.Concat([]string{figures}, d.briefs(), e.limitBriefs()), "; ")
+	}
+	return map[Outcome]string{Fail: "FAILED: ", CannotJudge: "CANNOT JUDGE: "}[d.Verdict.Outcome] + figures
+}
+
+// figures says what the run achieved; nothing if it measured nothing.
+func (e *evidence) figures() string {
+	t, back := e.total, e.Back()
+	rate := human.Rate(t.Rate()) + " " + e.Unit() + "/s"
+	switch {
+	case t.Operations() == 0:
+		return ""
+	case back == nil || e.Ports.Total == 0:
+		return fmt.Sprintf("%s succeeded in %s: %s", human.Plural(t.Succeeded, "operation"), human.Duration(t.DurationNS), rate)
+	}
+	done := min(int64(max(e.Ports.Total-len(e.Ports.Failed)-e.Ports.Unreached, 0)), back.Time.Count)
+	ports := human.Count(done) + " of " + human.Plural(e.Ports.Total, "port")
+	took := human.Duration(back.Time.Max)
+	if done == 0 {
+		took = human.Duration(t.DurationNS)
+	}
+	leaves := func(l folded) bool {
+		return l.Back != nil && slices.ContainsFunc(l.Ops, func(op Op) bool { return op.Name == "leave" })
+	}
+	switch f := e.Failover(); {
+	case f.hasCause() && e.Fabric != nil && e.Fabric.SMPLatencyNS == 0 && done > 0: // real switches take time to answer
+		return fmt.Sprintf("%s back from the SM's %s in at least %s", ports, f.Cause, took)
+	case f.hasCause():
+		return fmt.Sprintf("%s back from the SM's %s in %s", ports, f.Cause, took)
+	case e.IsStorm(): // its rate is mostly the hosts' waiting
+		return fmt.Sprintf("%s back in %s", ports, took)
+	case slices.ContainsFunc(e.headline, leaves):
+		return fmt.Sprintf("%s re-registered in %s: %s", ports, took, rate)
+	}
+	return fmt.Sprintf("%s joined in %s: %s", ports, took, rate)
+}
+
+func (e *evidence) description() string {
+	text := e.Name() + " on " + e.Target
+	if e.Ports.Total > 0 {
+		text += ", " + human.Plural(e.Ports.Total, "port")
+	}
+	if e.Shard.Of > 1 {
+		text += ", " + e.Shard.String()
+	}
+	return text
+}
+
+var effectLabels = map[Effect]string{
+	Note: "found", Caution: "caution", NotTheSM: "caution", Undecided: "NO VERDICT", Failure: "FAILED", Missed: "FAILED",
+}
+
+func (p *page) findings(all []Finding) {
+	for _, f := range all {
+		p.row(effectLabels[f.Effect], f.Text)
+		p.row("try", f.Advice)
+	}
 }
 
 func (p placed) title() string {
@@ -132,123 +194,35 @@ func firstOf(names []string) string {
 	return fmt.Sprintf("%s and %s more", strings.Join(names[:namesShown], ", "), human.Count(len(names)-namesShown))
 }
 
-// portsDone calls ports done only if the result can vouch for each of them.
-func (r *Result) portsDone() string {
-	total, failed := r.Ports.Total, len(r.Ports.Failed)
-	lost, unsent := r.lost()
-	unsure := r.Partial || len(r.Errors) > 0 || unsent > 0 || lost > 0 && failed == 0
-	switch {
-	case total == 0:
-		return ""
-	case r.Ports.Unreached > 0:
-		return fmt.Sprintf("%s of %s done; the load ended before the turn of %s",
-			human.Count(max(total-failed-r.Ports.Unreached, 0)), human.Count(total), human.Count(r.Ports.Unreached))
-	case unsure && failed > 0:
-		return fmt.Sprintf("%s, of which %s failed", human.Count(total), human.Count(failed))
-	case unsure:
-		return human.Count(total)
-	}
-	return fmt.Sprintf("%s of %s done", human.Count(total-failed), human.Count(total))
-}
-
 // background writes what happened outside the measured loads.
-func (p *page) background(r *Result) {
+func (p *page) background() {
 	var strays Strays
-	for _, phase := range r.Phases {
+	var others []Phase
+	for _, phase := range p.Phases {
 		strays.Add(phase.Strays)
+		if !phase.Measured {
+			others = append(others, phase)
+		}
 	}
-	p.row("unmeasured", r.unmeasured())
-	p.row("strays", counts(count{strays.Late, "late"}, count{strays.Repeated, "repeated"},
-		count{strays.Foreign, "foreign"}, count{strays.Malformed, "malformed"}))
-	p.events(r)
-	p.sm(r.SM)
-}
-
-// unmeasured lists the other phases, with the rounds of each added up. Of many, it names those with failures.
-func (r *Result) unmeasured() string {
-	var names []string
-	var sent int64
-	duration, failed := map[string]int64{}, map[string]int64{}
-	for _, phase := range r.Phases {
-		name := phase.planned()
-		if phase.Measured {
-			continue
-		}
-		if !slices.Contains(names, name) {
-			names = append(names, name)
-		}
-		duration[name] += phase.DurationNS
-		for _, l := range phase.Loads {
-			for _, op := range l.Ops {
-				sent += op.Requests.Sent
-				failed[name] += op.Failed + op.Unfinished
+	var lines []string
+	for _, rounds := range groupBy(others, (*Phase).planned) {
+		var duration, sent, failed int64
+		for _, phase := range rounds {
+			duration += phase.DurationNS
+			for _, l := range phase.Loads {
+				for _, op := range l.Ops {
+					sent += op.Requests.Sent
+					failed += op.Failed + op.Unfinished
+				}
 			}
 		}
+		parts := append([]string{human.Duration(duration)}, counts(count{sent, "sent"}, count{failed, "failed"})...)
+		lines = append(lines, rounds[0].planned()+": "+strings.Join(parts, ", "))
 	}
-	if names == nil {
-		return ""
-	}
-	var parts []string
-	var rest int64
-	for _, name := range names {
-		switch part := name + " " + human.Duration(duration[name]); {
-		case failed[name] > 0:
-			parts = append(parts, part+" ("+human.Count(failed[name])+" failed)")
-		case len(names) <= namesShown:
-			parts = append(parts, part)
-		default:
-			rest += duration[name]
-		}
-	}
-	if n := len(names) - len(parts); n > 0 {
-		parts = append(parts, human.Plural(n, "phase")+" without a failure in "+human.Duration(rest))
-	}
-	return strings.Join(parts, ", ") + "; " + human.Count(sent) + " sent"
-}
-
-// conclusions writes what the reader must not miss, last, where the eye rests.
-func (p *page) conclusions(r *Result) {
-	p.row("caution", r.Cautions()...)
-	var findings []string
-	for _, f := range r.Findings {
-		findings = append(findings, f.Text)
-	}
-	p.row("found", findings...)
-	for _, q := range r.Requirements {
-		if q.Met {
-			p.row("met", q.String())
-		} else {
-			p.row("MISSED", q.String())
-		}
-	}
-	for _, e := range r.Errors {
-		p.row("ERROR", e)
-	}
-	p.failedPorts(r.Ports.Failed)
-}
-
-func (p *page) failedPorts(failed []FailedPort) {
-	var causes []string
-	guids := map[string][]string{}
-	for _, port := range failed {
-		if guids[port.Cause] == nil {
-			causes = append(causes, port.Cause)
-		}
-		guids[port.Cause] = append(guids[port.Cause], port.GUID)
-	}
-	slices.SortStableFunc(causes, func(a, b string) int { return len(guids[b]) - len(guids[a]) })
-	unnamed, others := len(failed), len(failed)
-	for _, cause := range causes[:min(len(causes), namesShown)] {
-		p.row("FAILED", human.Plural(len(guids[cause]), "port")+": "+cause, firstOf(guids[cause]))
-		others -= len(guids[cause])
-		unnamed -= min(len(guids[cause]), namesShown)
-	}
-	if more := len(causes) - namesShown; more > 0 {
-		p.row("FAILED", human.Plural(others, "port")+", of "+human.Plural(more, "other cause"))
-	}
-	if unnamed > 0 {
-		p.row("", "--json names every failed port, in ports.failed")
-	}
+	p.WriteString("\n")
+	p.row("also ran", lines...)
+	p.row("ignored", strings.Join(counts(count{strays.Late, "late replies"}, count{strays.Repeated, "repeated replies"},
+		count{strays.Foreign, "replies to others"}, count{strays.Malformed, "malformed replies"}), ", "))
 }
 
 // count is a number of things that is worth a mention unless it is 0.
@@ -257,12 +231,11 @@ type count struct {
 	what string
 }
 
-func counts(all ...count) string {
-	var parts []string
+func counts(all ...count) (parts []string) {
 	for _, c := range all {
 		if c.n != 0 {
 			parts = append(parts, human.Count(c.n)+" "+c.what)
 		}
 	}
-	return strings.Join(parts, ", ")
+	return parts
 }

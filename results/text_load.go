@@ -13,49 +13,69 @@ import (
 // boundless is a window that only bounds an open loop's memory, and is not worth a line until it fills.
 const boundless = 1 << 18
 
-// load writes one measured load's part of the summary.
-func (p *page) load(l *Load) error {
-	t, err := l.Totals()
-	if err != nil {
-		return err
+// loadRows writes the measured loads: of several, and unless it is verbose, a line for each.
+func (p *page) loadRows() {
+	for _, l := range p.loads {
+		switch t := l.total; {
+		case len(p.loads) == 1:
+			p.load(l)
+		case p.verbose:
+			p.WriteString("\n" + l.title() + "\n")
+			p.load(l)
+		case !l.Canary || len(p.headline) == len(p.loads):
+			p.row("load", fmt.Sprintf("%s: %s %s/s, %s", l.title(), human.Rate(t.Rate()), l.unit(), latencies(t.Latency)))
+			p.storm(l)
+		}
 	}
-	if l.Storm {
-		p.storm(l)
-		p.row("rate", rate(t, l.unit()))
-	} else {
-		p.row("rate", rate(t, l.unit()), l.whose())
+}
+
+func (p *page) load(l folded) {
+	t := l.total
+	p.storm(l)
+	if !l.Storm && (p.verbose || l.Back != nil && l.Back.FirstTry < l.Back.Ports) {
+		p.back(l.Back)
 	}
-	if t.Records > 0 {
+	ended := strings.Join(t.endings(l.Storm), ", ") + " in " + human.Duration(t.DurationNS)
+	if l.rounds > 1 {
+		ended += ", over " + human.Plural(l.rounds, "round")
+	}
+	if p.verbose {
+		ended += ": " + human.Rate(t.Rate()) + " " + l.unit() + "/s"
+	}
+	if p.verbose || l.Back != nil || l.rounds > 1 || t.Operations() > t.Succeeded { // else the first line has said it
+		p.row("operations", ended)
+	}
+	if attempts := t.attempts(); len(attempts) > 0 {
+		p.row("requests", human.Count(t.Requests.Sent)+" sent: "+strings.Join(attempts, ", "))
+	}
+	if t.Latency.Count > 0 {
+		p.row("latency", latencies(t.Latency))
+	}
+	if l.ownQueue() && !l.by.InFlightLimit() {
+		p.row("", "mostly the wait behind our own requests; without load the SM answers in "+human.Duration(l.unloaded()))
+	}
+	if t.Records > t.Succeeded || t.Records > 0 && p.verbose {
 		p.row("records", fmt.Sprintf("%s records/s, %s/s", human.Rate(t.perSecond(t.Records)), human.Bytes(t.perSecond(t.Bytes))))
 	}
 	if l.AllToAll > 0 && t.Rate() > 0 && l.Plan == nil { // a chosen rate says nothing of the SM
-		ns := min(float64(l.AllToAll)/t.Rate()*1e9, math.MaxInt64/2)
-		p.row("all-to-all", fmt.Sprintf("a job start (%s) would take %s at this rate", human.Plural(l.AllToAll, "path"), human.Duration(int64(ns))))
+		ns := int64(min(float64(l.AllToAll)/t.Rate()*1e9, math.MaxInt64/2))
+		p.row("all-to-all", fmt.Sprintf("a job start (%s) would take %s at this rate", human.Plural(l.AllToAll, "path"), human.Duration(ns)))
 	}
-	if !l.Storm {
-		p.back(l.Back, false, "")
+	if l.hasRate() || l.Plan != nil && p.verbose {
+		p.row("pace", l.Plan.describe())
 	}
-	if l.Plan != nil {
-		p.row("plan", l.Plan.describe())
+	if p.verbose {
+		p.window(l.Load)
+		p.operations(l.Load)
 	}
-	switch workers := ", on " + human.Plural(l.Workers, "worker"); {
-	case l.Window.Max == 0, l.Plan != nil && l.Window.Max >= boundless && l.Held.InFlight < boundless/2:
-		p.row("workers", human.Count(l.Workers))
-	case l.Plan != nil:
-		p.row("window", "room for "+l.Window.describe()+workers)
-	default:
-		p.row("window", l.Window.describe()+workers)
-	}
-	p.operations(l)
-	return nil
 }
 
-func rate(t Totals, unit string) string {
-	return fmt.Sprintf("%s %s/s (%s succeeded in %s)", human.Rate(t.Rate()), unit, human.Count(t.Succeeded), human.Duration(t.DurationNS))
+func latencies(h Histogram) string {
+	return fmt.Sprintf("p50 %s, p99 %s, max %s", human.Duration(h.P50), human.Duration(h.P99), human.Duration(h.Max))
 }
 
-// back names the stragglers of a headline, and otherwise only if some ports needed a retry.
-func (p *page) back(b *Back, headline bool, whose string) {
+// back writes when the ports were back, and names the last. b may be nil.
+func (p *page) back(b *Back) {
 	if b == nil || b.Ports == 0 {
 		return
 	}
@@ -67,27 +87,35 @@ func (p *page) back(b *Back, headline bool, whose string) {
 		}
 		steps = append(steps, fmt.Sprintf("%g%% %s", percent, when))
 	}
-	p.row("ports back", fmt.Sprintf("%s; %s at the first try", strings.Join(steps, ", "), human.Percent(float64(b.FirstTry)/float64(b.Ports))), whose)
-	if !headline && b.FirstTry == b.Ports {
-		return
+	p.row("ports back", strings.Join(steps, ", "))
+	shown := 1
+	if p.verbose {
+		shown = namesShown
 	}
 	var last []string
-	for _, s := range b.Stragglers[:min(len(b.Stragglers), 3)] {
-		last = append(last, fmt.Sprintf("%s (%s)", s.GUID, human.Duration(s.TimeNS)))
+	for _, port := range b.Stragglers[:min(len(b.Stragglers), shown)] {
+		last = append(last, p.Ports.name(port.GUID)+" after "+human.Duration(port.TimeNS))
 	}
-	p.row("stragglers", strings.Join(last, ", "))
+	p.row("last back", last...)
 }
 
 func (p *Plan) describe() string {
 	s := "everything due at once"
 	if p.QPS > 0 {
-		s = human.Rate(p.QPS) + " a second"
+		s = human.Rate(p.QPS) + " a second asked for"
 	}
-	s += "; fell at most " + human.Duration(p.BehindNS) + " behind"
-	if p.Unsent > 0 {
-		s += "; " + human.Count(p.Unsent) + " never sent"
+	return s + "; fell at most " + human.Duration(p.BehindNS) + " behind"
+}
+
+func (p *page) window(l *Load) {
+	switch workers := ", on " + human.Plural(l.Workers, "worker"); {
+	case l.Window.Max == 0, l.Plan != nil && l.Window.Max >= boundless && l.Held.InFlight < boundless/2:
+		p.row("workers", human.Count(l.Workers))
+	case l.Plan != nil:
+		p.row("window", "room for "+l.Window.describe()+workers)
+	default:
+		p.row("window", l.Window.describe()+workers)
 	}
-	return s
 }
 
 func (w Window) describe() string {
@@ -98,13 +126,18 @@ func (w Window) describe() string {
 	return s
 }
 
+// opWords has plain words for the operations whose saved names are not.
+var opWords = map[string]string{"join-main": "broadcast join", "find-gone": "port lookup"}
+
 // operations writes the latency table, and how each operation ended.
 func (p *page) operations(l *Load) {
 	width := 10
 	var used []Op
 	for _, op := range l.Ops {
 		if op.Requests.Sent+op.Latency.Count > 0 {
-			used, width = append(used, op), max(width, len(op.Name))
+			op.Name = cmp.Or(opWords[op.Name], op.Name)
+			used = append(used, op)
+			width = max(width, len(op.Name))
 		}
 	}
 	if len(used) == 0 {
@@ -119,21 +152,13 @@ func (p *page) operations(l *Load) {
 	if slices.ContainsFunc(used, func(op Op) bool { return !op.Latency.resolves(99.9) }) {
 		p.row("", "* too few samples to tell it from the maximum")
 	}
-	if l.OwnQueue() {
-		p.row("", "this is our own queue at the SA, which the window sets; without load the SM answers in "+human.Duration(l.Unloaded()))
-	}
 	var outcomes []string
-	var succeeded int64
-	plain := true
 	for _, op := range used {
-		lines := op.outcomes(l.Storm)
-		outcomes, succeeded = append(outcomes, lines...), succeeded+op.Succeeded
-		plain = plain && len(lines) == 1 && op.Succeeded == op.Latency.Count
+		if details := append(op.attempts(), op.refusals()...); len(details) > 0 || op.Succeeded < op.Latency.Count {
+			outcomes = append(outcomes, op.Name+": "+strings.Join(op.endings(l.Storm), ", "))
+			outcomes = append(outcomes, "  "+human.Count(op.Requests.Sent)+" sent: "+cmp.Or(strings.Join(details, ", "), "none repeated"))
+		}
 	}
-	if plain {
-		outcomes = []string{"all " + human.Count(succeeded) + " succeeded at the first attempt"}
-	}
-	p.WriteString("\n")
 	p.row("outcomes", outcomes...)
 }
 
@@ -147,24 +172,29 @@ func cell(h Histogram, percent float64, ns int64) string {
 // busyStatus is the MAD status that asks for a later try.
 const busyStatus = 1
 
-// outcomes tells how the operations ended and, if that is not all, their attempts.
-func (o *Op) outcomes(storm bool) []string {
+// endings counts the operations by how they ended.
+func (o *Op) endings(storm bool) []string {
 	expected := "refused as expected"
 	if storm {
 		expected = "dropped, as a host can do without"
 	}
-	lines := []string{o.Name + ": " + cmp.Or(counts(count{o.Succeeded, "succeeded"}, count{o.Expected, expected},
-		count{o.Failed, "FAILED"}, count{o.Unfinished, "unfinished"}), "none ended")}
+	others := counts(count{o.Expected, expected}, count{o.Failed, "failed"}, count{o.Unfinished, "unfinished"})
+	return append([]string{human.Count(o.Succeeded) + " succeeded"}, others...)
+}
+
+// attempts counts the requests that were not simply answered.
+func (o *Op) attempts() []string {
 	q := o.Requests
-	var statuses []string
+	return counts(count{q.Retried, "retried"}, count{q.TimedOut, "timed out"}, count{q.Busy, "answered BUSY"},
+		count{o.Wrong, "answered wrongly"}, count{q.Abandoned, "abandoned at the end"})
+}
+
+// refusals counts the replies of each status that attempts does not name.
+func (o *Op) refusals() (parts []string) {
 	for _, s := range o.Statuses {
-		if told := s.Code == busyStatus && s.Count == q.Busy; s.Code != 0 && !told {
-			statuses = append(statuses, fmt.Sprintf("  %s answered: %s", human.Count(s.Count), cmp.Or(s.Name, fmt.Sprintf("status 0x%04x", s.Code))))
+		if busy := s.Code == busyStatus && s.Count == o.Requests.Busy; s.Code != 0 && !busy {
+			parts = append(parts, human.Count(s.Count)+" answered: "+cmp.Or(s.Name, fmt.Sprintf("status 0x%04x", s.Code)))
 		}
 	}
-	if attempts := counts(count{q.Retried, "retried"}, count{q.TimedOut, "timed out"}, count{q.Busy, "told to wait (BUSY)"},
-		count{o.Wrong, "answered wrongly"}, count{q.Abandoned, "abandoned at the end"}); attempts != "" {
-		lines = append(lines, fmt.Sprintf("  of %s: %s", human.Plural(q.Sent, "attempt"), attempts))
-	}
-	return append(lines, statuses...)
+	return parts
 }

@@ -2,6 +2,7 @@ package results_test
 
 import (
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -28,70 +29,94 @@ func canary(duration time.Duration, latencies ...time.Duration) results.Load {
 }
 
 func TestSummaryOfACleanRun(t *testing.T) {
-	const want = `path on lab: all done
+	const want = `200 operations succeeded in 2.00 s: 100 MADs/s
+  run        path on lab, 64 ports
   target     a real SM on a simulated fabric
-  ports      64 of 64 done
-  rate       100 MADs/s (200 succeeded in 2.00 s)
-  window     8 in flight, on 1 worker
-
-  latency          count       p50        p90        p99      p99.9        max
-  get                200    100 ms     180 ms     198 ms     200 ms*    200 ms
-             * too few samples to tell it from the maximum
-
-  outcomes   all 200 succeeded at the first attempt
+  latency    p50 100 ms, p99 198 ms, max 200 ms
 `
 	if got := written(t, rt.Simple(t, 2*time.Second, rt.Ramp(200, ms)...).WriteText); got != want {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
 }
 
-func TestSummaryTells(t *testing.T) {
+// A storm after a restart of a lab's SM is the longest summary of one load that has gone well.
+func TestAGoodRunTakesAboutADozenPlainLines(t *testing.T) {
+	l := rt.Load("failover", time.Second, rt.Ramp(64, ms)...)
+	l.Storm, l.Plan, l.Back = true, &results.Plan{}, rt.Back(64, rt.Ramp(64, 10*ms)...)
+	l.Failover = &results.Failover{Cause: "restart", DownNS: 1e6, MasterNS: 1e8, OpenNS: 2e8, TakeoverNS: 1e8, RoutingNS: 1e8}
+	l.Ops[0].Name = "join-main"
+	l.Ops[0].Requests.Add(results.Requests{Sent: 31472, TimedOut: 31472, Retried: 31472})
+	r := rt.Result(t, rt.Phase("load", l), results.Phase{Name: "verify", Loads: []results.Load{rt.Load("v", ms, ms)}})
+	r.Fabric, r.SM = &results.Fabric{}, &results.SMUsage{SMSetup: &results.SMSetup{Stages: []results.Stage{
+		{Name: results.StageRouting, DurationNS: 1e7}, {Name: results.StageQoS, DurationNS: 9e7, SMPs: 4000},
+	}}}
+	r.NamePorts(func(guid uint64) string { return map[uint64]string{64: "gpu-07 HCA-1"}[guid] })
+	text := written(t, r.WriteText)
+	if !strings.HasPrefix(text, "64 of 64 ports back from the SM's restart in at least 640 ms\n") || strings.Count(text, "\n") > 14 {
+		t.Errorf("got\n%s", text)
+	}
+	for _, want := range []string{"gpu-07 HCA-1 (0x0000000000000040) after 640 ms", "SMPs: QoS 90.0 ms"} {
+		if !strings.Contains(text, want) {
+			t.Errorf("no %q in\n%s", want, text)
+		}
+	}
+	private := regexp.MustCompile(`join-main|find-gone|straggler|plan|unmeasured|not shown|first try|told`)
+	if both := text + written(t, r.WriteVerbose); private.MatchString(both) {
+		t.Errorf("%q in\n%s", private.FindString(both), both)
+	}
+}
+
+func TestWhatTheSummarySays(t *testing.T) {
 	for name, c := range map[string]struct {
 		change     func(r *results.Result, l *results.Load)
 		want, none string
 	}{
-		"simulated": {func(r *results.Result, _ *results.Load) { r.Target, r.Simulated = "model", true }, "on model (simulated)", ""},
-		"partial":   {func(r *results.Result, _ *results.Load) { r.Partial = true }, "partial", "done"},
-		"error":     {func(r *results.Result, _ *results.Load) { r.Errors = []string{"a leak"} }, "1 error|ERROR      a leak", "done"},
-		"warning":   {func(r *results.Result, _ *results.Load) { r.Warnings = []string{"said before"} }, "all done", "said before"},
-		"calls":     {func(_ *results.Result, l *results.Load) { l.Unit, l.CPUShare = results.Calls, 1 }, "100 calls/s", "generator"},
-		"busy":      {func(_ *results.Result, l *results.Load) { l.CPUShare = 0.97 }, "the generator was the limit|97%", ""},
-		"late": {func(_ *results.Result, l *results.Load) {
-			l.Plan, l.Ops[0].Attempt = &results.Plan{QPS: 100, BehindNS: 2e8}, rt.Load("", ms, ms).Ops[0].Attempt
-		}, "the generator sent up to 200 ms late", ""},
-		"window full": {func(_ *results.Result, l *results.Load) {
-			l.Plan, l.Ops[0].Attempt = &results.Plan{QPS: 9000, BehindNS: 2e8}, rt.Load("", ms, ms).Ops[0].Attempt
-		}, "fell at most 200 ms behind", "generator"},
-		"throttled": {func(r *results.Result, _ *results.Load) { r.Environment.Throttled = 3 }, "quota stopped the generator 3 times", ""},
-		"records":   {func(_ *results.Result, l *results.Load) { l.Ops[0].Records, l.Ops[0].Bytes = 4000, 5e6 }, "2,000 records/s, 2.50 MB/s", ""},
-		"job start": {func(_ *results.Result, l *results.Load) { l.AllToAll = 4032 }, "(4,032 paths) would take 40.3 s", ""},
-		"strays":    {func(r *results.Result, _ *results.Load) { r.Phases[0].Strays.Late = 2 }, "strays     2 late\n", ""},
-		"plan": {func(_ *results.Result, l *results.Load) { l.Plan = &results.Plan{QPS: 500, BehindNS: 2e9, Unsent: 800} },
-			"800 operations never sent|500 a second; fell at most 2.00 s behind", "done"},
+		"simulated":         {func(r *results.Result, _ *results.Load) { r.Simulated = true }, "MADs/s (simulated)\n", ""},
+		"partial":           {func(r *results.Result, _ *results.Load) { r.Partial = true }, "CANNOT JUDGE: 200|; partial", ""},
+		"error":             {func(r *results.Result, _ *results.Load) { r.Errors = []string{"a leak"} }, "FAILED: 200|1 error\n  FAILED     a leak", ""},
+		"warning":           {func(r *results.Result, _ *results.Load) { r.Warnings = []string{"said before"} }, "", "said before"},
+		"calls":             {func(_ *results.Result, l *results.Load) { l.Unit, l.CPUShare = results.Calls, 1 }, "100 calls/s", "generator"},
+		"busy":              {func(_ *results.Result, l *results.Load) { l.CPUShare = 0.97 }, "MADs/s, set by the generator\n|97%|try        more --workers", ""},
+		"records":           {func(_ *results.Result, l *results.Load) { l.Ops[0].Records, l.Ops[0].Bytes = 4000, 5e6 }, "2,000 records/s, 2.50 MB/s", ""},
+		"job start":         {func(_ *results.Result, l *results.Load) { l.AllToAll = 4032 }, "(4,032 paths) would take 40.3 s", ""},
+		"--verbose, strays": {func(r *results.Result, _ *results.Load) { r.Phases[0].Strays.Late = 2 }, "2 late replies\n", ""},
+		"--verbose, table":  {func(*results.Result, *results.Load) {}, "8 in flight, on 1 worker|198 ms     200 ms*    200 ms|too few samples", ""},
+		"behind": {func(_ *results.Result, l *results.Load) { l.Plan = &results.Plan{QPS: 500, BehindNS: 2e9, Unsent: 800} },
+			"800 operations never sent|500 a second asked for; fell at most 2.00 s behind|a lower --qps", ""},
 		"back": {func(_ *results.Result, l *results.Load) { l.Back = rt.Back(100, rt.Ramp(99, ms)...) },
-			"50% after 50.0 ms, 99% after 99.0 ms, 100% not by the end; 99% at the first try|0x0000000000000063 (99.0 ms)", ""},
+			"50% after 50.0 ms, 99% after 99.0 ms, 100% not by the end|0x0000000000000063 after 99.0 ms", ""},
+		"re-registered": {func(_ *results.Result, l *results.Load) {
+			l.Back, l.Ops[0].Name = rt.Back(64, rt.Ramp(64, ms)...), "leave"
+		},
+			"64 of 64 ports re-registered in 64.0 ms: 100 MADs/s\n", ""},
+		"collapse": {func(_ *results.Result, l *results.Load) { l.LateAfterNS = 2e9 }, "MADs/s; the SA collapsed\n", "all done"},
 		"limits": {func(r *results.Result, _ *results.Load) {
 			r.Requirements = []results.Requirement{{Limit: "qps>1", Got: "100", Met: true}, {Scope: "a/b", Limit: "p99<1ms", Got: "198 ms"}}
-		}, "1 of 2 limits missed|MISSED     p99<1ms in a/b: 198 ms|met        qps>1: 100", ""},
-		"refusals": {func(_ *results.Result, l *results.Load) {
+		}, "1 of 2 limits missed|FAILED     missed p99<1ms in a/b: 198 ms|met        qps>1: 100", ""},
+		"refusals": {func(r *results.Result, l *results.Load) {
 			op := &l.Ops[0]
 			op.Succeeded, op.Expected, op.Failed, op.Requests.Busy = 100, 60, 40, 7
 			op.Statuses = append(op.Statuses, results.Status{Code: 0x100, Name: "no resources", Count: 40})
-		}, "40 operations failed|50.0 MADs/s|60 refused as expected, 40 FAILED|7 told to wait (BUSY)|40 answered: no resources", "64 done"},
+			r.SM = &results.SMUsage{SMLog: &results.SMLog{Complaints: []results.Complaint{{Code: "1B14", Count: 40, Example: "no P_Key"}}}}
+		}, "40 operations failed|50.0 MADs/s|60 refused as expected, 40 failed|7 answered BUSY|40 answered: no resources|ERR 1B14, 40 times", ""},
 		"failed ports": {func(r *results.Result, _ *results.Load) {
 			r.Ports.Failed = []results.FailedPort{{GUID: "0xa", Cause: "refused"}}
 			for i := range 9 {
 				r.Ports.Failed = append(r.Ports.Failed, results.FailedPort{GUID: human.GUID(uint64(i)), Cause: "no reply"})
 			}
-		}, "10 ports failed|54 of 64 done|9 ports: no reply|and 4 more|1 port: refused|0xa|--json names every", ""},
-		"set-up": {func(r *results.Result, _ *results.Load) {
+			r.NamePorts(func(guid uint64) string { return map[uint64]string{0xa: "gpu-01"}[guid] })
+		}, "10 ports failed|9 ports: no reply|and 4 more; --json has all|1 port: refused\n             gpu-01 (0xa)|  try  ", ""},
+		"--verbose, set-up": {func(r *results.Result, _ *results.Load) {
 			r.Phases = append(r.Phases, results.Phase{Name: "verify", DurationNS: 5e6, Loads: []results.Load{rt.Load("v", 5*ms, ms)}})
-		}, "unmeasured verify 5.00 ms; 1 sent", "201"},
+		}, "verify: 5.00 ms, 1 sent", "201"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := rt.Simple(t, 2*time.Second, rt.Ramp(200, ms)...)
 			c.change(r, &r.Phases[0].Loads[0])
 			text := written(t, r.WriteText)
+			if strings.HasPrefix(name, "--verbose") {
+				text = written(t, r.WriteVerbose)
+			}
 			for want := range strings.SplitSeq(c.want, "|") {
 				if !strings.Contains(text, want) {
 					t.Errorf("no %q in\n%s", want, text)
@@ -128,7 +153,7 @@ func TestCanaryRecovery(t *testing.T) {
 			rt.Phase("storm", rt.Load("join", time.Second, ms), canary(time.Second, steps(10, 90*ms)...)),
 			rt.Phase("after", canary(3*time.Second, after...)))
 		text := written(t, r.WriteText)
-		if !strings.Contains(strings.Join(strings.Fields(text), " "), "baseline p50 1.00 ms, p99 1.00 ms in the storm p50 90.0 ms, p99 90.0 ms "+want) {
+		if !strings.Contains(strings.Join(strings.Fields(text), " "), "baseline p50 1.00 ms, p99 1.00 ms; in the storm p50 90.0 ms, p99 90.0 ms; "+want) {
 			t.Errorf("no %q in\n%s", want, text)
 		}
 	}
@@ -145,8 +170,8 @@ func TestRoundsAreAddedUp(t *testing.T) {
 		phases = append(phases, p)
 	}
 	r := rt.Result(t, phases...)
-	text := written(t, r.WriteText)
-	for _, want := range []string{"rounds     3, added up\n  ports back", "100% after 300 ms", "100 MADs/s (300 succeeded in 3.00 s)", "8 in flight, on 1 worker"} {
+	text := written(t, r.WriteVerbose)
+	for _, want := range []string{"100% after 300 ms", "300 succeeded in 3.00 s, over 3 rounds: 100 MADs/s", "8 in flight, on 1 worker"} {
 		if strings.Count(text, want) != 1 {
 			t.Errorf("want %q once in\n%s", want, text)
 		}

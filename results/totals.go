@@ -103,7 +103,8 @@ func (r *Result) Totals() (Totals, error) {
 	return totalOf(duration, loads...)
 }
 
-// Summarize derives the headline from the phases: its figures, whose they are, and the findings that say so.
+// Summarize derives the headline from the phases: its figures and whose they are.
+// It then judges the limits, and sets Findings to those of Diagnose.
 func (r *Result) Summarize() error {
 	r.Requests = Requests{}
 	for _, p := range r.Phases {
@@ -114,18 +115,40 @@ func (r *Result) Summarize() error {
 			}
 		}
 	}
-	t, err := r.Totals()
+	e, err := r.evidence()
+	if err != nil {
+		return err
+	}
+	t := e.total
 	r.RatePerS = t.Rate()
 	r.LatencyNS = Percentiles{P50: t.Latency.P50, P99: t.Latency.P99, Max: t.Latency.Max}
-	return cmp.Or(err, r.judgeLimits(), r.derive())
+	e.recordBottlenecks()
+	err = e.judgeLimits()
+	d := e.diagnose()
+	r.Findings, r.Outcome = d.Findings, d.Verdict.Outcome
+	return err
+}
+
+// recordBottlenecks sets the fields that say whose the headline figures are.
+func (e *evidence) recordBottlenecks() {
+	e.LimitedBy, e.UnloadedLatencyNS = "", 0
+	e.OwnQueue = false
+	e.LongestSilenceNS = e.longestSilence()
+	for _, l := range e.headline {
+		e.LimitedBy = cmp.Or(e.LimitedBy, l.by)
+		e.OwnQueue = e.OwnQueue || l.Window.Adaptive && l.ownQueue()
+		if l.Unit == "" {
+			e.UnloadedLatencyNS = least(e.UnloadedLatencyNS, l.unloaded())
+		}
+	}
 }
 
 // Until returns when a percentage of all the ports, failed ones too, was back.
 // It reports false if that many never were.
 func (b *Back) Until(percent float64) (ns int64, ok bool) {
-	rank := rankOf(percent, b.Ports)
+	rank := rankOf(percent, b.Ports) + b.lost
 	times, err := b.Time.Recording()
-	if err != nil || b.Time.Count == 0 || rank > b.Time.Count {
+	if err != nil || rank > b.Time.Count {
 		return 0, false
 	}
 	return times.atRank(rank), true
@@ -136,7 +159,52 @@ func (b *Back) Until(percent float64) (ns int64, ok bool) {
 func (r *Result) Back() *Back {
 	loads, _ := r.headline()
 	back, _ := poolBacks(loads)
-	return back
+	return back.without(len(r.Ports.Failed))
+}
+
+// without takes the run's failed ports out of those that are back, whenever they failed. b may be nil.
+func (b *Back) without(failed int) *Back {
+	if b != nil {
+		b.lost = min(max(int64(failed)-(b.Ports-b.Time.Count), 0), b.Time.Count)
+	}
+	return b
+}
+
+// AllBack returns the time until all ports were back, if they ever were.
+func (r *Result) AllBack() (ns int64, ok bool) {
+	if back := r.Back(); back != nil {
+		return back.Until(100)
+	}
+	return 0, false
+}
+
+// FailureShare returns the share of the operations or of the ports that failed, whichever is larger.
+// A port can also fail in set-up or verification, which are not among the measured operations.
+func (r *Result) FailureShare(t Totals) float64 {
+	return max(t.FailureShare(), float64(len(r.Ports.Failed))/float64(max(r.Ports.Total, 1)))
+}
+
+// IsStorm reports whether a run's answer is when its ports were back.
+func (r *Result) IsStorm() bool {
+	loads, _ := r.headline()
+	return slices.ContainsFunc(loads, func(l *Load) bool { return l.Storm })
+}
+
+// IsPaced reports whether all that a run measures has a set rate.
+func (r *Result) IsPaced() bool {
+	loads, _ := r.headline()
+	return !slices.ContainsFunc(loads, func(l *Load) bool { return !l.hasRate() })
+}
+
+// Failover returns that of a run's first storm; nil if it has none, or was saved without one.
+func (r *Result) Failover() *Failover {
+	loads, _ := r.headline()
+	for _, l := range loads {
+		if l.Failover != nil {
+			return l.Failover
+		}
+	}
+	return nil
 }
 
 // Name returns the run's profile, or else its command.

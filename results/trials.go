@@ -2,8 +2,6 @@ package results
 
 import (
 	"cmp"
-	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -32,14 +30,14 @@ func (s *Study) TargetNote() string {
 	return strings.Join(notes, "; or ")
 }
 
-// GroupTrials splits trials by a key, in the order in which the keys first come.
-func GroupTrials[K comparable](all []Trial, key func(*Trial) K) [][]Trial {
-	var groups [][]Trial
+// groupBy splits values by a key, in the order in which the keys first come.
+func groupBy[T any, K comparable](all []T, key func(*T) K) (groups [][]T) {
 	index := map[K]int{}
 	for i := range all {
 		k := key(&all[i])
 		if _, ok := index[k]; !ok {
-			index[k], groups = len(groups), append(groups, nil)
+			index[k] = len(groups)
+			groups = append(groups, nil)
 		}
 		groups[index[k]] = append(groups[index[k]], all[i])
 	}
@@ -48,61 +46,18 @@ func GroupTrials[K comparable](all []Trial, key func(*Trial) K) [][]Trial {
 
 // Curves returns the trials of each series; all of them, if one setting varied.
 func (s *Study) Curves() [][]Trial {
-	return GroupTrials(s.Trials, func(t *Trial) string { return t.Series })
+	return groupBy(s.Trials, func(t *Trial) string { return t.Series })
 }
 
 // Repeats returns the trials of each value.
 func Repeats(all []Trial) [][]Trial {
-	return GroupTrials(all, func(t *Trial) float64 { return t.Value })
+	return groupBy(all, func(t *Trial) float64 { return t.Value })
 }
 
 // Median returns the median of one value or more.
 func Median[N int64 | float64](values []N) N {
 	sorted := slices.Sorted(slices.Values(values))
 	return (sorted[len(sorted)/2] + sorted[(len(sorted)-1)/2]) / 2
-}
-
-// AllBack returns the time until all ports were back, if they ever were.
-func (r *Result) AllBack() (ns int64, ok bool) {
-	if back := r.Back(); back != nil {
-		return back.Until(100)
-	}
-	return 0, false
-}
-
-// IsStorm reports whether a run's answer is when its ports were back.
-func (r *Result) IsStorm() bool {
-	return slices.ContainsFunc(r.Phases, func(p Phase) bool {
-		return slices.ContainsFunc(r.Headline(&p), func(l *Load) bool { return l.Storm })
-	})
-}
-
-// Failover returns the timeline of a run's first storm; nil if it has none, or is older than they are.
-func (r *Result) Failover() *Failover {
-	for _, p := range r.Phases {
-		for _, l := range r.Headline(&p) {
-			if l.Failover != nil {
-				return l.Failover
-			}
-		}
-	}
-	return nil
-}
-
-// AllWarnings returns what a run says against itself, whoever set its figures.
-func (r *Result) AllWarnings() []string {
-	return slices.Concat(r.Warnings, cmp.Or(r.Failover(), &Failover{}).Notes, complaints(r))
-}
-
-// Limit names what, other than the SM, set a run's rate or time.
-func (r *Result) Limit() string {
-	switch r.LimitedBy {
-	case "":
-		return ""
-	case ByPorts:
-		return "one request for each port"
-	}
-	return "the " + string(r.LimitedBy)
 }
 
 // Cost returns the SM's CPU time for one measured request, in nanoseconds; 0 if that is not known.
@@ -132,49 +87,6 @@ func (r *Result) Costs() map[string]float64 {
 		costs[f.Symbol] += f.Share * all
 	}
 	return costs
-}
-
-// complaints returns a line for each error code in the log of a run's SM, the most frequent few.
-func complaints(r *Result) (lines []string) {
-	if r.SM == nil || r.SM.SMLog == nil {
-		return nil
-	}
-	for _, c := range r.SM.Complaints[:min(len(r.SM.Complaints), 3)] {
-		what := "logged ERR " + c.Code
-		if c.Code == Shed {
-			what = "shed a request that had waited too long"
-		}
-		lines = append(lines, fmt.Sprintf("the SM %s, %s: %.140s", what, human.Plural(c.Count, "time"), c.Example))
-	}
-	return lines
-}
-
-// particulars are what differs between two cautions of one kind: figures, and a complaint's example.
-var particulars = regexp.MustCompile(`, [\d,]+ times?: .*|\b(ERR \w+)|[\d.,]+( [nµm]?s\b)?`)
-
-// Cautions returns what a reader must know before trusting a study's figures:
-// each kind of caution and warning once, from the first trial that has it.
-func (s *Study) Cautions() (cautions []string) {
-	seen := map[string]bool{}
-	for i := range s.Trials {
-		r := &s.Trials[i].Result
-		texts := r.AllWarnings()
-		if s.Study == "sweep" || s.Vary == "ports" { // a search for a rate overloads on purpose, and its findings say whose limit it met
-			texts = append(texts, r.Cautions()...)
-			if f, ok := r.Finding(FindingCollapse); ok {
-				texts = append(texts, f.Text)
-			}
-			if r.OwnQueue {
-				texts = append(texts, "p50 and p99 are our own queue; without load the SM answers in "+human.Duration(r.UnloadedLatencyNS))
-			}
-		}
-		for _, text := range texts {
-			if kind := particulars.ReplaceAllString(text, "$1"); !seen[kind] {
-				seen[kind], cautions = true, append(cautions, "first at "+s.TrialName(&s.Trials[i])+": "+text)
-			}
-		}
-	}
-	return cautions
 }
 
 // IsCurve reports whether a sweep is there for its curve: that more is slower is then no verdict.

@@ -11,8 +11,12 @@ func TestEachKindOfComplaintIsOneCaution(t *testing.T) {
 		log := &SMLog{Complaints: []Complaint{{Code: Shed, Count: 5 + n, Example: "overloaded"}, {Code: "1B12", Count: 1 + n, Example: "refused"}}}
 		s.Vary, s.Trials = "qps", append(s.Trials, Trial{Value: float64(n + 1), Result: Result{SM: &SMUsage{SMLog: log}}})
 	}
-	want := []string{"first at qps 1: the SM shed a request that had waited too long, 5 times: overloaded", "first at qps 1: the SM logged ERR 1B12, 1 time: refused"}
-	if got := s.Cautions(); !slices.Equal(got, want) {
+	want := []string{"first at qps 1: in the SM's log: shed, 5 times: overloaded", "first at qps 1: in the SM's log: ERR 1B12, 1 time: refused"}
+	var got []string
+	for _, f := range s.Diagnose().Findings {
+		got = append(got, f.Text)
+	}
+	if !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
 }

@@ -1,5 +1,10 @@
 package results
 
+import (
+	"slices"
+	"strings"
+)
+
 // upgrade gives a result that an earlier release saved the fields that it
 // lacks. Only here does a load's kind decide anything.
 func (r *Result) upgrade() error {
@@ -13,11 +18,26 @@ func (r *Result) upgrade() error {
 			}
 		}
 	}
+	if r.Partial && r.EndedBy == "" {
+		r.EndedBy = r.likelyEnding()
+	}
 	if r.UnloadedLatencyNS > 0 {
 		return nil
 	}
-	findings := r.Findings // they stay as they were saved
-	err := r.derive()
-	r.Findings = findings
+	e, err := r.evidence()
+	if err == nil {
+		e.recordBottlenecks()
+	}
 	return err
+}
+
+// likelyEnding is what cut a run short that did not record it. An interrupt was no error.
+func (r *Result) likelyEnding() Ending {
+	switch {
+	case len(r.Errors) > 0:
+		return Unavailable
+	case slices.ContainsFunc(r.Warnings, func(text string) bool { return strings.HasPrefix(text, "missing rank") }):
+		return MissingRanks
+	}
+	return Interrupted
 }

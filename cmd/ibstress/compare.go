@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"ibstress/internal/exit"
 	"ibstress/internal/option"
 	"ibstress/internal/userfile"
+	"ibstress/results"
 	"ibstress/results/compare"
 )
 
@@ -15,11 +17,15 @@ func init() {
 	register(&command{
 		name: "compare", category: resultCommands, usage: "judge whether repeats of a new build are worse than those of an old one", args: "OLD NEW",
 		help: "Each side is a folder of --json results, a sweep with --count, or Go benchmark text, with at least\n" +
-			"4 repeats. Exit 4 is a significant regression beyond --max-regress. If it cannot judge, it exits 2.",
+			"4 repeats. Exit 4 is a regression beyond --max-regress, 0 says that the repeats rule one out, and\n" +
+			"2 that it cannot judge.",
 		options: func() []option.Option { return new(comparison).options() },
 		run:     func(in *invocation) error { return (&comparison{maxRegress: compare.NoGate}).run(in) },
 	})
 }
+
+// parse gives the flags to options of the command's own.
+func (in *invocation) parse(options []option.Option) error { return in.apply(option.NewSet(options)) }
 
 // comparison is the flags of compare.
 type comparison struct {
@@ -79,11 +85,11 @@ func (c *comparison) run(in *invocation) error {
 	if err := userfile.Write(userfile.Stdout, in.ui.Stdout, write); err != nil {
 		return err
 	}
-	switch {
-	case len(judged.Regressions()) > 0:
+	switch judged.Outcome() {
+	case results.Fail:
 		return exit.With(exit.CodeLimit)
-	case len(judged.Obstacles) > 0: // on standard error too, for a job that saves the table
-		return exit.Usagef("cannot judge: %s", judged.Obstacles[0])
+	case results.CannotJudge: // on standard error too, for a job that saves the table
+		return &exit.Error{Code: exit.CodeCannotJudge, Err: errors.New(judged.Verdict())}
 	}
 	return nil
 }

@@ -2,18 +2,20 @@ package main
 
 import (
 	"errors"
-	"slices"
+	"os"
 
 	"ibstress/internal/exit"
 	"ibstress/internal/option"
 	"ibstress/internal/output"
+	"ibstress/internal/userfile"
 	"ibstress/results"
 )
 
 func init() {
 	register(&command{
 		name: "merge", category: resultCommands, usage: "add up the results of the ranks of one launch", args: "RESULT...",
-		help:    "Each RESULT is what a rank wrote with --json 'rank-{rank}.json'. Counts and histograms add exactly.",
+		help: "Each RESULT is what a rank wrote with --json 'rank-{rank}.json'. Counts and histograms add exactly,\n" +
+			"and the exit code is that of one run with these figures and failures.",
 		options: func() []option.Option { return new(merger).options() },
 		run:     func(in *invocation) error { return new(merger).run(in) },
 	})
@@ -30,6 +32,7 @@ func (m *merger) options() []option.Option {
 		{Name: "json", Arg: "FILE", Usage: "save the merged result; - is standard output", Parse: option.Text(&m.JSON)},
 		{Name: "hlog", Arg: "FILE", Usage: "write an HdrHistogram interval log", Parse: option.Text(&m.Hlog)},
 		{Name: "bench", Arg: "FILE", Usage: "write Go benchmark lines, for benchstat", Parse: option.Text(&m.Bench)},
+		{Name: "verbose", Usage: "print the whole summary", Parse: option.Bool(&m.Verbose)},
 		{Name: "partial", Usage: "merge even if ranks are missing, and mark the result partial", Parse: option.Bool(&m.partial)},
 	}
 }
@@ -64,25 +67,26 @@ func (m *merger) run(in *invocation) error {
 	for _, warning := range merged.Warnings {
 		in.ui.Warn(warning)
 	}
-	if err := m.Write(merged, in.ui); err != nil || exit.ResultCode(merged, nil) != exit.CodeLimit {
+	if err := m.Write(merged, in.ui); err != nil {
 		return err
 	}
-	return exit.With(exit.CodeLimit)
+	if merged.EndedBy == results.MissingRanks { // --partial asks for the verdict on the ranks that there are
+		merged.Partial = false
+	}
+	return exit.With(exit.ResultCode(merged, nil))
 }
 
 func (m *merger) checkOutputs(inputs []string) error {
-	taken := slices.Clone(inputs)
-	for _, name := range []string{m.JSON, m.Hlog, m.Bench} {
-		if name == "" {
-			continue
-		}
-		if err := checkOutput(name, taken); err != nil {
-			return err
-		}
-		if saved, _ := savedAt(name); saved.Result != nil && len(saved.Result.Shard.Ranks) == 1 && saved.Result.Shard.Of > 1 {
-			return exit.Usagef("%s holds the result of %s, which merge would overwrite", name, saved.Result.Shard)
-		}
-		taken = append(taken, name)
+	if err := userfile.CheckOutputs(inputs, m.Outputs()...); err != nil {
+		return exit.Usage(err)
+	}
+	// After "--json rank-*.json" the shell has made an output of the first input.
+	if info, err := os.Stat(m.JSON); err != nil || !info.Mode().IsRegular() || userfile.IsStdout(m.JSON) {
+		return nil
+	}
+	saved, _ := results.ReadFile(m.JSON) // a damaged file is no loss
+	if r := saved.Result; r != nil && len(r.Shard.Ranks) == 1 && r.Shard.Of > 1 {
+		return exit.Usagef("%s holds the result of %s, which merge would overwrite", m.JSON, r.Shard)
 	}
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 	"ibstress/internal/job"
 	"ibstress/internal/option"
 	"ibstress/internal/osmtest"
+	"ibstress/internal/output"
 	"ibstress/internal/runner"
 	"ibstress/internal/settings"
 	"ibstress/internal/target"
@@ -88,7 +89,8 @@ func runOsmtest(in *invocation) error {
 	if err := cmp.Or(r.Settle(r.load.Options.Given), plan.Check()); err != nil {
 		return exit.Usage(err)
 	}
-	if r.screen.Writer = r.ui.Stdout; slices.ContainsFunc(r.outputs(), userfile.IsStdout) {
+	r.screen.Writer = r.ui.Stdout
+	if slices.ContainsFunc(r.outputs(), func(o userfile.Output) bool { return userfile.IsStdout(o.Name) }) {
 		r.screen.Writer = r.ui.Stderr
 	}
 	if r.ListPorts {
@@ -119,31 +121,25 @@ func (r *osmtestRun) checkMeasuring() error {
 	return nil
 }
 
-// outputs returns the names of the files that the run will write, the runner's first.
-func (r *osmtestRun) outputs() []string {
-	o := r.settings.Outputs
-	names := []string{o.JSON, o.Hlog, o.Bench, r.JUnitFile, r.LogFile, r.QoSFile}
+// outputs returns the files that the run will write.
+func (r *osmtestRun) outputs() []userfile.Output {
+	all := append(r.settings.Outputs.Outputs(), []userfile.Output{
+		{Name: r.JUnitFile, Kind: userfile.JUnit},
+		{Name: r.LogFile, Kind: userfile.CheckLog},
+		{Name: r.QoSFile, Kind: userfile.QoSTables},
+	}...)
 	if r.Flow == osmtest.Create {
-		names = append(names, r.InventoryFile)
+		all = append(all, userfile.Output{Name: r.InventoryFile, Kind: userfile.Inventory})
 	}
-	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
+	return slices.DeleteFunc(all, func(o userfile.Output) bool { return o.Name == "" })
 }
 
 func (r *osmtestRun) checkFiles() error {
-	taken := []string{r.settings.Target.Lab.Topology}
+	inputs := []string{r.settings.Target.Lab.Topology}
 	if r.Flow != osmtest.Create {
-		taken = append(taken, r.InventoryFile)
+		inputs = append(inputs, r.InventoryFile)
 	}
-	for _, name := range r.outputs() {
-		if slices.ContainsFunc(taken, func(other string) bool { return other != "" && userfile.Same(name, other) }) {
-			return fmt.Errorf("%s is named twice, and one use would overwrite the other", name)
-		}
-		if err := userfile.Check(name); err != nil {
-			return err
-		}
-		taken = append(taken, name)
-	}
-	return nil
+	return userfile.CheckOutputs(inputs, r.outputs()...)
 }
 
 func (r *osmtestRun) readInventory() (err error) {
@@ -262,7 +258,8 @@ func (r *osmtestRun) conclude(result *results.Result, err error) error {
 		failures = append(failures, r.write(r.QoSFile, contentOf(&r.qos)))
 	}
 	r.say(report.Summary())
-	failures = append(failures, r.screen.err, r.write(r.settings.Outputs.JSON, report.WriteJSON), r.write(r.JUnitFile, report.WriteJUnit), r.write(r.LogFile, contentOf(&r.log)))
+	failures = append(failures, r.screen.err, output.Save(r.settings.Outputs.JSON, report.Partial, r.ui, report.WriteJSON),
+		r.write(r.JUnitFile, report.WriteJUnit), r.write(r.LogFile, contentOf(&r.log)))
 	if err = errors.Join(err, errors.Join(failures...)); err == nil && !report.OK() {
 		return exit.With(exit.CodeFailed)
 	}

@@ -40,11 +40,8 @@ func writeReport(in *invocation) error {
 	if len(in.args) == 0 {
 		return exit.Usagef("name the results to draw: ibstress report RESULT... -o report.html")
 	}
-	if err := checkOutput(output, in.args); err != nil {
-		return err
-	}
-	if _, ok := savedAt(output); ok {
-		return exit.Usagef("%s holds a result, which the page would overwrite", output)
+	if err := userfile.CheckOutputs(in.args, userfile.Output{Name: output, Kind: userfile.Page}); err != nil {
+		return exit.Usage(err)
 	}
 	var page bytes.Buffer
 	if err := draw(&page, in.args, maxRegress); err != nil {

@@ -4,7 +4,6 @@ package exit
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"ibstress/engine"
 	"ibstress/results"
@@ -15,6 +14,7 @@ const (
 	CodeOK          = 0
 	CodeFailed      = 1
 	CodeUsage       = 2
+	CodeCannotJudge = 2
 	CodeUnavailable = 3
 	CodeLimit       = 4
 	CodeInterrupted = 130
@@ -85,16 +85,31 @@ func Ending(err error) results.Ending {
 	return results.Aborted
 }
 
-// ResultCode returns the exit code of a run that ended with r and err. A missed
-// limit counts before a failure, since it is what the user asked about.
+// ResultCode returns the exit code of a run that ended with r and err. Without
+// an error it takes what cut the run short from the result, as for merged ranks.
 func ResultCode(r *results.Result, err error) int {
 	switch {
 	case err != nil:
 		return Code(err)
-	case slices.ContainsFunc(r.Requirements, func(q results.Requirement) bool { return !q.Met }):
-		return CodeLimit
-	case !r.Verdict().Good:
+	case r.EndedBy == results.Interrupted:
+		return CodeInterrupted
+	case r.EndedBy == results.Unavailable:
+		return CodeUnavailable
+	case r.EndedBy == results.Aborted:
 		return CodeFailed
+	}
+	return VerdictCode(r.Verdict().Gravest)
+}
+
+// VerdictCode returns the exit code for the gravest finding of a run, a study or a comparison.
+func VerdictCode(gravest results.Effect) int {
+	switch gravest {
+	case results.Missed:
+		return CodeLimit
+	case results.Failure:
+		return CodeFailed
+	case results.Undecided:
+		return CodeCannotJudge
 	}
 	return CodeOK
 }

@@ -3,6 +3,7 @@ package human
 import (
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 )
@@ -24,4 +25,17 @@ func DistinctWord(name string, all []string) string {
 		return url.PathEscape(name)
 	}
 	return Word(name)
+}
+
+// Printable spells out the characters that a terminal would act on, apart from line ends and tabs.
+func Printable(text string) string {
+	var out strings.Builder
+	for _, c := range text {
+		if c != '\n' && c != '\t' && (unicode.IsControl(c) || unicode.Is(unicode.Bidi_Control, c)) {
+			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(c), "'"))
+		} else {
+			out.WriteRune(c)
+		}
+	}
+	return out.String()
 }

@@ -49,7 +49,6 @@ func (o *Files) Options() []option.Option {
 
 // Check fills in the rank, and refuses files that cannot be written or would overwrite another.
 func (o *Files) Check(rank shard.Shard, inputs ...string) error {
-	taken := slices.DeleteFunc(inputs, func(name string) bool { return name == "" || name == "-" })
 	for _, name := range []*string{&o.JSON, &o.Hlog, &o.Bench} {
 		if *name == "" {
 			continue
@@ -58,15 +57,27 @@ func (o *Files) Check(rank shard.Shard, inputs ...string) error {
 			return fmt.Errorf("all %d ranks would write %s: put %s in its name", rank.Of, *name, shard.RankMark)
 		}
 		*name = rank.FileName(*name)
-		if slices.ContainsFunc(taken, func(other string) bool { return userfile.Same(*name, other) }) {
-			return fmt.Errorf("%s is named twice, and one use would overwrite the other", *name)
-		}
-		if err := userfile.Check(*name); err != nil {
-			return err
-		}
-		taken = append(taken, *name)
 	}
-	return nil
+	return userfile.CheckOutputs(inputs, o.Outputs()...)
+}
+
+// Outputs returns the files with their kinds.
+func (o Files) Outputs() []userfile.Output {
+	return []userfile.Output{
+		{Name: o.JSON, Kind: userfile.JSON}, {Name: o.Hlog, Kind: userfile.Hlog}, {Name: o.Bench, Kind: userfile.Bench},
+	}
+}
+
+// Save writes a file, if it has a name. What a partial run shows never replaces an earlier file, but goes beside it.
+func Save(name string, partial bool, u *ui.UI, content func(io.Writer) error) error {
+	if name == "" {
+		return nil
+	}
+	if beside := userfile.ForPartial(name); partial && beside != name {
+		u.Note(fmt.Sprintf("this is partial, so it goes to %s, and %s is still the earlier one", beside, name))
+		name = beside
+	}
+	return userfile.Write(name, u.Stdout, content)
 }
 
 // Summary returns where the text for people goes: standard output, unless a file does.
@@ -82,21 +93,17 @@ var ErrNotWritten = errors.New("an output is missing")
 
 // Write writes the files, and then the summary. If one fails it rescues the result.
 func (o Files) Write(r *results.Result, u *ui.UI) error {
-	var errs []error
-	log := o.Hlog
-	if o.logged {
-		log = ""
+	errJSON, errLog := Save(o.JSON, r.Partial, u, r.WriteJSON), o.logErr
+	if !o.logged {
+		errLog = Save(o.Hlog, r.Partial, u, r.WriteHlog)
 	}
-	for _, file := range []struct {
-		name    string
-		content func(io.Writer) error
-	}{{o.JSON, r.WriteJSON}, {log, r.WriteHlog}, {o.Bench, r.WriteBench}} {
-		if file.name != "" {
-			errs = append(errs, userfile.Write(file.name, u.Stdout, file.content))
-		}
+	errBench := Save(o.Bench, r.Partial, u, r.WriteBench)
+	summary := r.WriteText
+	if o.Verbose {
+		summary = r.WriteVerbose
 	}
-	err := errors.Join(append(errs, o.logErr, WriteSummary(r.WriteText, o.Summary(u), u))...)
-	if err != nil && (o.JSON == "" || errs[0] != nil) {
+	err := errors.Join(errJSON, errLog, errBench, WriteSummary(summary, o.Summary(u), u))
+	if err != nil && (o.JSON == "" || errJSON != nil) {
 		return fmt.Errorf("%w; %s", err, Rescue(r.WriteJSON, u))
 	}
 	return err

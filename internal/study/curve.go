@@ -74,7 +74,7 @@ func (c *curve) conclude() {
 	switch {
 	case c.vary == QPS:
 		c.rateKnee(rates, unit)
-	case paced(&c.trials[0].Result):
+	case c.trials[0].Result.IsPaced():
 		c.find("knee", 0, "no knee: the load has a fixed qps, so its rate says nothing of the SM's")
 		c.windowLimit("the figures there are", 0, math.Inf(1))
 	case best.y == 0:
@@ -105,7 +105,7 @@ func (c *curve) windowLimit(what string, low, high float64) {
 		}
 	}
 	if len(values) > 0 {
-		c.find(results.FindingWindowLimit, last.Value, "%s not the SM's: at %s %s, %s", what, c.vary, strings.Join(values, " and "), last.Text)
+		c.find(results.FindingWindowLimit, last.Value, "%s not the SM's: at %s %s, %v", what, c.vary, strings.Join(values, " and "), last)
 	}
 }
 

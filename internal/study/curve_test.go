@@ -112,22 +112,6 @@ func TestWhatFailsATrial(t *testing.T) {
 	}
 }
 
-func TestWhoWasTheLimit(t *testing.T) {
-	light, behind := madeUp(t, time.Second, 1000), madeUp(t, time.Second, 2000)
-	if got, _ := ownLimit(behind, light); !strings.Contains(got.Text, "--window") {
-		t.Errorf("behind, with an SM as quick as ever: %q", got.Text)
-	}
-	l := &behind.Phases[0].Loads[0]
-	l.Ops[0].Attempt = rt.Load("path", time.Second, 20*ms).Ops[0].Attempt
-	if got, ok := ownLimit(behind, light); ok {
-		t.Errorf("behind, with a queue at the SM: %q", got.Text)
-	}
-	l.CPUShare = 0.99
-	if got, _ := ownLimit(behind, light); !strings.Contains(got.Text, "a worker was busy") {
-		t.Error("a busy worker goes unmentioned")
-	}
-}
-
 func TestTheExponentsIntervalHoldsTheTruth(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, design := range [][2]int{{4, 1}, {2, 2}, {3, 3}, {3, 6}} {

@@ -1,11 +1,13 @@
 package study
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 
 	"ibstress/internal/exit"
+	"ibstress/results"
 	"ibstress/results/compare"
 )
 
@@ -16,17 +18,45 @@ func (s *Study) runRounds(ctx context.Context, sweep Sweep, round [][]value) err
 		s.env.UI.Warn(unfit.Error())
 	}
 	defer s.concludeCurves()
-	for _, values := range slices.Repeat(round, sweep.Count) {
-		t, err := s.trial(ctx, values...)
-		if err != nil {
-			return err
+	most := min(cmp.Or(sweep.MaxCount, budgetFactor*sweep.Count), maxTrials/len(round))
+	for done, count := 0, sweep.Count; ; {
+		for _, values := range slices.Repeat(round, count-done) {
+			if _, err := s.trial(ctx, values...); err != nil {
+				return err
+			}
 		}
-		s.code = max(s.code, exit.ResultCode(&t.Result, nil))
+		if s.Saved.Judged() && (unfit == nil || !s.Saved.IsCurve()) {
+			var err error
+			if s.judged, err = compare.Sweep(&s.Saved, sweep.MaxRegress); err != nil {
+				return err
+			}
+		}
+		if s.Saved.MaxRegress == nil || !s.judged.NeedsRepeats() || count >= most {
+			s.code = exit.VerdictCode(s.gravest())
+			return nil
+		}
+		// Each look is a chance of a false alarm, so there are few.
+		done, count = count, min(2*count, most)
+		s.judged, s.planned = nil, count*len(round)
+		s.env.UI.Note(fmt.Sprintf("no verdict yet after %d trials of each value: going on to %d, of at most %d (--max-count)",
+			done, count, most))
 	}
-	if unfit != nil && s.Saved.IsCurve() {
-		return nil
+}
+
+// budgetFactor is the most trials that a sweep runs unasked, as a multiple of its count.
+const budgetFactor = 5
+
+// gravest returns the effect that decides a whole sweep: that of a trial, or of its judgement.
+func (s *Study) gravest() results.Effect {
+	ofTrials := s.Saved.Diagnose().Verdict.Gravest
+	switch {
+	case s.Saved.MaxRegress == nil:
+	case s.judged.Outcome() == results.Fail:
+		return results.Missed
+	case s.judged.Outcome() == results.CannotJudge && !ofTrials.AtLeast(results.Failure):
+		return results.Undecided
 	}
-	return s.judge(sweep.MaxRegress)
+	return ofTrials
 }
 
 // unfit says why the values could not be judged, whatever the trials show.
@@ -42,22 +72,6 @@ func (w Sweep) unfit() error {
 	const figures = 3 // rate, p50 and p99
 	if least := compare.LeastRepeats(figures * pairs); w.Count < least {
 		return fmt.Errorf("too few repeats to judge each %s against the first: it takes --count %d or more to tell a change from noise", first.key, least)
-	}
-	return nil
-}
-
-// judge holds each value of a whole sweep against the first.
-func (s *Study) judge(maxRegress float64) (err error) {
-	if !s.Saved.Judged() {
-		return nil
-	}
-	if s.judged, err = compare.Sweep(&s.Saved, maxRegress); err != nil {
-		return err
-	}
-	if len(s.judged.Regressions()) > 0 {
-		s.code = exit.CodeLimit
-	} else if len(s.judged.Obstacles) > 0 && s.Saved.MaxRegress != nil {
-		s.code = max(s.code, exit.CodeUsage)
 	}
 	return nil
 }

@@ -33,13 +33,8 @@ func (s *Study) Write(ui *ui.UI) error {
 	if len(s.Saved.Trials) == 0 {
 		return nil
 	}
-	var errJSON, errBench error
-	if name := s.Outputs.JSON; name != "" {
-		errJSON = userfile.Write(name, ui.Stdout, s.Saved.WriteJSON)
-	}
-	if name := s.Outputs.Bench; name != "" {
-		errBench = userfile.Write(name, ui.Stdout, s.writeBench)
-	}
+	errJSON := output.Save(s.Outputs.JSON, s.Saved.Partial, ui, s.Saved.WriteJSON)
+	errBench := output.Save(s.Outputs.Bench, s.Saved.Partial, ui, s.writeBench)
 	var errMarkdown error
 	summary := s.Outputs.Summary(ui)
 	if s.markdown {
@@ -57,7 +52,7 @@ func (s *Study) Write(ui *ui.UI) error {
 }
 
 func (s *Study) writeText(w io.Writer) error {
-	_, err := io.WriteString(w, s.text())
+	_, err := io.WriteString(w, human.Printable(s.text()))
 	return err
 }
 
@@ -68,12 +63,12 @@ func (s *Study) writeMarkdown(w io.Writer) error {
 	return judged.WriteMarkdown(w)
 }
 
-// notes returns the findings, and then the cautions.
+// notes returns the study's findings, and then those of its trials.
 func (s *Study) notes() (notes []string) {
-	for _, f := range s.Saved.Findings {
-		notes = append(notes, f.Text)
+	for _, f := range s.Saved.Diagnose().Findings {
+		notes = append(notes, strings.ReplaceAll(f.String(), "\n", ": "))
 	}
-	return append(notes, s.Saved.Cautions()...)
+	return notes
 }
 
 func (s *Study) writeBench(w io.Writer) error {
@@ -111,17 +106,17 @@ func columns(unit string) []column {
 		{"p50", func(r *results.Result) string { return latency(r.LatencyNS.P50) }},
 		{"p99", func(r *results.Result) string { return latency(r.LatencyNS.P99) }},
 		{"timeouts", func(r *results.Result) string {
-			if r.Unit() != mads {
+			if r.Unit() == results.Calls {
 				return ""
 			}
 			t, _ := r.Totals() // the run has added them up once already
 			return human.Percent(t.TimeoutShare())
 		}},
 		{"all back", func(r *results.Result) string {
-			if ns, ok := r.AllBack(); ok && !paced(r) {
+			if ns, ok := r.AllBack(); ok && !r.IsPaced() {
 				return human.Duration(ns)
 			} else if !ok && r.Back() != nil && len(r.Ports.Failed) > 0 {
-				return "never"
+				return "not all"
 			}
 			return ""
 		}},
@@ -135,14 +130,15 @@ func (s *Study) text() string {
 	saved := &s.Saved
 	first := &saved.Trials[0].Result
 	var page strings.Builder
-	target, count := saved.Target, human.Plural(len(saved.Trials), "trial")
+	target := saved.Target
 	if saved.Simulated {
 		target += " (simulated)"
 	}
-	if saved.Partial {
-		count = "partial, cut short after " + count
+	verdict := saved.Diagnose().Verdict.Text
+	if s.judged != nil && !saved.IsCurve() { // the answer is the judgement
+		fmt.Fprintln(&page, s.judged.Verdict())
 	}
-	fmt.Fprintf(&page, "%s of %s on %s: %s\n  target: %s\n\n", saved.Study, saved.Profile, target, count, saved.TargetNote())
+	fmt.Fprintf(&page, "%s of %s on %s: %s\n  target: %s\n\n", saved.Study, saved.Profile, target, verdict, saved.TargetNote())
 
 	shown := slices.DeleteFunc(columns(first.Unit()), func(c column) bool {
 		return !slices.ContainsFunc(saved.Trials, func(t results.Trial) bool { return c.cell(&t.Result) != "" })

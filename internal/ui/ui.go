@@ -43,7 +43,7 @@ func (u *UI) Note(text string) {
 	}
 	u.writing.Lock()
 	defer u.writing.Unlock()
-	fmt.Fprintln(u.Stderr, "ibstress: "+text)
+	fmt.Fprintln(u.Stderr, "ibstress: "+human.Printable(text))
 }
 
 // Warn prints a warning, once however many runs raise it.

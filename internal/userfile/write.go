@@ -62,8 +62,8 @@ func openInPlace(name string) (*os.File, error) {
 	return nil, nil
 }
 
-// Same reports whether two names lead to one regular file, or will, or both to standard output.
-func Same(a, b string) bool {
+// same reports whether two names lead to one regular file, or will, or both to standard output.
+func same(a, b string) bool {
 	if IsStdout(a) || IsStdout(b) {
 		return IsStdout(a) && IsStdout(b)
 	}
@@ -93,8 +93,8 @@ func describe(name string, err error) error {
 	return nil
 }
 
-// Check reports whether Write is likely to work. It changes nothing.
-func Check(name string) error {
+// writable reports whether Write is likely to work. It changes nothing.
+func writable(name string) error {
 	if IsStdout(name) {
 		return nil
 	}

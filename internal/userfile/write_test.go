@@ -48,7 +48,7 @@ func TestWriteIsWholeOrNothing(t *testing.T) {
 func TestCheckChangesNothing(t *testing.T) {
 	inFolder(t)
 	for name, good := range map[string]bool{"file": true, "link": true, "fresh": true, "-": true, os.DevNull: true, ".": false, "missing/file": false, "missing/": false, "file/below": false} {
-		if err := Check(name); (err == nil) != good || err != nil && !strings.Contains(err.Error(), name) {
+		if err := writable(name); (err == nil) != good || err != nil && !strings.Contains(err.Error(), name) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
@@ -61,8 +61,8 @@ func TestSame(t *testing.T) {
 		{"file", "link"}: true, {"fresh", "./fresh"}: true, {"-", "/dev/stdout"}: true,
 		{"file", "fresh"}: false, {"-", "file"}: false, {os.DevNull, os.DevNull}: false,
 	} {
-		if Same(names[0], names[1]) != want {
-			t.Errorf("Same(%q) is not %v", names, want)
+		if same(names[0], names[1]) != want {
+			t.Errorf("same(%q) is not %v", names, want)
 		}
 	}
 }

@@ -2,6 +2,7 @@ package compare
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -9,22 +10,28 @@ import (
 	"slices"
 	"strings"
 
+	"ibstress/results"
+
 	"golang.org/x/perf/benchfmt"
 )
 
 // fixedKeys are the configuration keys of benchmark text that both sides must share.
-var fixedKeys = []string{"goos", "goarch", "cpu", "target", "simulated", "settings"}
+var fixedKeys = []string{"goos", "goarch", "cpu", "target", "simulated", "settings", "lab-link", "fabric"}
+
+// earlierLabs has what the lines of a lab meant before they had these keys.
+var earlierLabs = map[string]string{"lab-link": "ibsim", "fabric": "the stand-in of an earlier ibstress"}
 
 // mark is a unit by which a line of --bench says that some of its figures are not the SM's.
 type mark struct {
-	unit, limit string
-	figures     []string
+	unit    string
+	limit   results.Bottleneck
+	figures []string
 }
 
 var marks = []mark{
-	{"window-limit", byWindow, []string{"ops/s", "back-sec"}},
-	{"generator-limit", byGenerator, []string{"ops/s", "back-sec"}},
-	{"own-queue", byQueue, []string{"p50-sec", "p99-sec"}},
+	{"window-limit", results.ByWindow, []string{"ops/s", "back-sec"}},
+	{"generator-limit", results.ByGenerator, []string{"ops/s", "back-sec"}},
+	{"own-queue", results.ByOwnQueue, []string{"p50-sec", "p99-sec"}},
 }
 
 // AddBenchmarks adds the lines of Go benchmark text. The name stands for it in messages.
@@ -49,7 +56,11 @@ func (s *Side) AddBenchmarks(name string, text io.Reader) error {
 
 func (s *Side) addBenchmark(file string, line *benchfmt.Result, units benchfmt.UnitMetadataMap) {
 	for _, key := range fixedKeys {
-		if value := strings.TrimSpace(line.GetConfig(key)); value != "" && !slices.Contains(s.config[key], value) {
+		value := strings.TrimSpace(line.GetConfig(key))
+		if strings.TrimSpace(line.GetConfig("target")) == "lab" {
+			value = cmp.Or(value, earlierLabs[key])
+		}
+		if value != "" && !slices.Contains(s.config[key], value) {
 			s.config[key] = append(s.config[key], value)
 		}
 	}
@@ -60,8 +71,7 @@ func (s *Side) addBenchmark(file string, line *benchfmt.Result, units benchfmt.U
 	if pkg := strings.TrimSpace(line.GetConfig("pkg")); pkg != "" {
 		subject = pkg + " " + subject
 	}
-	s.addLink(strings.TrimSpace(line.GetConfig("target")), strings.TrimSpace(line.GetConfig("lab-link")))
-	limits := map[string]string{}
+	limits := map[string]results.Bottleneck{}
 	for _, m := range marks {
 		if value, _ := line.Value(m.unit); value > 0 {
 			for _, figure := range m.figures {

@@ -4,7 +4,9 @@ package compare
 
 import (
 	"fmt"
+	"maps"
 	"math"
+	"os"
 	"slices"
 	"strings"
 
@@ -23,7 +25,7 @@ type Outcome int
 const (
 	// Unjudged figures have too few samples or no known better way, or are not the SM's.
 	Unjudged Outcome = iota
-	// Same figures did not change by more than noise can explain.
+	// Same figures did not change by more than noise can explain, nor worsen by more than is allowed.
 	Same
 	// Better figures improved significantly.
 	Better
@@ -31,6 +33,8 @@ const (
 	Worse
 	// Regressed figures worsened significantly, and by more than is allowed.
 	Regressed
+	// Undecided figures may be worse by more than is allowed: the repeats neither show that nor rule it out.
+	Undecided
 )
 
 // Row is one figure on both sides.
@@ -47,7 +51,7 @@ type Row struct {
 	// like is the old side's series, for all that the sides share.
 	like *series
 	// oldLimit and newLimit say what set a side's figure, if the SM did not. The SM's is then better.
-	oldLimit, newLimit string
+	oldLimit, newLimit results.Bottleneck
 }
 
 // Sample is a figure's values in the repeats of one side.
@@ -66,9 +70,10 @@ type Comparison struct {
 	Obstacles []string
 	Notes     []string
 
-	maxRegress  float64
-	sides       [2]*Side
-	linksDiffer bool
+	maxRegress float64
+	sides      [2]*Side
+	// tooFew counts the Obstacles that more repeats would remove.
+	tooFew int
 }
 
 // Compare judges the side after a change against the side before it. A figure
@@ -78,13 +83,34 @@ func Compare(before, after *Side, maxRegress float64) *Comparison {
 	c := compare(before, after, maxRegress, mismatches(before, after))
 	for _, side := range c.sides {
 		for _, r := range side.runs {
-			for i := 0; r.SM != nil && r.SM.SMLog != nil && i < len(r.SM.Cautions); i++ {
-				c.Notes = append(c.Notes, "in "+side.Name+": "+r.SM.Cautions[i])
+			if r.SM == nil || r.SM.SMLog == nil {
+				continue
+			}
+			for _, caution := range r.SM.Cautions {
+				c.Notes = append(c.Notes, "in "+side.Name+": "+caution)
 			}
 		}
 	}
-	c.Notes = distinct(c.Notes)
+	c.Notes = distinct(append(c.Notes, optionsThatDiffer(before, after)...))
 	return c
+}
+
+// optionsThatDiffer returns a note if the sides' SMs were configured differently.
+func optionsThatDiffer(before, after *Side) []string {
+	var options [2]map[string]string
+	for i, side := range []*Side{before, after} {
+		if len(side.runs) == 0 || side.runs[0].SM == nil || side.runs[0].SM.SMSetup == nil {
+			return nil
+		}
+		options[i] = side.runs[0].SM.Options
+	}
+	keys := slices.AppendSeq(slices.Collect(maps.Keys(options[0])), maps.Keys(options[1]))
+	keys = slices.DeleteFunc(distinct(keys), func(key string) bool { return options[0][key] == options[1][key] })
+	if len(keys) == 0 {
+		return nil
+	}
+	slices.Sort(keys)
+	return []string{"the SMs differ in these options: " + strings.Join(keys, ", ")}
 }
 
 func compare(before, after *Side, maxRegress float64, mismatches []string) *Comparison {
@@ -113,6 +139,26 @@ func (c *Comparison) Regressions() []Row {
 	return slices.DeleteFunc(slices.Clone(c.Rows), func(r Row) bool { return r.Outcome != Regressed })
 }
 
+// Outcome returns the verdict: Fail for a regression, and Pass only if every figure could be judged.
+func (c *Comparison) Outcome() results.Outcome {
+	switch {
+	case c.has(Regressed):
+		return results.Fail
+	case len(c.Obstacles) > 0 || c.has(Undecided):
+		return results.CannotJudge
+	}
+	return results.Pass
+}
+
+// NeedsRepeats reports whether only noise, or too few repeats, keep the comparison from a verdict.
+func (c *Comparison) NeedsRepeats() bool {
+	return c.Outcome() == results.CannotJudge && len(c.Obstacles) <= c.tooFew
+}
+
+func (c *Comparison) has(o Outcome) bool {
+	return slices.ContainsFunc(c.Rows, func(r Row) bool { return r.Outcome == o })
+}
+
 // Results returns the repeats of each side. Benchmark text has none.
 func (c *Comparison) Results() (before, after []*results.Result) {
 	var sides [2][]*results.Result
@@ -129,10 +175,19 @@ func mismatches(before, after *Side) []string {
 		return []string{"one side has results and the other Go benchmark lines"}
 	}
 	var found []string
+	if before.source != nil && os.SameFile(before.source, after.source) {
+		return []string{before.Name + " is both sides"}
+	}
 	for _, r := range before.runs {
+		if copied := after.copyOf(r); copied != nil {
+			return []string{fmt.Sprintf("%s on the new side is a copy of %s on the old", copied.name, r.name)}
+		}
 		if other := after.first(r.subject); other != nil {
 			if text := differences(withCanariesOf(r.Result, other.Result), withCanariesOf(other.Result, r.Result)); text != "" {
 				found = append(found, "the sides ran with different settings ("+text+")")
+			}
+			if r.IsStorm() && (r.Failover() == nil) != (other.Failover() == nil) {
+				found = append(found, "one side is from an older failover, whose ports did not act as Linux's do: run it again")
 			}
 		}
 	}
@@ -178,7 +233,11 @@ func (c *Comparison) pair(before, after *Side) {
 	var gone, added []string
 	for _, old := range before.series {
 		now := after.find(old)
-		if old.twin && (now == nil || old.gaps || now.gaps) {
+		if now != nil && old.gaps && now.gaps {
+			c.Obstacles = append(c.Obstacles, strings.TrimPrefix(old.subject+": ", ": ")+
+				"on neither side did all ports come back in every run, so there is no time to compare")
+		}
+		if old.echoesRate && (now == nil || old.gaps || now.gaps) {
 			continue
 		}
 		if now == nil {
@@ -190,8 +249,8 @@ func (c *Comparison) pair(before, after *Side) {
 			Subject: old.subject, Figure: old.figure, like: old, oldLimit: old.limit(), newLimit: now.limit(),
 			Old: Sample{a.Values, results.Median(a.Values)}, New: Sample{b.Values, results.Median(b.Values)}, P: min(benchmath.AssumeNothing.Compare(a, b).P, 1),
 		}
-		if len(before.runs) == 0 && (row.oldLimit == byQueue || row.newLimit == byQueue) { // older lines have no mark
-			row.oldLimit, row.newLimit = byQueue, byQueue
+		if len(before.runs) == 0 && (row.oldLimit == results.ByOwnQueue || row.newLimit == results.ByOwnQueue) { // older lines have no mark
+			row.oldLimit, row.newLimit = results.ByOwnQueue, results.ByOwnQueue
 		}
 		if row.New.Median != row.Old.Median {
 			row.Change = (row.New.Median - row.Old.Median) / math.Abs(row.Old.Median)
@@ -199,7 +258,7 @@ func (c *Comparison) pair(before, after *Side) {
 		c.Rows = append(c.Rows, row)
 	}
 	for _, now := range after.series {
-		if before.find(now) == nil && !now.twin {
+		if before.find(now) == nil && !now.echoesRate {
 			added = append(added, before.lacks(now))
 		}
 	}
@@ -232,19 +291,10 @@ func (c *Comparison) note(before, after *Side) {
 	}
 	if slices.ContainsFunc(runs, func(r run) bool { return r.Simulated }) || slices.Contains(before.config["simulated"], "true") {
 		c.Notes = append(c.Notes, "the target is simulated: these figures are not those of a real SM or device")
-	} else if short := slices.DeleteFunc(slices.Clone(runs), func(r run) bool { return len(r.Caveats()) == 0 }); len(short) > 0 {
-		c.Notes = append(c.Notes, fmt.Sprintf("the generator was short of CPU in %d of %d runs, which can hide a change in the SM", len(short), len(runs)))
-	}
-	if old, now := strings.Join(before.links, " and "), strings.Join(after.links, " and "); old != "" && now != "" && len(distinct(slices.Concat(before.links, after.links))) > 1 {
-		c.Notes = append(c.Notes, fmt.Sprintf("the lab links differ (old: %s; new: %s), and the link alone changes rate and latency; run both sides with --lab-link ibsim", old, now))
-		c.linksDiffer = true
 	}
 	if len(before.runs) > 0 && len(after.runs) > 0 {
 		if old, now := canaries(before.runs[0].Result), canaries(after.runs[0].Result); !slices.Equal(old, now) {
 			c.Notes = append(c.Notes, fmt.Sprintf("the sides have different canaries (%q and %q), and those load the SM a little", old, now))
-		}
-		if (before.runs[0].Result.Failover() == nil) != (after.runs[0].Result.Failover() == nil) {
-			c.Notes = append(c.Notes, "one side is from an older failover, whose ports did not act as Linux's do: run it again")
 		}
 	}
 	if hosts = distinct(hosts); len(hosts) > 1 {

@@ -31,6 +31,7 @@ func (m machine) repeats(n int, slowdown float64) []*results.Result {
 	runs := make([]*results.Result, n)
 	for i := range runs {
 		r := *m.base
+		r.Start = r.Start.Add(time.Duration(m.random.Int64N(1e9)))
 		r.RatePerS, r.LatencyNS.P50, r.LatencyNS.P99 = 10000/cost(), int64(1e6*cost()), int64(5e6*cost())
 		runs[i] = &r
 	}
@@ -97,7 +98,7 @@ func TestFailuresFromNoneRegress(t *testing.T) {
 	for _, r := range after {
 		r.Ports.Failed = make([]results.FailedPort, 1)
 	}
-	if got := compare.Compare(side(t, m.repeats(5, 1)), side(t, after), 0.1).Verdict(); got != "Regression of more than 10%: failures from 0" {
+	if got := compare.Compare(side(t, m.repeats(5, 1)), side(t, after), 0.1).Verdict(); got != "Regression of more than 10%: failures in 5 of 5 new runs, and in no old one" {
 		t.Error(got)
 	}
 }
@@ -113,7 +114,7 @@ func TestCannotJudge(t *testing.T) {
 		"measured nothing":                      func(r *results.Result) { r.Phases = nil },
 		"has lost its rate_per_s":               func(r *results.Result) { r.RatePerS = 0 },
 		"merge the ranks first":                 func(r *results.Result) { r.Shard.Of = 2 },
-		"run1 is a copy of run0":                func(r *results.Result) { r.RatePerS = 1 },
+		"run1 is a copy of run0":                func(r *results.Result) { r.RatePerS, r.Start = 1, rt.Start },
 	} {
 		after := m.repeats(5, 2)
 		for _, r := range after {
@@ -129,7 +130,7 @@ func TestCannotJudge(t *testing.T) {
 }
 
 func TestAdaptedValuesAndTheSMsBuildMayDiffer(t *testing.T) {
-	old, now := newMachine(t, 0.01), newMachine(t, 0.01)
+	old, now := newMachine(t, 0.01), newMachine(t, 0.02)
 	now.base.Phases[0].Loads[0].Window.Final = 3
 	old.base.Settings["duration"], now.base.Settings["duration"] = "60s", "1m"
 	now.base.Settings["opensm"] = "./new/opensm"
@@ -197,7 +198,7 @@ func benchmarks(t *testing.T, head, line string) *compare.Side {
 func TestGoBenchmarks(t *testing.T) {
 	before := benchmarks(t, "cpu: A", "BenchmarkX-2 9 10%d ns/op 500 MADs/s 0 allocs/op 7 things")
 	for _, c := range [][3]string{
-		{"cpu: A", "BenchmarkX-2 9 10%d ns/op 900 MADs/s 0 allocs/op 99 things", "Better: X-2 MADs/s +80.0%. Nothing is worse by more than 10%"},
+		{"cpu: A", "BenchmarkX-2 9 10%d ns/op 900 MADs/s 0 allocs/op 99 things", "Better: X-2 MADs/s +80.0%. No regression of more than 10%"},
 		{"cpu: A  ", "BenchmarkX-2 9 15%d ns/op 500 MADs/s 0 allocs/op 7 things", ": X-2 sec/op +48.8%"},
 		{"cpu: A", "BenchmarkX-2 9 10%d ns/op 400 MADs/s 1 allocs/op 7 things", ": X-2 MADs/s -20.0%, X-2 allocs/op from 0"},
 		{"cpu: B", "BenchmarkX-2 9 10%d ns/op 500 MADs/s 0 allocs/op 7 things", "differ in cpu (A and B)"},

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/perf/benchmath"
+	"ibstress/results"
 
-	"ibstress/internal/human"
+	"golang.org/x/perf/benchmath"
 )
 
 // falseAlarms is the share of comparisons of a build with itself that may find
@@ -41,7 +41,8 @@ func (c *Comparison) judge() {
 			c.Notes = append(c.Notes, fmt.Sprintf("%s is not judged: add a line such as \"Unit %[1]s better=higher\"", row.Figure))
 			continue
 		}
-		if known++; row.like.twin || !row.isTheSMs() {
+		known++
+		if row.like.echoesRate || !row.isTheSMs() {
 			continue
 		}
 		if len(distinct(slices.Concat(row.Old.Values, row.New.Values))) > 1 {
@@ -55,28 +56,59 @@ func (c *Comparison) judge() {
 		c.Obstacles = append(c.Obstacles, "no figure says whether higher or lower is better")
 	}
 	level := sharedLevel(worse, max(varying, 1))
-	for i := range c.Rows {
-		row := &c.Rows[i]
-		n, m := len(row.Old.Values), len(row.New.Values)
-		switch {
-		case row.like.better == 0 || !row.isTheSMs():
-		case bestP(n, m) > alpha(varying):
-			c.Obstacles = append(c.Obstacles, fmt.Sprintf("too few samples: %d old and %d new, and it takes %d of each to tell a change from noise", n, m, LeastRepeats(varying)))
-		case row.P > max(level, bestP(n, m)*(1+1e-9)) || row.Change == 0: // sides wholly apart always count
-			row.Outcome = Same
-			if row.loss() > c.maxRegress {
-				c.Notes = append(c.Notes, fmt.Sprintf("%s is over %s worse, but noise can explain it; more repeats would tell", row.name(), human.Percent(c.maxRegress)))
-			}
-		case row.loss() < 0:
-			row.Outcome = Better
-		case row.loss() > c.maxRegress && c.maxRegress != NoGate:
-			row.Outcome = Regressed
-		default:
-			row.Outcome = Worse
+	for i, row := range c.Rows {
+		c.Rows[i].Outcome = c.judgeRow(row, level, varying)
+		if row.like.unit == shareUnit && slices.Max(row.New.Values) >= 1 && c.Rows[i].Outcome != Regressed {
+			c.Obstacles = append(c.Obstacles, strings.TrimPrefix(row.Subject+": ", ": ")+
+				"in a run of the new side everything failed, so its figures say nothing")
 		}
 	}
 	c.explainLimits()
 }
+
+// judgeRow takes the largest p that is significant, and the number of figures that vary.
+func (c *Comparison) judgeRow(row Row, level float64, varying int) Outcome {
+	gated := c.maxRegress != NoGate
+	tooMuch := gated && row.loss() > c.maxRegress
+	n, m := len(row.Old.Values), len(row.New.Values)
+	switch {
+	case row.like.better == 0:
+		return Unjudged
+	case row.newlyFails() && gated:
+		return Regressed
+	case row.newlyFails():
+		return Worse
+	case !row.isTheSMs() && tooMuch && row.isSpeed(): // whoever set it, so large a loss is no pass
+		return Undecided
+	case !row.isTheSMs():
+		return Unjudged
+	case bestP(n, m) > alpha(varying):
+		c.tooFew = 1
+		c.Obstacles = append(c.Obstacles, fmt.Sprintf(
+			"too few samples: %d old and %d new, and it takes %d of each to tell a change from noise", n, m, LeastRepeats(varying)))
+		return Unjudged
+	}
+	significant := row.Change != 0 && row.P <= max(level, bestP(n, m)*(1+1e-9)) // sides wholly apart always count
+	switch {
+	case significant && row.loss() < 0:
+		return Better
+	case significant && tooMuch:
+		return Regressed
+	case tooMuch || gated && row.hidden() > c.maxRegress:
+		return Undecided
+	case significant:
+		return Worse
+	}
+	return Same
+}
+
+// newlyFails reports whether the new side has failures and the old has none. One such run is a fact, and no noise.
+func (r Row) newlyFails() bool {
+	return r.like.unit == shareUnit && slices.Max(r.Old.Values) == 0 && slices.Max(r.New.Values) > 0
+}
+
+// isSpeed reports whether the figure is a rate, or the time until ports were back.
+func (r Row) isSpeed() bool { return r.like.better > 0 || r.like.echoesRate || r.Figure == "back-sec" }
 
 // isTheSMs reports whether a change of the figure is one of the SM. Where something
 // else set a side's figure, the SM's own is better still: so it holds only if that side wins.
@@ -86,27 +118,24 @@ func (r Row) isTheSMs() bool {
 
 // explainLimits names the figures that were not the SM's, and the subjects that have no other.
 func (c *Comparison) explainLimits() {
-	for _, limit := range []string{byWindow, byGenerator, byQueue} {
-		var names []string
-		for _, row := range c.Rows {
-			if row.isTheSMs() || cmp.Or(row.newLimit, row.oldLimit) != limit {
-				continue
-			}
-			if names = append(names, row.Figure); !slices.ContainsFunc(c.Rows, func(r Row) bool {
-				return r.Subject == row.Subject && r.like.unit != shareUnit && r.isTheSMs()
-			}) {
-				c.Obstacles = append(c.Obstacles, strings.TrimPrefix(row.Subject+": ", ": ")+
-					"neither the rate nor the latency is the SM's, so a slower SM could not show; a fixed --qps measures its latency")
-			}
-		}
-		if len(names) == 0 {
+	var limits []results.Bottleneck
+	names := map[results.Bottleneck][]string{}
+	for _, row := range c.Rows {
+		if row.isTheSMs() {
 			continue
 		}
-		note := fmt.Sprintf("not judged where set by %s, and not by the SM: %s", limit, strings.Join(distinct(names), ", "))
-		if limit == byQueue {
-			note += "; a fixed --qps measures the SM's latency"
+		limit := cmp.Or(row.newLimit, row.oldLimit)
+		limits = append(limits, limit)
+		names[limit] = append(names[limit], row.Figure)
+		evidence := func(r Row) bool { return r.Subject == row.Subject && r.like.unit != shareUnit && r.isTheSMs() }
+		if !slices.ContainsFunc(c.Rows, evidence) {
+			c.Obstacles = append(c.Obstacles, strings.TrimPrefix(row.Subject+": ", ": ")+
+				"neither the rate nor the latency is the SM's, so a slower SM could not show; a fixed --qps measures its latency")
 		}
-		c.Notes = append(c.Notes, note)
+	}
+	for _, limit := range distinct(limits) {
+		figures := strings.Join(distinct(names[limit]), ", ")
+		c.Notes = append(c.Notes, fmt.Sprintf("not judged, as %s set them and not the SM: %s", limit.Words(), figures))
 	}
 }
 

@@ -3,7 +3,6 @@ package compare
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -23,8 +22,8 @@ type Side struct {
 	runs   []run
 	// config has the values that each key of benchmark text took.
 	config map[string][]string
-	// links are those by which the repeats reached a lab's OpenSM.
-	links []string
+	// source is the file or folder that it was read from, if any.
+	source os.FileInfo
 	// flaws make the side unfit to judge by.
 	flaws []string
 }
@@ -37,21 +36,14 @@ type series struct {
 	better          int // +1 if higher is better, -1 if lower is, 0 if unknown
 	values          []float64
 	// limits has, for each value that is not the SM's, what set it.
-	limits []string
-	// twin marks a figure that is the rate in other words, and so takes no share of the
+	limits []results.Bottleneck
+	// echoesRate marks a figure that is the rate in other words, and so takes no share of the
 	// false alarms. It is left out if there are gaps: repeats that lack it.
-	twin, gaps bool
+	echoesRate, gaps bool
 }
 
-// What can set a figure in place of the SM.
-const (
-	byWindow    = "the window, the link or the number of ports"
-	byGenerator = "the generator's CPU"
-	byQueue     = "ibstress's own queue"
-)
-
 // limit returns what set the median, if the SM did not.
-func (s *series) limit() string {
+func (s *series) limit() results.Bottleneck {
 	if 2*len(s.limits) < len(s.values) {
 		return ""
 	}
@@ -68,11 +60,15 @@ type run struct {
 // Read reads a side: a saved result or sweep, Go benchmark text, or a folder
 // of either. Of a folder that has .json files, it reads only those.
 func Read(path string) (*Side, error) {
-	files, err := filesOf(path)
+	info, err := os.Stat(path)
+	files := []string{path}
+	if err == nil && info.IsDir() {
+		files, err = filesOf(path)
+	}
 	if err != nil {
 		return nil, err
 	}
-	s := &Side{Name: path}
+	s := &Side{Name: path, source: info}
 	for _, file := range files {
 		if err := s.addFile(file); err != nil {
 			return nil, err
@@ -85,10 +81,6 @@ func Read(path string) (*Side, error) {
 }
 
 func filesOf(path string) ([]string, error) {
-	info, err := os.Stat(path)
-	if err != nil || !info.IsDir() {
-		return []string{path}, err
-	}
 	entries, err := os.ReadDir(path)
 	var saved, others []string
 	for _, e := range entries {
@@ -163,12 +155,15 @@ func (s *Side) addRun(r run) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", r.name, err)
 	}
-	switch {
+	d := r.Diagnose()
+	switch undecided := d.With(results.Undecided); {
 	case r.Partial:
 		s.flaw(r.name + " is partial")
 	case len(r.Errors) > 0:
 		s.flaw(fmt.Sprintf("%s had an error: %s", r.name, r.Errors[0]))
-	case t.Operations() == 0:
+	case len(undecided) > 0 && undecided[0].Name != results.FindingPortsUntried && undecided[0].Name != results.FindingLimitUndecided:
+		s.flaw(r.name + ": " + undecided[0].Text)
+	case t.Operations() == 0 && len(r.Ports.Failed) == 0:
 		s.flaw(r.name + " measured nothing")
 	case r.RatePerS == 0 && t.Rate() > 0:
 		s.flaw(r.name + " has lost its rate_per_s")
@@ -180,51 +175,39 @@ func (s *Side) addRun(r run) error {
 			s.flaw(fmt.Sprintf("%s and %s are not repeats of one run (%s)", first.name, r.name, found))
 		}
 	}
-	if i := slices.IndexFunc(s.runs, func(x run) bool { return x.subject == r.subject && x.Start.Equal(r.Start) && x.RatePerS == r.RatePerS }); i >= 0 {
-		s.flaw(fmt.Sprintf("%s is a copy of %s, not a repeat", r.name, s.runs[i].name))
+	if earlier := s.copyOf(r); earlier != nil {
+		s.flaw(fmt.Sprintf("%s is a copy of %s, not a repeat", r.name, earlier.name))
 	}
 	s.runs = append(s.runs, r)
-	s.addLink(r.Target, r.Settings["lab-link"])
-	s.addFigures(r, t)
+	if r.asIs {
+		d.SetBy = results.SetBy{}
+	}
+	s.addFigures(r, t, d.SetBy)
 	return nil
 }
 
-func (s *Side) addLink(target, link string) {
-	if target == "lab" || link != "" {
-		s.links = distinct(append(s.links, cmp.Or(link, "ibsim")))
+// copyOf returns the side's run that is the same one as r, or nil.
+func (s *Side) copyOf(r run) *run {
+	for i, x := range s.runs {
+		if x.subject == r.subject && x.Start.Equal(r.Start) && x.RatePerS == r.RatePerS {
+			return &s.runs[i]
+		}
 	}
+	return nil
 }
 
-func (s *Side) addFigures(r run, t results.Totals) {
-	var speed, latency string
-	if !r.asIs {
-		speed, latency = limitsOf(r.Result)
-	}
-	s.add(series{subject: r.subject, figure: "rate", unit: r.Unit() + "/s", better: +1}, r.RatePerS, speed)
-	if r.Result.IsStorm() {
-		ns, ok := r.Result.AllBack()
-		back := s.add(series{subject: r.subject, figure: "all back", unit: "sec", better: -1, twin: true}, float64(ns)/1e9, speed)
+func (s *Side) addFigures(r run, t results.Totals, by results.SetBy) {
+	seconds := func(figure string) series { return series{subject: r.subject, figure: figure, unit: "sec", better: -1} }
+	s.add(series{subject: r.subject, figure: "rate", unit: r.Unit() + "/s", better: +1}, r.RatePerS, by.Rate)
+	if r.IsStorm() {
+		ns, ok := r.AllBack()
+		back := s.add(seconds("all back"), float64(ns)/1e9, by.Rate)
+		back.echoesRate = true
 		back.gaps = back.gaps || !ok
 	}
-	s.add(series{subject: r.subject, figure: "p50", unit: "sec", better: -1}, float64(r.LatencyNS.P50)/1e9, latency)
-	s.add(series{subject: r.subject, figure: "p99", unit: "sec", better: -1}, float64(r.LatencyNS.P99)/1e9, latency)
-	// A port can also fail its verification, which is not among the measured operations.
-	failures := max(t.FailureShare(), float64(len(r.Ports.Failed))/float64(max(r.Ports.Total, 1)))
-	s.add(series{subject: r.subject, figure: "failures", unit: shareUnit, better: -1}, failures, "")
-}
-
-// limitsOf says what set a run's rate and its latency; nothing, where the SM did.
-func limitsOf(r *results.Result) (rate, latency string) {
-	switch {
-	case r.LimitedBy.InFlightLimit():
-		rate = byWindow
-	case r.LimitedBy == results.ByGenerator && !r.Simulated: // a simulated run is there to measure the generator
-		rate = byGenerator
-	}
-	if r.OwnQueue {
-		latency = byQueue
-	}
-	return rate, latency
+	s.add(seconds("p50"), float64(r.LatencyNS.P50)/1e9, by.P50)
+	s.add(seconds("p99"), float64(r.LatencyNS.P99)/1e9, by.P99)
+	s.add(series{subject: r.subject, figure: "failures", unit: shareUnit, better: -1}, r.FailureShare(t), "")
 }
 
 // differences is empty if two runs can be set side by side.
@@ -254,13 +237,14 @@ func (s *Side) find(like *series) *series {
 	return nil
 }
 
-func (s *Side) add(like series, value float64, limit string) *series {
+func (s *Side) add(like series, value float64, limit results.Bottleneck) *series {
 	to := s.find(&like)
 	if to == nil {
 		to = &like
 		s.series = append(s.series, to)
 	}
-	if to.values = append(to.values, value); limit != "" {
+	to.values = append(to.values, value)
+	if limit != "" {
 		to.limits = append(to.limits, limit)
 	}
 	return to

@@ -17,7 +17,10 @@ func Sweep(study *results.Study, maxRegress float64) (*Comparison, error) {
 	if study.Series != "" {
 		key, name = study.Series, func(t *results.Trial) string { return study.Series + "=" + t.Series }
 	}
-	values := results.GroupTrials(study.Trials, name)
+	values := study.Curves()
+	if study.Series == "" {
+		values = results.Repeats(study.Trials)
+	}
 	if study.Study != "sweep" || len(values) < 2 {
 		return nil, errors.New("it takes a sweep with two values or more")
 	}

@@ -11,7 +11,7 @@ import (
 
 // Verdict returns the judgement as a sentence: what changed, and by how much.
 func (c *Comparison) Verdict() string {
-	regressed := len(c.Regressions()) > 0
+	regressed := c.has(Regressed)
 	switch {
 	case regressed:
 	case len(c.Obstacles) > 1:
@@ -30,37 +30,25 @@ func (c *Comparison) Verdict() string {
 	is := func(o Outcome) func(Row) bool { return func(r Row) bool { return r.Outcome == o } }
 	gated, limit := c.maxRegress != NoGate, " of more than "+human.Percent(c.maxRegress)
 	add("regression"+limit, c.describe, is(Regressed))
+	if !regressed && add("cannot judge: a regression"+limit+" is neither shown nor ruled out", c.describeHidden, is(Undecided)) {
+		parts = append(parts, "try more repeats, longer runs or a quieter machine")
+	}
 	worse := add(map[bool]string{true: "worse, within the limit", false: "significantly worse"}[gated], c.describe, is(Worse))
-	better := add("better", c.describe, is(Better))
-	if len(parts) == 0 && !add("no change shown", c.describe, func(r Row) bool { return r.Outcome == Same && r.Change != 0 }) {
+	add("better", c.describe, is(Better))
+	if len(parts) == 0 && !add("within noise", c.describe, func(r Row) bool { return r.Outcome == Same && r.Change != 0 }) {
 		parts = append(parts, "no change")
 	}
 	switch {
-	case regressed || !gated && worse:
-	case !gated:
+	case regressed || c.has(Undecided):
+	case gated:
+		parts = append(parts, "no regression"+limit)
+	case !worse:
 		parts = append(parts, "no figure is significantly worse")
-	case add("noise could hide a regression"+limit, Row.describeHidden, c.couldHide):
-	case better && !worse:
-		parts = append(parts, "nothing is worse by more than "+human.Percent(c.maxRegress))
-	default:
-		parts = append(parts, "no significant regression"+limit)
-	}
-	if c.linksDiffer {
-		parts = append(parts, "but the lab links differ")
 	}
 	for i, part := range parts {
 		parts[i] = strings.ToUpper(part[:1]) + part[1:]
 	}
 	return strings.Join(parts, ". ")
-}
-
-// Conclusive reports whether the repeats could have shown a regression in every figure that was judged.
-func (c *Comparison) Conclusive() bool {
-	return len(c.Obstacles) == 0 && !c.linksDiffer && (c.maxRegress == NoGate || !slices.ContainsFunc(c.Rows, c.couldHide))
-}
-
-func (c *Comparison) couldHide(r Row) bool {
-	return (r.Outcome == Same || r.Outcome == Worse) && r.hidden() > c.maxRegress
 }
 
 // listed is the most figures that a part of the verdict names.
@@ -87,6 +75,10 @@ func (r Row) name() string { return strings.TrimSpace(r.Subject + " " + r.Figure
 
 // describe gives a row's change, and for a rate also what the percentage hides.
 func (c *Comparison) describe(r Row) string {
+	if r.newlyFails() {
+		failing := slices.DeleteFunc(slices.Clone(r.New.Values), func(share float64) bool { return share == 0 })
+		return fmt.Sprintf("%s in %d of %d new runs, and in no old one", r.name(), len(failing), len(r.New.Values))
+	}
 	text, cost := r.name()+" "+r.change(), 1+r.loss()
 	switch {
 	case r.like.better < 0 || r.Old.Median <= 0 || r.New.Median <= 0:
@@ -100,9 +92,10 @@ func (c *Comparison) describe(r Row) string {
 	return text
 }
 
-func (r Row) describeHidden() string {
+// describeHidden gives a row's change, and the largest loss that the repeats leave open.
+func (c *Comparison) describeHidden(r Row) string {
 	if loss := r.hidden(); !math.IsInf(loss, 0) {
-		return fmt.Sprintf("%s up to %.0f%% worse", r.name(), math.Ceil(100*loss))
+		return fmt.Sprintf("%s and perhaps %.0f%% worse", c.describe(r), math.Ceil(100*loss))
 	}
-	return r.name() + " from 0"
+	return c.describe(r)
 }

@@ -3,6 +3,7 @@ package compare_test
 import (
 	"bytes"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -12,17 +13,38 @@ import (
 	"ibstress/results/compare"
 )
 
-func each(runs []*results.Result, change func(*results.Result)) []*results.Result {
+func each(runs []*results.Result, set func(*results.Result)) []*results.Result {
 	for _, r := range runs {
-		change(r)
+		set(r)
 	}
 	return runs
 }
 
-func ownQueue(r *results.Result) { r.OwnQueue = true }
-func windowed(r *results.Result) { r.LimitedBy = results.ByWindow }
-func neither(r *results.Result)  { r.OwnQueue, r.LimitedBy = true, results.ByGenerator }
-func theSMs(*results.Result)     {}
+// change gives a run a load of its own to change, since the repeats of a machine share one.
+func change(r *results.Result) *results.Load {
+	r.Phases = slices.Clone(r.Phases)
+	r.Phases[0].Loads = slices.Clone(r.Phases[0].Loads)
+	l := &r.Phases[0].Loads[0]
+	l.Ops = slices.Clone(l.Ops)
+	return l
+}
+
+func ownQueue(r *results.Result) {
+	l := change(r)
+	l.Window.Adaptive = true
+	l.Ops[0].Attempt.Min /= 10
+}
+
+func windowed(r *results.Result) {
+	change(r).Held = results.Held{By: results.ByWindow, InFlight: 8, RoundTrips: 100}
+}
+
+func neither(r *results.Result) {
+	ownQueue(r)
+	change(r).CPUShare = 1
+}
+
+func theSMs(*results.Result) {}
 
 func holdsInOrder(t *testing.T, got string, want ...string) {
 	t.Helper()
@@ -43,14 +65,14 @@ func TestTheVerdictSaysWhatChanged(t *testing.T) {
 	}{
 		{10, 1, "Regression of more than 100%: rate -90.0% (10.0 times slower)"},
 		{1.105, 0.1, "Regression of more than 10%: rate -9.5% (+10.5% time for one operation)"},
-		{1.25, 1, "Worse, within the limit: rate -20.0%. No significant regression of more than 100%"},
+		{1.25, 1, "Worse, within the limit: rate -20.0%. No regression of more than 100%"},
 		{1.25, compare.NoGate, "Significantly worse: rate -20.0%"},
-		{1 / 6.0, 0.1, "(6.0 times as fast). Nothing is worse by more than 10%"},
+		{1 / 6.0, 0.1, "(6.0 times as fast). No regression of more than 10%"},
 		{0.8, compare.NoGate, "Better: rate +25.0%. No figure is significantly worse"},
-		{1, 0.1, "0.0%. No significant regression of more than 10%"},
+		{1, 0.1, "0.0%. No regression of more than 10%"},
 	} {
 		got := compare.Compare(side(t, each(m.repeats(5, 1), ownQueue)), side(t, each(m.repeats(5, c.slowdown), ownQueue)), c.maxRegress)
-		if !strings.HasSuffix(got.Verdict(), c.want) || !got.Conclusive() {
+		if !strings.HasSuffix(got.Verdict(), c.want) || got.Outcome() == results.CannotJudge {
 			t.Errorf("got %q, want %q", got.Verdict(), c.want)
 		}
 	}
@@ -64,9 +86,9 @@ func TestNoiseIsNoEvidence(t *testing.T) {
 		if len(c.Regressions()) > 0 {
 			continue
 		}
-		if c.Conclusive() {
+		if c.Outcome() == results.Pass {
 			green++
-		} else if holdsInOrder(t, c.Verdict(), "Noise could hide a regression of more than 19%: rate up to"); strings.Contains(c.Verdict(), "No significant") {
+		} else if holdsInOrder(t, c.Verdict(), "Cannot judge: a regression of more than 19% is neither", "rate", "perhaps"); !c.NeedsRepeats() {
 			t.Fatal(c.Verdict())
 		}
 	}
@@ -84,12 +106,12 @@ func TestOnlyTheSMsFiguresAreJudged(t *testing.T) {
 		rate, latency compare.Outcome
 		text          string
 	}{
-		{ownQueue, ownQueue, 2, bad, no, "own queue, and not by the SM: p50, p99; a fixed --qps"},
-		{windowed, windowed, 2, no, bad, "the window, the link or the number of ports, and not by the SM: rate"},
+		{ownQueue, ownQueue, 2, bad, no, "own queue set them and not the SM: p50, p99"},
+		{windowed, windowed, 2, compare.Undecided, bad, "the window set them and not the SM: rate"},
 		{windowed, theSMs, 2, bad, bad, ""}, // the old SM could have done better still
 		{windowed, theSMs, 0.5, no, good, ""},
 		{theSMs, windowed, 0.5, good, good, ""},
-		{theSMs, windowed, 2, no, bad, ""},
+		{theSMs, windowed, 2, compare.Undecided, bad, ""},
 		{neither, neither, 1, no, no, "Cannot judge: neither the rate nor the latency is the SM's"},
 	} {
 		got := compare.Compare(side(t, each(m.repeats(5, 1), c.before)), side(t, each(m.repeats(5, c.slowdown), c.after)), 0.1)
@@ -140,7 +162,7 @@ func TestOlderResultsUsedIbsim(t *testing.T) {
 			compare.Compare(side(t, m.repeats(5, 1)), side(t, each(m.repeats(5, 2), set)), 0.1),
 			compare.Compare(asLines(t, time.Millisecond, theSMs), asLines(t, 2*time.Millisecond, set), 0.1),
 		} {
-			if len(c.Regressions()) != 3 || strings.Contains(strings.Join(c.Notes, ""), "--lab-link ibsim") != differ || strings.Contains(c.Verdict(), "links differ") != differ {
+			if (c.Outcome() == results.CannotJudge) != differ || strings.Contains(c.Verdict(), "lab-link") != differ {
 				t.Errorf("%s: %s %q", link, c.Verdict(), c.Notes)
 			}
 		}
@@ -155,7 +177,7 @@ func TestAStormIsJudgedByItsTimeToo(t *testing.T) {
 		return side(t, m.repeats(4, back.Seconds()))
 	}
 	holdsInOrder(t, compare.Compare(storms(time.Second, 0), storms(3*time.Second, 0), 0.1).Verdict(), "Regression", "all back +200.")
-	if c := compare.Compare(storms(time.Second, 0), storms(3*time.Second, 1), 0.1); len(c.Rows) != 4 || len(c.Obstacles) > 0 {
+	if c := compare.Compare(storms(time.Second, 0), storms(3*time.Second, 1), 0.1); len(c.Rows) != 4 || c.Outcome() != results.Fail {
 		t.Errorf("ports that never came back have no time: %s", c.Verdict())
 	}
 }

@@ -19,7 +19,7 @@ const shareUnit = "failures/op"
 
 // WriteText writes the comparison as a table for a terminal, with the verdict last.
 func (c *Comparison) WriteText(w io.Writer) error {
-	out := bufio.NewWriter(w)
+	out := new(strings.Builder)
 	fmt.Fprintf(out, "old: %s\nnew: %s\n\n", c.Old, c.New)
 	if err := c.WriteTable(out); err != nil {
 		return err
@@ -31,7 +31,8 @@ func (c *Comparison) WriteText(w io.Writer) error {
 		fmt.Fprintln(out, remark)
 	}
 	fmt.Fprintln(out, c.Verdict())
-	return out.Flush()
+	_, err := io.WriteString(w, human.Printable(out.String()))
+	return err
 }
 
 // WriteTable writes the table of WriteText alone.
@@ -65,7 +66,7 @@ func (c *Comparison) WriteMarkdown(w io.Writer) error {
 var markup = regexp.MustCompile("[\\\\`*_\\[\\]<>|~&$@#]")
 
 func escape(text string) string {
-	return markup.ReplaceAllString(strings.Join(strings.Fields(text), " "), `\$0`)
+	return markup.ReplaceAllString(human.Printable(strings.Join(strings.Fields(text), " ")), `\$0`)
 }
 
 // remarks are the notes, and the obstacles that the verdict does not name.
@@ -111,19 +112,19 @@ func (c *Comparison) Table() [][]string {
 
 // String returns the outcome in a word or two.
 func (o Outcome) String() string {
-	return [...]string{"not judged", "same", "better", "worse", "REGRESSION"}[o]
+	return [...]string{"not judged", "same", "better", "worse", "REGRESSION", "cannot judge"}[o]
 }
 
 func (r Row) outcome() string {
 	if r.Outcome == Same && r.Change != 0 {
-		return "not shown"
+		return "within noise"
 	}
 	return r.Outcome.String()
 }
 
 func (r Row) change() string {
 	switch {
-	case math.IsInf(r.Change, 0):
+	case math.IsInf(r.Change, 0) || r.newlyFails():
 		return "from 0"
 	case r.Change == 0:
 		return "0%"

@@ -60,19 +60,15 @@ func (p *page) judge(s study, named bool) error {
 }
 
 func (p *page) addComparison(c *compare.Comparison, name string, simulated bool) {
-	has := func(o compare.Outcome) bool {
-		return slices.ContainsFunc(c.Rows, func(r compare.Row) bool { return r.Outcome == o })
-	}
 	text, more, _ := strings.Cut(c.Verdict(), ". ")
-	v := verdict{Name: name, Text: text, Note: "Old: " + c.Old + ". New: " + c.New + ".", Simulated: simulated, Cautions: c.Notes}
+	v := verdict{Name: name, Text: text, Note: "Old: " + c.Old + ". New: " + c.New + ".", Cautions: c.Notes,
+		Outcome: c.Outcome(), Simulated: simulated}
 	if more != "" {
 		v.Facts = strings.Split(more, ". ")
 	}
 	if len(c.Obstacles) > 1 {
 		v.Faults = c.Obstacles
 	}
-	v.Good = !has(compare.Regressed)
-	v.Unsure = v.Good && (!c.Conclusive() || has(compare.Worse))
 	p.Verdicts = append(p.Verdicts, v)
 	if len(c.Rows) > 0 {
 		p.Sections = append(p.Sections, section{Table: comparisonTable(c)})
@@ -83,7 +79,8 @@ func comparisonTable(c *compare.Comparison) *table {
 	cells := c.Table()
 	t := &table{Heads: cells[0], Caption: "Old is " + c.Old + ". Medians, ± the furthest repeat; p is that of the Mann-Whitney U test, and n the repeats."}
 	for i, texts := range cells[1:] {
-		class := map[compare.Outcome]string{compare.Unjudged: "quiet", compare.Better: "gain", compare.Worse: "caution", compare.Regressed: "fault"}[c.Rows[i].Outcome]
+		class := map[compare.Outcome]string{compare.Unjudged: "quiet", compare.Better: "gain",
+			compare.Worse: "caution", compare.Undecided: "caution", compare.Regressed: "fault"}[c.Rows[i].Outcome]
 		var row []cell
 		for _, text := range texts {
 			row = append(row, cell{Text: text, Class: class})

@@ -67,11 +67,11 @@ func loadTracks(r *results.Result) ([]track, error) {
 			for i, p := range phases {
 				alone.Phases[i].Loads = slices.DeleteFunc(slices.Clone(p.Loads), func(x results.Load) bool { return x.Name != l.Name })
 			}
-			one, err := newRun(l.Name, &alone)
+			totals, err := alone.Totals()
 			if err != nil {
 				return nil, err
 			}
-			one.Color = len(tracks)
+			one := run{Result: &alone, Name: l.Name, totals: totals, style: style{Color: len(tracks)}}
 			t, err := runTrack(one, phases[0].Start)
 			if err != nil {
 				return nil, err

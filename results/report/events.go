@@ -2,17 +2,14 @@ package report
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
 
-	"ibstress/internal/human"
 	"ibstress/results"
 )
 
@@ -70,27 +67,4 @@ func (all events) Plot(c draw.Canvas, p *plot.Plot) {
 			free = left + gap
 		}
 	}
-}
-
-// listedEvents is the most that a verdict names.
-const listedEvents = 12
-
-// eventsText lists a run's events, timed from its first measured phase.
-func eventsText(r *results.Result) string {
-	phases := measured(r)
-	if len(phases) == 0 || len(r.Events) == 0 {
-		return ""
-	}
-	var texts []string
-	for _, e := range r.Events[:min(len(r.Events), listedEvents)] {
-		when := " beforehand"
-		if since := e.Time.Sub(phases[0].Start); since > -time.Millisecond {
-			when = " at " + human.Duration(int64(max(since, 0)))
-		}
-		texts = append(texts, e.String()+when)
-	}
-	if more := len(r.Events) - len(texts); more > 0 {
-		texts = append(texts, fmt.Sprintf("and %d more", more))
-	}
-	return "events: " + strings.Join(texts, ", ")
 }

@@ -33,9 +33,9 @@ type page struct {
 }
 
 type verdict struct {
-	Name, Text, Note string
-	// Unsure marks a verdict that is neither good nor bad.
-	Good, Unsure, Simulated bool
+	Name, Text, Note        string
+	Outcome                 results.Outcome
+	Simulated               bool
 	Facts, Faults, Cautions []string
 }
 

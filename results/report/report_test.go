@@ -59,7 +59,8 @@ func drawn(t *testing.T, inputs []Input, texts ...string) string {
 	for _, text := range texts {
 		var ok bool
 		if _, rest, ok = strings.Cut(rest, text); !ok {
-			t.Fatalf("%q is missing or out of order in\n%s", text, svgs.ReplaceAllString(out.String(), ""))
+			_, body, _ := strings.Cut(svgs.ReplaceAllString(out.String(), ""), "<body>")
+			t.Fatalf("%q is missing or out of order in\n%s", text, body)
 		}
 	}
 	return out.String()
@@ -68,17 +69,17 @@ func drawn(t *testing.T, inputs []Input, texts ...string) string {
 func TestOneRun(t *testing.T) {
 	r := storm(t, 500)
 	r.Simulated, r.Requirements = true, []results.Requirement{{Limit: "p99<1ms", Got: "495 ms"}}
-	drawn(t, []Input{ofRun("a", r)}, `verdict bad`, "1 of 1 limit missed", "simulated</span>", "Missed p99&lt;1ms: 495 ms", "1,000</b>", "MADs/s",
+	drawn(t, []Input{ofRun("a", r)}, `verdict bad`, "1 of 1 limit missed", "simulated</span>", "missed p99&lt;1ms: 495 ms", "1,000</b>", "MADs/s",
 		"Latency by percentile", "p99<", "Ports rejoined over time", "Rate over time", "Latency over time", "Timeouts over time", "window=8")
 }
 
 func TestRunsOverlaid(t *testing.T) {
 	drawn(t, []Input{ofRun("old", storm(t, 200)), ofRun("new", storm(t, 900))},
-		"all done", "all done", "<table>", "old</td>", "new</td>", "Latency by percentile", "#0072B2", "#D55E00", "old</span>", "new</span>")
+		"in 200 ms", "in 900 ms", "<table>", "old</td>", "all done", "new</td>", "Latency by percentile", "#0072B2", "#D55E00", "old</span>", "new</span>")
 }
 
 func TestStudies(t *testing.T) {
-	drawn(t, []Input{ofSweep(t, "ports", 64, 64, 256, 1024)}, "4 trials, all done", "the knee is here",
+	drawn(t, []Input{ofSweep(t, "ports", 64, 64, 256, 1024)}, "4 trials, all passed", "the knee is here",
 		"Time until all ports were back, by ports", "Rate, by ports", "Latency, by ports", "SM CPU time", "SM memory", "Latency by percentile", "ports 1,024</td>")
 	drawn(t, []Input{ofSweep(t, "qps", 100, 200), ofSweep(t, "window", 0, 8), ofSweep(t, "qps", 300), ofRun("a", storm(t, 5))}, "Rate, by qps", "Rate, by window", "Runs")
 }
@@ -86,7 +87,7 @@ func TestStudies(t *testing.T) {
 func TestASearchLeadsWithItsCapacity(t *testing.T) {
 	search := ofSweep(t, "qps", 100, 200)
 	search.Study.Study, search.Study.Trials[1].Result.Requirements = "capacity", []results.Requirement{{Limit: "p99<1ms"}}
-	drawn(t, []Input{search}, "verdict bad", "of which 1 did not pass")
+	drawn(t, []Input{search}, "verdict bad", "of which none passed")
 	search.Study.Findings = []results.Finding{{Name: "capacity", Value: 100}}
 	drawn(t, []Input{search}, `class="verdict"`, "capacity of storm on lab: 100 MADs/s, found in 2 trials", "▲ did not pass")
 	search.Study.Trials[0].Fault = "reached 90% of its rate"
@@ -99,7 +100,7 @@ func TestThinResultsStillDraw(t *testing.T) {
 	drawn(t, []Input{ofRun("idle", rt.Simple(t, time.Second))}, "</html>")
 	drawn(t, []Input{ofRun("instant", rt.Simple(t, 1, 0))}, "Latency by percentile")
 	drawn(t, []Input{ofSweep(t, "ports", 1)}, "Rate, by ports")
-	drawn(t, []Input{ofSweep(t, "ports"), ofSweep(t, "ports", 8, 64)}, "verdict bad", "0 trials")
+	drawn(t, []Input{ofSweep(t, "ports"), ofSweep(t, "ports", 8, 64)}, "verdict unsure", "0 trials")
 }
 
 func TestUsersTextStaysText(t *testing.T) {
@@ -139,11 +140,14 @@ func TestCurvesShowTheData(t *testing.T) {
 
 func TestFiguresSayWhoseTheyAre(t *testing.T) {
 	r := storm(t, 500)
-	r.LimitedBy, r.OwnQueue, r.UnloadedLatencyNS, r.LongestSilenceNS = results.ByPorts, true, 40e3, 5e9
-	r.Findings = []results.Finding{{Name: results.FindingWindowLimit, Text: "it was the ports"}}
-	drawn(t, []Input{ofRun("a", r)}, "answered nothing for 5.00 s", `"caution">it was the ports`, "MADs/s", "set by one request for each port",
-		"p99", "our own queue", "40.0 µs", "without load", "5.00 s", "longest silence")
-	drawn(t, []Input{ofRun("a", r), ofRun("b", storm(t, 5))}, "<th>longest silence", "set by one request for each port", "our own queue")
+	l := &r.Phases[0].Loads[0]
+	l.Window.Adaptive, l.CPUShare, l.LongestSilenceNS = true, 1, 5e9
+	if err := r.Summarize(); err != nil {
+		t.Fatal(err)
+	}
+	drawn(t, []Input{ofRun("a", r)}, `"caution">the generator set the rate`, "answered nothing for 5.00 s", "MADs/s", "set by the generator",
+		"p99", "own queue", "1.00 ms", "without load", "5.00 s", "longest silence")
+	drawn(t, []Input{ofRun("a", r), ofRun("b", storm(t, 5))}, "<th>longest silence", "set by the generator", "own queue")
 }
 
 func TestEventsAndOfferedRequests(t *testing.T) {
@@ -151,7 +155,7 @@ func TestEventsAndOfferedRequests(t *testing.T) {
 	r.Events = []results.Event{{Name: "unlink", Node: "<L0>", Time: rt.Start.Add(250 * ms)}, {Name: "sa-up", Time: rt.Start.Add(time.Hour)}}
 	step := &r.Phases[0].Loads[0].Timeline[0]
 	step.Sent, step.Answered, step.Late = 700, 150, 300
-	page := drawn(t, []Input{ofRun("a", r)}, "unlink &lt;L0&gt; at 250 ms, sa-up at 60.0 min", "Requests offered and answered", "answered in time")
+	page := drawn(t, []Input{ofRun("a", r)}, "unlink &lt;L0&gt; at 0.25 s, SA open at 3600.00 s", "Requests offered and answered", "answered in time")
 	if n := strings.Count(page, ">unlink &lt;L0&gt;</text>"); n != 5 || strings.Contains(page, "sa-up</text>") {
 		t.Errorf("the event is on %d charts over time, or one is drawn past their end", n)
 	}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"ibstress/internal/human"
 	"ibstress/results"
@@ -15,60 +14,48 @@ type run struct {
 	*results.Result
 	Name string
 	style
-	totals results.Totals
-	// fault is why a study did not pass the run.
-	fault string
+	totals    results.Totals
+	diagnosis results.Diagnosis
 }
 
-// Verdict is the result's own, unless a study found fault with it.
-func (r run) Verdict() results.Verdict {
-	if r.fault != "" {
-		return results.Verdict{Text: r.fault}
-	}
-	return r.Result.Verdict()
-}
+// Verdict is that of the diagnosis, which a study may have overruled.
+func (r run) Verdict() results.Verdict { return r.diagnosis.Verdict }
 
 func newRun(name string, r *results.Result) (run, error) {
 	totals, err := r.Totals()
-	return run{Result: r, Name: name, totals: totals}, err
+	return run{Result: r, Name: name, totals: totals, diagnosis: r.Diagnose()}, err
 }
 
-// cautionary are the findings that say what a figure is not.
-var cautionary = []string{results.FindingWindowLimit, results.FindingCollapse, "generator_limit", "search_limit"}
-
-func (v *verdict) addFinding(f results.Finding) {
-	if slices.Contains(cautionary, f.Name) {
-		v.Cautions = append(v.Cautions, f.Text)
-	} else {
-		v.Facts = append(v.Facts, f.Text)
+func (v *verdict) addFindings(d results.Diagnosis) {
+	for _, f := range d.Findings {
+		switch text := strings.ReplaceAll(f.String(), "\n", ": "); {
+		case f.Effect.AtLeast(results.Failure):
+			v.Faults = append(v.Faults, text)
+		case f.Effect == results.Note:
+			v.Facts = append(v.Facts, text)
+		default:
+			v.Cautions = append(v.Cautions, text)
+		}
 	}
 }
 
 func (r run) verdict() verdict {
-	outcome := r.Verdict()
 	v := verdict{
-		Name: r.Name, Text: fmt.Sprintf("%s on %s: %s", r.Result.Name(), r.Target, outcome.Text), Note: r.TargetNote,
-		Good: outcome.Good, Simulated: r.Simulated, Faults: slices.Clone(r.Errors), Cautions: slices.Concat(r.Cautions(), r.Result.AllWarnings()),
+		Name: r.Name, Text: strings.Replace(r.Answer(), " (simulated)", "", 1), // the badge says it
+		Note:    fmt.Sprintf("%s on %s: %s", r.Result.Name(), r.Target, r.TargetNote),
+		Outcome: r.Verdict().Outcome, Simulated: r.Simulated,
 	}
 	if r.Shard.Of > 1 {
 		v.Text += " (" + r.Shard.String() + ")"
 	}
 	for _, q := range r.Requirements {
 		if q.Met {
-			v.Facts = append(v.Facts, "Met "+q.String())
-		} else {
-			v.Faults = append(v.Faults, "Missed "+q.String())
+			v.Facts = append(v.Facts, "met "+q.String())
 		}
 	}
-	if failed := r.Ports.Failed; len(failed) > 0 {
-		v.Faults = append(v.Faults, fmt.Sprintf("The first port that failed is %s: %s", failed[0].GUID, failed[0].Cause))
-	}
-	for _, f := range r.Findings {
-		v.addFinding(f)
-	}
-	if text := eventsText(r.Result); text != "" {
-		v.Facts = append(v.Facts, text)
-	}
+	v.addFindings(r.diagnosis)
+	v.Cautions = append(v.Cautions, r.AllWarnings()...)
+	v.Facts = append(v.Facts, r.EventLines()...)
 	canaries, err := r.Canaries()
 	if err != nil {
 		v.Faults = append(v.Faults, err.Error())
@@ -91,7 +78,7 @@ func (r run) Figures() []tile {
 	if ns, ok := r.Result.AllBack(); ok {
 		back = human.Duration(ns)
 	} else if r.Back() != nil {
-		back = "not by the end"
+		back = "not all"
 	}
 	latency := func(ns int64) string {
 		if r.totals.Latency.Count == 0 {
@@ -99,30 +86,32 @@ func (r run) Figures() []tile {
 		}
 		return human.Duration(ns)
 	}
-	var limit, queue string
-	if by := r.Result.Limit(); by != "" {
-		limit = "set by " + by
-	}
+	by := r.diagnosis.SetBy
 	unloaded, silence, thread := none, none, none
-	if r.OwnQueue {
-		queue, unloaded = "our own queue", human.Duration(r.UnloadedLatencyNS)
+	if by.P50 == results.ByOwnQueue {
+		unloaded = human.Duration(r.UnloadedLatencyNS)
 	}
-	if r.LongestSilenceNS >= max(int64(notableSilence), 2*r.totals.Attempt.P50) {
+	if _, stalled := r.diagnosis.Finding(results.FindingStall); stalled {
 		silence = human.Duration(r.LongestSilenceNS)
 	}
 	if r.SM != nil && r.SM.SMProfile != nil {
 		thread = fmt.Sprintf("%.0f%%", 100*r.SM.BusiestThread)
 	}
 	return []tile{
-		{ports, "ports", ""}, {human.Rate(r.RatePerS), r.Unit() + "/s", limit}, {back, "all ports back", limit},
-		{latency(r.LatencyNS.P50), "p50", queue}, {latency(r.LatencyNS.P99), "p99", queue}, {latency(r.LatencyNS.Max), "max", ""},
+		{ports, "ports", ""}, {human.Rate(r.RatePerS), r.Unit() + "/s", setBy(by.Rate)}, {back, "all ports back", setBy(by.Rate)},
+		{latency(r.LatencyNS.P50), "p50", setBy(by.P50)}, {latency(r.LatencyNS.P99), "p99", setBy(by.P99)},
+		{latency(r.LatencyNS.Max), "max", ""},
 		{unloaded, "without load", ""}, {silence, "longest silence", ""}, {thread, "SM's busiest thread", ""},
 		{human.Percent(r.totals.TimeoutShare()), "timeouts", ""}, {human.Count(r.totals.Failures()), "failed operations", ""},
 	}
 }
 
-// notableSilence is the shortest that is shown.
-const notableSilence = 250 * time.Millisecond
+func setBy(b results.Bottleneck) string {
+	if b == "" {
+		return ""
+	}
+	return "set by " + b.Words()
+}
 
 func (r run) tiles() []tile {
 	return slices.DeleteFunc(r.Figures(), func(t tile) bool { return t.Value == none })
@@ -161,9 +150,9 @@ func (s section) Figures() (t runTable) {
 	return t
 }
 
-// Summary returns the run's summary as the terminal showed it.
+// Summary returns the run's summary as --verbose shows it.
 func (r run) Summary() (string, error) {
 	var text strings.Builder
-	err := r.WriteText(&text)
+	err := r.WriteVerbose(&text)
 	return text.String(), err
 }

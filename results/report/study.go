@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"ibstress/internal/human"
 	"ibstress/results"
 )
 
@@ -24,58 +23,22 @@ func newStudy(name string, s *results.Study) (study, error) {
 		if err != nil {
 			return st, fmt.Errorf("trial %d: %w", i+1, err)
 		}
-		r.fault = trial.Fault
+		if trial.Fault != "" {
+			r.diagnosis.Verdict = results.Verdict{Outcome: results.Fail, Text: trial.Fault}
+		}
 		st.trials = append(st.trials, r)
 	}
 	return st, nil
 }
 
 func (s study) verdict() verdict {
-	v := verdict{Name: s.name, Good: !s.Partial && len(s.trials) > 0, Simulated: s.Simulated, Note: s.Study.TargetNote()}
-	bad := 0
-	for _, r := range s.trials {
-		if !r.Verdict().Good {
-			bad++
-		}
+	d := s.Diagnose()
+	v := verdict{
+		Name: s.name, Text: fmt.Sprintf("%s of %s on %s: %s", s.Study.Study, s.Profile, s.Target, d.Verdict.Text),
+		Outcome: d.Verdict.Outcome, Simulated: s.Simulated, Note: s.TargetNote(),
 	}
-	outcome := human.Plural(len(s.trials), "trial")
-	switch answer := s.answer(); {
-	case answer != "": // a search must overshoot, so trials that fail are no fault
-		outcome = answer + ", found in " + outcome
-	case bad == 0 && len(s.trials) > 0:
-		outcome += ", all done"
-	case bad > 0:
-		outcome += fmt.Sprintf(", of which %d did not pass", bad)
-		v.Good = false
-	}
-	if s.Partial {
-		outcome = "partial, cut short after " + outcome
-	}
-	v.Text = fmt.Sprintf("%s of %s on %s: %s", s.Study.Study, s.Profile, s.Target, outcome)
-	for _, f := range s.Findings {
-		v.addFinding(f)
-		v.Good = v.Good && f.Name != "missed_limit"
-	}
-	v.Cautions = append(v.Cautions, s.Study.Cautions()...)
+	v.addFindings(d)
 	return v
-}
-
-// answer returns what a search found; nothing if no trial passed.
-func (s study) answer() string {
-	bound := ""
-	if slices.ContainsFunc(s.Findings, func(f results.Finding) bool { return slices.Contains(cautionary, f.Name) }) {
-		bound = "at least "
-	}
-	for _, f := range s.Findings {
-		switch {
-		case f.Value <= 0 || len(s.trials) == 0:
-		case f.Name == "capacity":
-			return bound + human.Rate(f.Value) + " " + s.trials[0].Unit() + "/s"
-		case f.Name == "largest_fabric":
-			return bound + human.Number(f.Value) + " ports"
-		}
-	}
-	return ""
 }
 
 // curves returns one for each series. With named, theirs begin with the study's name.
