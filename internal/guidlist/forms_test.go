@@ -55,6 +55,7 @@ func TestEveryFormOfOneFabric(t *testing.T) {
 		"saquery-nr-lr.txt":            {hosts, true, "f:1: 1 line of"},
 		"stderr-warning.txt":           {hosts, true, "f:1: 1 warning of the tool"},
 		"terminal-log-no-tabs.txt":     {hosts, true, "f:1: 2 lines"},
+		"switch-console.txt":           {hosts, true, "f:1: 2 lines"},
 		"terminal-log.txt":             {hosts, true, "f:1: 3 lines"},
 		"nodes-section.db_csv":         {hosts, false, ""},
 		"nodes.csv":                    {hosts, false, "switches and routers are left out"},
@@ -147,6 +148,26 @@ func TestPartsOfForms(t *testing.T) {
 	} {
 		if got := cablesOf(t, text); !strings.HasPrefix(got[0], want) {
 			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestSlurmsTopologyIsRefusedByName(t *testing.T) {
+	const text = "# the cluster\nSwitchName=edge1 Nodes=box[1-4]\nSwitchName=top Switches=edge[1-2]\n"
+	_, errList := Read("f", strings.NewReader(text))
+	_, _, errFabric := ReadFabric("f", strings.NewReader(text))
+	for _, err := range []error{errList, errFabric} {
+		if err == nil || !strings.Contains(err.Error(), "f:2: this is Slurm's topology.conf") {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
+func TestAListKeepsItsHostsDescriptions(t *testing.T) {
+	for _, name := range []string{"switch-console.txt", "iblinkinfo.txt", "ibnetdiscover-p.txt", "ibdiagnet2.db_csv"} {
+		list, err := Read("f", strings.NewReader(sample(t, "fabric/"+name)))
+		if err != nil || len(list.Names) != len(hosts) || list.Names[hosts[2]] != "fir03 mlx5_0" {
+			t.Errorf("%s: %v, %v", name, list.Names, err)
 		}
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"hash/maphash"
 	"io"
 	"strings"
 
@@ -48,7 +47,7 @@ func Read(name string, r io.Reader) (List, error) {
 		return List{}, fmt.Errorf("%s:%d: %s %s", name, in.rounded.line, in.rounded.first, roundedAdvice)
 	}
 	in.report(in.repeats, "repeated GUIDs are used once")
-	return List{GUIDs: in.guids, Warnings: in.warnings}, nil
+	return List{GUIDs: in.guids, Names: in.names, Warnings: in.warnings}, nil
 }
 
 // ReadFabric reads the nodes of a form that names cables, as they stand in the
@@ -62,7 +61,8 @@ func ReadFabric(name string, r io.Reader) (nodes []*topology.Node, warnings []st
 }
 
 func read(name string, r io.Reader, wantCables bool) (*reader, error) {
-	in := &reader{name: name, wantCables: wantCables, lines: bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder())))}
+	in := &reader{name: name, wantCables: wantCables, seen: map[uint64]struct{}{}, names: map[uint64]string{}}
+	in.lines = bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
 	in.lines.Buffer(make([]byte, 16<<10), maxLine+len("\r\n"))
 	in.lines.Split(splitLines)
 	// in.err is the cause of whatever the form's reader made of an early end.
@@ -118,7 +118,8 @@ type reader struct {
 	nodes      []*topology.Node // only if wantCables
 
 	guids                                []uint64
-	index                                []uint32 // a hash table of positions in guids, from 1; a third the size of a map
+	seen                                 map[uint64]struct{}
+	names                                map[uint64]string
 	warnings                             []string
 	repeats, passed, toolWarnings, sharp tally
 	// A spreadsheet keeps 15 digits of a number, and pads it with zeros. One
@@ -182,40 +183,21 @@ func (in *reader) keep(n *topology.Node) error {
 	return nil
 }
 
-var seed = maphash.MakeSeed()
-
-// slot returns the entry of index that leads to guid, or else the free one for it.
-func (in *reader) slot(guid uint64) *uint32 {
-	for i := maphash.Comparable(seed, guid); ; i++ {
-		if s := &in.index[i&uint64(len(in.index)-1)]; *s == 0 || in.guids[*s-1] == guid {
-			return s
-		}
-	}
-}
-
 var errTooMany = fmt.Errorf("more than %d GUIDs, which is the limit", MaxGUIDs)
 
-// insert adds guid unless it is there already. desc holds its node's description.
-func (in *reader) insert(guid uint64, desc string) (added bool, err error) {
-	if len(in.index) <= 2*len(in.guids) && len(in.guids) < MaxGUIDs {
-		in.index = make([]uint32, max(64, 2*len(in.index)))
-		in.guids = append(make([]uint64, 0, len(in.index)/2), in.guids...)
-		for i, g := range in.guids {
-			*in.slot(g) = uint32(i + 1)
-		}
-	}
-	s := in.slot(guid)
-	if *s != 0 {
+// insert adds guid unless it is there already. text holds its node's description, if the file has one.
+func (in *reader) insert(guid uint64, text string) (added bool, err error) {
+	if _, ok := in.seen[guid]; ok {
 		return false, nil
 	}
 	if len(in.guids) == MaxGUIDs {
 		return false, errTooMany
 	}
-	if topology.IsAggregationNode(desc) {
-		in.note(&in.sharp, fmt.Sprintf("0x%016x", guid))
+	if topology.IsAggregationNode(text) {
+		in.note(&in.sharp, human.GUID(guid))
 	}
 	in.guids = append(in.guids, guid)
-	*s = uint32(len(in.guids))
+	in.seen[guid] = struct{}{}
 	return true, nil
 }
 
@@ -239,9 +221,12 @@ func (in *reader) add(text string) error {
 	return err
 }
 
-// mention is insert for forms that name a port many times.
+// mention is insert for forms that name a port many times, and its node's description.
 func (in *reader) mention(guid uint64, desc string) error {
 	_, err := in.insert(guid, desc)
+	if desc != "" && in.names[guid] == "" {
+		in.names[guid] = strings.Clone(desc) // so that the rest of its line can go
+	}
 	return err
 }
 

@@ -96,7 +96,7 @@ func (f *netFile) addPort(num, guid, peer, peerPort, peerGUID, rest string) erro
 	if peerGUID != "" && strings.HasPrefix(peer, "H-") {
 		var far uint64
 		if far, errs[4] = ParseGUID("0x" + peerGUID); errs[4] == nil {
-			errs[4] = f.mention(far, rest)
+			errs[4] = f.mention(far, quotedIn(rest))
 		}
 	}
 	if i := strings.LastIndexByte(rest, '"'); f.wantCables { // the link comes after the peer's description
@@ -115,4 +115,10 @@ func addPort(n *topology.Node, p topology.Port) error {
 	}
 	n.Ports = append(n.Ports, p)
 	return nil
+}
+
+// quotedIn returns what stands between the first quote of a line's comment and its last.
+func quotedIn(comment string) string {
+	_, text, _ := strings.Cut(comment, `"`)
+	return text[:max(strings.LastIndexByte(text, '"'), 0)]
 }

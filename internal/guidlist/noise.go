@@ -10,8 +10,9 @@ var (
 	// escapes are a terminal's colours, modes and window titles, which its logs keep.
 	escapes = regexp.MustCompile(`\x1b(?:\[[0-9;?]*[a-zA-Z]|\][^\a]*\a)`)
 
-	// promptLine has the prompt, and the first word of the command.
-	promptLine = regexp.MustCompile(`^(?:\(\S+\) )?(?:[$%]|(\[[^\]"]*[a-zA-Z][^\]"]*\]|[a-zA-Z][\w.@-]*(?::\S*| [~/]\S*| \[[^\]"]*\])?|\S+@\S+ \S+) ?[$#%>])(?:$|\s+(\S*))`)
+	// promptLine has the prompt, and the first word of the command. A switch's prompt ends in its mode: (config).
+	promptLine = regexp.MustCompile(`^(?:\(\S+\) )?(?:[$%]|(\[[^\]"]*[a-zA-Z][^\]"]*\]|[a-zA-Z][\w.@-]*(?::\S*| [~/]\S*| \[[^\]"]*\])?|\S+@\S+ \S+)` +
+		`(?: ?\([a-z][^()"]*\))? ?[$#%>])(?:$|\s+(\S*))`)
 	// sourceLine begins a warning of the library that discovers a fabric.
 	sourceLine = regexp.MustCompile(`^\S+\.c:\d+; `)
 
