@@ -119,6 +119,7 @@ const (
 	// saturated is the CPU share from which a worker had no time to spare.
 	saturated = 0.9
 	// ampleWindow is the size that an adaptive window reaches on a nearby SM, if no limit steers it.
+	// It keeps such an SM busy, so that any lasting queue shows its limit.
 	ampleWindow = 128
 	// SustainedShare is the part of its --qps that a load must achieve to have kept it.
 	SustainedShare = 0.98
@@ -167,7 +168,7 @@ func (l folded) heldBy() Bottleneck {
 		return ByGenerator
 	case inOwnCalls || held < share:
 		return ""
-	case l.Held.By == ByWindow && l.fixedWindow && l.waited(quick) < longWait:
+	case l.Held.By == ByWindow && l.smallWindow && l.waited(quick) < longWait:
 		return ByWindow
 	case lastingQueue:
 		return ""

@@ -37,7 +37,7 @@ var rules = []rule{
 
 	{name: FindingLimitUndecided, effect: Undecided, find: undecidedLimits},
 	{name: FindingPortsUntried, effect: Undecided, counts: "port", brief: "never tried", find: untriedPorts,
-		advice: "--rounds 1 with no --duration, or a longer --duration"},
+		advice: "--rounds 1 for every port, or --duration for a sample"},
 	{name: FindingUnverified, effect: Undecided, brief: "not all was verified"},
 	{name: "no_storm", effect: Undecided, brief: "the ranks made no storm", find: stormsApart,
 		advice: "--start-at, with time for every rank's set-up"},

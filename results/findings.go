@@ -154,9 +154,11 @@ func undecidedLimits(e *evidence) (all []Finding) {
 	return all
 }
 
-// isSample reports whether the user has set how many requests a load sends, whatever the number of ports.
+// isSample reports whether the user has set a load's rate or its time, whatever the number of ports.
 func (e *evidence) isSample() bool {
-	return slices.ContainsFunc(e.headline, func(l folded) bool { return l.hasRate() })
+	return slices.ContainsFunc(e.headline, func(l folded) bool {
+		return l.hasRate() || canonical("duration", l.Settings["duration"]) != ""
+	})
 }
 
 func untriedPorts(e *evidence) []Finding {
@@ -170,7 +172,7 @@ func sampledPorts(e *evidence) []Finding {
 	if e.Ports.Unreached == 0 || !e.isSample() {
 		return nil
 	}
-	return found(e.Ports.Unreached, "at this --qps, the load ended before the turn of "+e.untried(), "")
+	return found(e.Ports.Unreached, "the load ended before the turn of "+e.untried(), "")
 }
 
 func (e *evidence) untried() string {
@@ -225,7 +227,7 @@ func (e *evidence) remedy(l folded) string {
 		return "more workers or ranks"
 	case l.by == ByPorts:
 		return "more ports"
-	case l.Window.Adaptive && l.fixedWindow:
+	case l.Window.Adaptive && l.smallWindow:
 		return "a looser limit on latency, which kept the window small"
 	case l.Window.Adaptive:
 		return "a longer run, or a large --window"

@@ -1,8 +1,11 @@
 package results_test
 
 import (
+	"bytes"
+	"encoding/json"
 	"maps"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -100,5 +103,25 @@ func TestReadNamesTheDamage(t *testing.T) {
 		if _, err := results.Read(strings.NewReader(damaged)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
+	}
+}
+
+func TestListsOfEmptyEntriesAreRefusedAtOnce(t *testing.T) {
+	for _, start := range []string{`"phases":[`, `"phases":[{"name":"\"[","loads":[`, `"study":"sweep","trials":[`} {
+		for _, entry := range []string{"{},", "0,", `{"name":"x"},`} {
+			file := strings.NewReader(`{"format_version":1,` + start + strings.Repeat(entry, 1<<20))
+			if _, err := results.Read(file); err == nil || !strings.Contains(err.Error(), "more entries") || file.Len() == 0 {
+				t.Errorf("%s%s: %v, with %d bytes unread", start, entry, err, file.Len())
+			}
+		}
+	}
+	r := rt.Simple(t, time.Second, ms)
+	r.Ports.Failed = slices.Repeat([]results.FailedPort{{GUID: "0x0002c90300000011", Cause: "no answer, [at, all]"}}, 1<<18)
+	var compact bytes.Buffer
+	if err := json.Compact(&compact, []byte(written(t, r.WriteJSON))); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := results.Read(&compact); err != nil {
+		t.Errorf("many failed ports: %v", err)
 	}
 }

@@ -134,3 +134,21 @@ func TestMergeRefusesRanksOfDifferentLists(t *testing.T) {
 		}
 	}
 }
+
+func TestAStormOfRanksIsTimedFromTheFirstOnesStart(t *testing.T) {
+	for late, want := range map[time.Duration]results.Outcome{500 * ms: results.Pass, 2 * time.Second: results.CannotJudge} {
+		parts := launch(t)
+		for _, part := range parts {
+			part.Phases[0].Loads[0].Storm = true
+		}
+		parts[1].Phases[0].Start = rt.Start.Add(late) // its last port is back after 600 ms
+		inSteps := results.Part{Result: must(results.Merge(parts[:2], true))}
+		for _, got := range []*results.Result{must(results.Merge(parts, false)), must(results.Merge([]results.Part{inSteps, parts[2]}, false))} {
+			ns, _ := got.AllBack()
+			_, apart := got.Finding("no_storm")
+			if !near(ns, late+600*ms) || got.Back().Stragglers[0].TimeNS != ns || got.Outcome != want || apart != (want != results.Pass) {
+				t.Errorf("%v apart: all back after %d ns, %+v", late, ns, got.Verdict())
+			}
+		}
+	}
+}

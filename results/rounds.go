@@ -61,8 +61,8 @@ type folded struct {
 	apartNS int64
 	// sustained is the least share of its rate that a round achieved.
 	sustained float64
-	// fixedWindow says that the user has set the window's size, or kept it small with a limit on latency.
-	fixedWindow bool
+	// smallWindow says that the user kept the window below ampleWindow: by typing it, or with a limit on latency.
+	smallWindow bool
 	by          Bottleneck
 	sentLate    bool
 }
@@ -84,7 +84,8 @@ func (r *Result) rounds(scope string) (rounds []placed) {
 func (r *Result) fold(rounds []placed) (folded, error) {
 	first := rounds[0]
 	sum := &Load{
-		Name: first.Name, Kind: first.Kind, Canary: first.Canary, Workers: first.Workers, Window: first.Window,
+		Name: first.Name, Kind: first.Kind, Canary: first.Canary, Settings: first.Settings,
+		Workers: first.Workers, Window: first.Window,
 	}
 	if first.Plan != nil {
 		sum.Plan = &Plan{QPS: first.Plan.QPS}
@@ -103,7 +104,7 @@ func (r *Result) fold(rounds []placed) (folded, error) {
 		return l, err
 	}
 	l.Back = l.Back.without(len(r.Ports.Failed))
-	l.fixedWindow = !l.Window.Adaptive || l.Window.Final < ampleWindow && r.limitsLatency(l.scope())
+	l.smallWindow = l.Window.Final < ampleWindow && (!l.Window.Adaptive || r.limitsLatency(l.scope()))
 	l.by = l.bottleneck()
 	l.sentLate = l.by == "" && l.delayedByGenerator(r.Ports.Total)
 	return l, nil

@@ -14,7 +14,7 @@ import (
 func TestEveryLoadSaysWhenTheWindowSetItsRate(t *testing.T) {
 	for _, load := range []string{"path", "query", "mcm-rereg", "mcm-churn", "failover --ports 16"} {
 		args := strings.Fields(load + " --target model --model-delay 20ms -t 10000 --window 8 --duration 200ms --json -")
-		r := ibstress(t, nil, 0, args...).says("set by the window, not the SM").result()
+		r := ibstress(t, nil, 0, args...).says("set by the window").result()
 		if f, _ := r.Finding(results.FindingWindowLimit); f.Value != 8 || r.LimitedBy != results.ByWindow {
 			t.Errorf("%s: %+v", load, r.Findings)
 		}
@@ -32,7 +32,7 @@ func TestFiguresOnOpenSM(t *testing.T) {
 		}
 		p := underLoad(prepare(t, l, "path", "--duration=3s", "--require=p99<500ms", "--json=-"))
 		freezeFor(t, l, 1500*time.Millisecond)
-		r := p.exits(4).says("for a steady client", "the SA answered nothing for").result()
+		r := p.exits(4).says("for a client that kept asking", "the SA answered nothing for").result()
 		if r.LongestSilenceNS < 1.4e9 || r.LongestSilenceNS > r.Phases[len(r.Phases)-1].DurationNS {
 			t.Errorf("%s: the longest silence is %v", name, time.Duration(r.LongestSilenceNS))
 		}

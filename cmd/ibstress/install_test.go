@@ -83,7 +83,7 @@ func TestInstalledProgramsWork(t *testing.T) {
 		if got := tool(t, t.TempDir(), installed, "--version"); !strings.HasSuffix(got, commit) {
 			t.Errorf("%s, want %s", got, commit)
 		}
-		if got := tool(t, t.TempDir(), installed, "mcm-rereg", "--target", "model", "--ports", "512"); !strings.Contains(got, "512 of 512 done") {
+		if got := tool(t, t.TempDir(), installed, "mcm-rereg", "--target", "model", "--ports", "512"); !strings.Contains(got, "512 of 512 ports") {
 			t.Error(got)
 		}
 		runsProfiles(t, installed)
@@ -111,7 +111,7 @@ func runsProfiles(t *testing.T, installed string) {
 		if p.exits(0); p.Args[2] == "--show" {
 			p.says("[[phase.event]]")
 		} else {
-			p.says(p.Args[2]+" on ", "all done")
+			p.says(p.Args[2] + " on ")
 		}
 	}
 }

@@ -126,10 +126,10 @@ func TestOutputFailures(t *testing.T) {
 		whole(t, savedResult(t, filepath.Join(p.exits(0).Dir, "r.json")))
 	})
 	t.Run("a full disk", func(t *testing.T) {
-		whole(t, rescued(run(t, "--json=/dev/full").exits(1).says("no space left", "all done")))
+		whole(t, rescued(run(t, "--json=/dev/full").exits(1).says("no space left", "re-registered")))
 	})
 	t.Run("every disk full", func(t *testing.T) {
-		old := writeFile(t, "r.json", "an earlier result")
+		old := writeFile(t, "r.json", `{"format_version": 1}`)
 		p := run(t, "--json", old)
 		p.Path, p.Args = need.Program(t, "sh"), slices.Concat([]string{"sh", "-c", `ulimit -f 1 && exec "$@"`, "sh"}, p.Args)
 		printed := p.exits(1).says("file too large", "on standard error").stderr.String()
@@ -137,7 +137,7 @@ func TestOutputFailures(t *testing.T) {
 		mustDo(t, err)
 		whole(t, saved.Result)
 		content, _ := os.ReadFile(old)
-		if files, _ := os.ReadDir(filepath.Dir(old)); string(content) != "an earlier result" || len(files) != 1 {
+		if files, _ := os.ReadDir(filepath.Dir(old)); string(content) != `{"format_version": 1}` || len(files) != 1 {
 			t.Errorf("the folder has %v, and the earlier result is now %.40q", files, content)
 		}
 	})

@@ -144,5 +144,5 @@ func TestAnInterruptedRunKeepsItsLogAndTheEarlierOne(t *testing.T) {
 }
 
 func TestALogThatCannotBeWrittenFailsTheRun(t *testing.T) {
-	ibstress(t, nil, 1, "path", "--target", "model", "--duration", "10ms", "--hlog", "/dev/full", "--json", "r.json").says("cannot write /dev/full", "all done")
+	ibstress(t, nil, 1, "path", "--target", "model", "--duration", "10ms", "--hlog", "/dev/full", "--json", "r.json").says("cannot write /dev/full", "operations succeeded")
 }

@@ -16,7 +16,7 @@ func TestMainJobInALab(t *testing.T) {
 	const script = `ibstress guids > guids.list && ibstress mcm-rereg -F guids.list --json result.json || exit
 		wc -l < guids.list
 		saquery --smkey 1 -t 10000 MCMR --mgid ff12:401b:ffff::ffff:ffff | grep -c 'JoinState\.*0x1'`
-	p := ibstress(t, nil, 0, "lab", "--ports", "4096", "--", "sh", "-c", script).says("4,096 of 4,096 done", "a real SM")
+	p := ibstress(t, nil, 0, "lab", "--ports", "4096", "--", "sh", "-c", script).says("4,096 of 4,096 ports", "a real SM")
 	if !strings.HasSuffix(p.stdout.String(), "\n4096\n4096\n") {
 		t.Errorf("want 4096 GUIDs, and as many memberships in saquery's eyes:\n%s", &p.stdout)
 	}
@@ -83,7 +83,7 @@ func TestNoDeviceNamesTheOtherTargets(t *testing.T) {
 func TestOutputs(t *testing.T) {
 	p := prepare(t, nil, "mcm-rereg", "--target", "model", "-F", "-", "--json", "-", "--hlog", "r.hlog", "--bench", "r.txt", "--require", "p99<1ns")
 	p.Stdin = strings.NewReader("0x11\r\n0x21\r\n0x31")
-	r := p.exits(4).says("3 of 3 done", "MISSED").result()
+	r := p.exits(4).says("3 of 3 ports", "missed p99<1ns").result()
 	if !r.Simulated || r.Target != "model" || r.Ports.Total != 3 || r.RatePerS <= 0 || r.LatencyNS.P50 <= 0 {
 		t.Errorf("the result is %+v", r)
 	}

@@ -224,8 +224,9 @@ func (r *osmtestRun) saveMeasured(result *results.Result, err error) error {
 	if r.settings.Outputs.Summary(r.ui) == r.ui.Stdout { // else one of its files goes there
 		screen = &ui.UI{Stdout: &r.screen, Stderr: r.ui.Stderr}
 	}
+	r.settings.Outputs.Verbose = r.Verbose
 	written := r.settings.Outputs.Write(result, screen)
-	if err := errors.Join(written, r.screen.err, r.write(r.JUnitFile, r.Report.WriteJUnit), r.write(r.LogFile, result.WriteText)); err != nil {
+	if err := errors.Join(written, r.screen.err, r.write(r.JUnitFile, r.Report.WriteJUnit), r.write(r.LogFile, result.WriteVerbose)); err != nil {
 		return &exit.Error{Code: max(code, exit.CodeFailed), Err: err}
 	}
 	return exit.With(code)

@@ -51,7 +51,7 @@ func TestOsmtestTakesOsmtestsFlags(t *testing.T) {
 	if r := onModel(t, 0, "-fm", "-M4", "--json", "-").says("all MLIDs").checks(); !r.Simulated {
 		t.Error("the model is not marked as simulated")
 	}
-	p = onModel(t, 4, "-ff", "-s2", "--queries", "30", "--require", "p99<1ns", "--junit", "-").says("path-table")
+	p = onModel(t, 4, "-ff", "-s2", "--queries", "30", "--require", "p99<1ns", "--junit", "-").says("missed p99<1ns")
 	if !strings.HasPrefix(p.stdout.String(), "<?xml") || !strings.Contains(p.stdout.String(), "<failure") {
 		t.Error(p.stdout.String())
 	}
@@ -74,10 +74,10 @@ func TestOsmtestRefusesBadInput(t *testing.T) {
 
 func TestOsmtestKeepsTheOldInventoryIfItFails(t *testing.T) {
 	t.Parallel()
-	file := writeFile(t, "old.dat", "old")
+	file := writeFile(t, "old.dat", "DEFINE_NODE")
 	onModel(t, 1, "-fc", "-i", file, "--model-refuse", "50%").says("was not written")
 	p := onModel(t, 3, "-fc", "-i", file, "--model-loss", "100%", "-t", "1", "--junit", "junit.xml")
-	if readText(t, file) != "old" || !strings.Contains(readText(t, p.Dir, "junit.xml"), `errors="1"`) {
+	if readText(t, file) != "DEFINE_NODE" || !strings.Contains(readText(t, p.Dir, "junit.xml"), `errors="1"`) {
 		t.Error("the inventory has changed, or JUnit shows no error")
 	}
 }

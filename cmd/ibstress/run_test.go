@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"ibstress/internal/human"
 	"ibstress/internal/lab/labtest"
 	"ibstress/profiles"
 )
@@ -43,9 +42,9 @@ func TestShippedProfiles(t *testing.T) {
 				if r := p.result(); r.Profile != name || r.Target != target || r.RatePerS == 0 {
 					t.Errorf("%s on %s, at %g a second", r.Profile, r.Target, r.RatePerS)
 				}
-				if p.says(name + " on " + target); name != "hbl-churn" && name != "soak" { // a second of soak cannot reach every port
-					total := human.Count(p.result().Ports.Total)
-					p.says(": all done", "ports      "+total+" of "+total+" done\n")
+				p.says(name + " on " + target)
+				if v := p.result().Verdict(); !strings.HasPrefix(v.Text, "all done") && name != "soak" { // a second of soak cannot reach every port
+					t.Error(v.Text)
 				}
 				if name == "rereg-storm" || name == "sm-failover" {
 					p.says("baseline p50", "at its baseline")

@@ -38,7 +38,7 @@ func TestReportCommand(t *testing.T) {
 	ibstress(t, nil, 2, "report", writeFile(t, "cut.json", `{"format_version": 1,`)).says("cut.json: not a whole result")
 	ibstress(t, nil, 2, "report", file, "-o", "no/folder.html").says("cannot write no/folder.html")
 	ibstress(t, nil, 2, "report", file, "-o", file).says("named twice")
-	ibstress(t, nil, 2, "report", "-o", file, "other.json").says("holds a result")
+	ibstress(t, nil, 2, "report", "-o", file, "other.json").says("is not a report")
 	if _, err := results.ReadFile(file); err != nil {
 		t.Errorf("the input is lost: %v", err)
 	}
@@ -53,7 +53,7 @@ func TestMergeCommand(t *testing.T) {
 		files = append(files, filepath.Join(dir, fmt.Sprint(rank, ".json")))
 		sent += savedRun(t, files[rank], "--shard", fmt.Sprint(rank, "/3"), "--require", "failures<1").Requests.Sent
 	}
-	p := ibstress(t, nil, 0, "merge", files[2], files[0], files[1], "--json", "-").says("all 3 ranks", "300 of 300 done", "failures<1: 0 of 600 operations")
+	p := ibstress(t, nil, 0, "merge", files[2], files[0], files[1], "--json", "-").says("all 3 ranks", "300 of 300 ports re-registered", "failures<1: 0 of 600 operations")
 	if r := p.result(); r.Requests.Sent != sent || r.Partial || r.Back().Time.Count != 300 {
 		t.Errorf("want %d sent, got %+v", sent, r.Requests)
 	}
@@ -84,9 +84,9 @@ func TestCompareCommand(t *testing.T) {
 	fast, slow := repeats(5, time.Millisecond), repeats(5, 1300*time.Microsecond)
 	ibstress(t, nil, 4, "compare", fast, slow, "--max-regress", "10%").says("Regression of more than 10%: rate -23.0%")
 	ibstress(t, nil, 4, "compare", "--markdown", "--max-regress=10%", fast, slow).says("| p99 |")
-	ibstress(t, nil, 0, "compare", fast, slow, "--max-regress", "40%").says("Worse, within the limit: rate -23.0%", "No significant regression")
+	ibstress(t, nil, 0, "compare", fast, slow, "--max-regress", "40%").says("Worse, within the limit: rate -23.0%", "No regression")
 	ibstress(t, nil, 0, "compare", slow, fast, "--max-regress", "10%").says("better")
-	ibstress(t, nil, 0, "compare", fast, fast, "--max-regress", "0%").says("same")
+	ibstress(t, nil, 2, "compare", fast, fast, "--max-regress", "10%").says("is both sides")
 	ibstress(t, nil, 0, "compare", fast, slow).says("Significantly worse: rate -23.0%")
 
 	page := ibstress(t, nil, 0, "report", fast, slow, "--max-regress", "10%", "-o", "-").says("verdict bad", "Rate, by side", "Latency by percentile").stdout.String()

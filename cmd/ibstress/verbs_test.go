@@ -42,7 +42,7 @@ func TestHBLOnTheFake(t *testing.T) {
 		t.Error(r.Findings)
 	}
 	sim(0, "--check").says("encap-destroy     ok on 24 ports", "All of this was simulated")
-	sim(4, "--rounds 1 --require p99<1ns").says("MISSED")
+	sim(4, "--rounds 1 --require p99<1ns").says("missed p99<1ns")
 	sim(3, "-C hbl_9").says("choose from hbl_0, hbl_1")
 	for args, text := range map[string]string{
 		"--ops cq,srq":                          `no operation "srq"`,

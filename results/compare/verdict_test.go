@@ -228,3 +228,60 @@ func TestAFurtherCanaryIsOnlyNoted(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyEvidencePasses(t *testing.T) {
+	m := newMachine(t, 0.01)
+	disturbed := func(slowdown, to float64) *compare.Side {
+		return side(t, append(m.repeats(4, slowdown), m.repeats(1, to)...))
+	}
+	losing := func(runs, ports int) *compare.Side {
+		lose := func(r *results.Result) { r.Ports.Failed = make([]results.FailedPort, ports) }
+		return side(t, append(m.repeats(5-runs, 1), each(m.repeats(runs, 1), lose)...))
+	}
+	notAllBack := func() *compare.Side {
+		return side(t, each(m.repeats(5, 1), func(r *results.Result) {
+			l := change(r)
+			l.Storm, l.Back = true, rt.Back(64, time.Second)
+		}))
+	}
+	same := m.repeats(5, 1)
+	for name, c := range map[string]struct {
+		before, after *compare.Side
+		want          results.Outcome
+		needsRepeats  bool
+	}{
+		"no change":                             {losing(0, 0), losing(0, 0), results.Pass, false},
+		"twice as slow, and a disturbed repeat": {disturbed(1, 3), disturbed(2, 0.9), results.CannotJudge, true},
+		"54 times slower, and the same":         {disturbed(1, 60), disturbed(54, 0.9), results.CannotJudge, true},
+		"no change, and a disturbed repeat":     {disturbed(1, 1), disturbed(1, 2), results.CannotJudge, true},
+		"too few repeats":                       {side(t, m.repeats(3, 1)), side(t, m.repeats(3, 1)), results.CannotJudge, true},
+		"two of five lose every port":           {losing(0, 0), losing(2, 64), results.Fail, false},
+		"one of five loses one":                 {losing(0, 0), losing(1, 1), results.Fail, false},
+		"both sides lose the same port":         {losing(5, 1), losing(5, 1), results.Pass, false},
+		"both sides lose every port":            {losing(5, 64), losing(5, 64), results.CannotJudge, false},
+		"neither side has all ports back":       {notAllBack(), notAllBack(), results.CannotJudge, false},
+		"the same runs on both sides":           {side(t, same), side(t, same), results.CannotJudge, false},
+	} {
+		if got := compare.Compare(c.before, c.after, 0.1); got.Outcome() != c.want || got.NeedsRepeats() != c.needsRepeats {
+			t.Errorf("%s: %s", name, got.Verdict())
+		}
+	}
+}
+
+func TestLabsOfDifferentTreesAreNotCompared(t *testing.T) {
+	m := newMachine(t, 0.001)
+	on := func(fabric *results.Fabric) func(*results.Result) {
+		return func(r *results.Result) { r.SM, r.Fabric = new(results.SMUsage), fabric }
+	}
+	tree := &results.Fabric{Switches: 3, Levels: 2}
+	for old, want := range map[*results.Fabric]results.Outcome{nil: results.CannotJudge, tree: results.Fail} {
+		for _, c := range []*compare.Comparison{
+			compare.Compare(side(t, each(m.repeats(5, 1), on(old))), side(t, each(m.repeats(5, 2), on(tree))), 0.1),
+			compare.Compare(asLines(t, time.Millisecond, on(old)), asLines(t, 2*time.Millisecond, on(tree)), 0.1),
+		} {
+			if c.Outcome() != want || strings.Contains(c.Verdict(), "earlier ibstress") != (old == nil) {
+				t.Errorf("against %s: %s", old.Shape(), c.Verdict())
+			}
+		}
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"html/template"
 	"io"
+	"strings"
 
 	"ibstress/internal/human"
 	"ibstress/results"
@@ -154,5 +155,10 @@ func (p *page) write(w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	return t.Execute(w, p)
+	var html strings.Builder
+	if err := t.Execute(&html, p); err != nil {
+		return err
+	}
+	_, err = io.WriteString(w, human.Printable(html.String())) // it may go to a terminal
+	return err
 }
