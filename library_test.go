@@ -22,20 +22,20 @@ import (
 	"ibstress/results/compare"
 )
 
-// block returns the manual's first block of a language.
-func block(t *testing.T, language string) string {
+// block returns the manual's block n of a language, from 0.
+func block(t *testing.T, language string, n int) string {
 	t.Helper()
 	page, err := os.ReadFile("docs/library.md")
-	match := regexp.MustCompile("(?s)```" + language + "\n(.*?)```").FindSubmatch(page)
-	if err != nil || match == nil {
-		t.Fatalf("docs/library.md has no block of %s: %v", language, err)
+	matches := regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllSubmatch(page, -1)
+	if err != nil || len(matches) <= n {
+		t.Fatalf("docs/library.md has no block %d of %s: %v", n, language, err)
 	}
-	return string(match[1])
+	return string(matches[n][1])
 }
 
 func TestTheManualsBenchmarkRunsInAnotherModule(t *testing.T) {
 	labtest.Need(t)
-	source := block(t, "go")
+	source := block(t, "go", 0)
 	if n := strings.Count(source, "\n"); n > 25 {
 		t.Errorf("it has %d lines", n)
 	}
@@ -45,7 +45,7 @@ func TestTheManualsBenchmarkRunsInAnotherModule(t *testing.T) {
 	}
 	dir := t.TempDir()
 	sums, err := os.ReadFile("go.sum") // so that nothing need be looked up
-	for name, text := range map[string]string{"sm_test.go": source, "go.sum": string(sums), "go.mod": strings.Replace(block(t, "go.mod"), "../ibstress", strconv.Quote(here), 1)} {
+	for name, text := range map[string]string{"sm_test.go": source, "go.sum": string(sums), "go.mod": strings.Replace(block(t, "go.mod", 0), "../ibstress", strconv.Quote(here), 1)} {
 		err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 	}
 	if err != nil {

@@ -20,6 +20,11 @@ import (
 func Open(tb testing.TB, flags ...string) *ibstress.Target {
 	tb.Helper()
 	target, err := ibstress.Open(tb.Context(), flags...)
+	return closeAtEnd(tb, target, err)
+}
+
+func closeAtEnd(tb testing.TB, target *ibstress.Target, err error) *ibstress.Target {
+	tb.Helper()
 	if err != nil {
 		tb.Fatal(err)
 	}
@@ -36,13 +41,25 @@ func Open(tb testing.TB, flags ...string) *ibstress.Target {
 func Run(tb testing.TB, target *ibstress.Target, name string, flags ...string) *results.Result {
 	tb.Helper()
 	result, err := target.Run(tb.Context(), name, flags...)
+	return mustPass(tb, result, err)
+}
+
+// RunSpec is [Run] for a Spec, on a target of its own.
+func RunSpec(tb testing.TB, spec ibstress.Spec) *results.Result {
+	tb.Helper()
+	result, err := spec.Run(tb.Context())
+	return mustPass(tb, result, err)
+}
+
+func mustPass(tb testing.TB, result *results.Result, err error) *results.Result {
+	tb.Helper()
 	if result == nil {
 		tb.Fatal(err)
 	}
 	if err != nil || !result.Verdict().Good {
 		var summary strings.Builder
 		err = errors.Join(err, result.WriteText(&summary))
-		tb.Fatalf("%s ended with exit code %d (error: %v)\n%s", name, ibstress.ExitCode(result, err), err, &summary)
+		tb.Fatalf("the run ended with exit code %d (error: %v)\n%s", ibstress.ExitCode(result, err), err, &summary)
 	}
 	return result
 }
@@ -52,10 +69,29 @@ func Run(tb testing.TB, target *ibstress.Target, name string, flags ...string) *
 // which would count set-up and clean-up. It logs where a figure is not the SM's.
 func Benchmark(b *testing.B, target *ibstress.Target, name string, flags ...string) {
 	b.Helper()
+	benchmark(b, func() *results.Result { return Run(b, target, name, flags...) })
+}
+
+// BenchmarkSpec is [Benchmark] for a Spec. It opens the Spec's target once, outside the loop.
+func BenchmarkSpec(b *testing.B, spec ibstress.Spec) {
+	b.Helper()
+	if _, err := spec.Plan(); err != nil { // before a lab has taken long to start
+		b.Fatal(err)
+	}
+	target, err := spec.Open(b.Context())
+	closeAtEnd(b, target, err)
+	benchmark(b, func() *results.Result {
+		result, err := target.RunSpec(b.Context(), spec)
+		return mustPass(b, result, err)
+	})
+}
+
+func benchmark(b *testing.B, run func() *results.Result) {
+	b.Helper()
 	figures := map[string][]float64{}
 	var last *results.Result
 	for b.Loop() {
-		last = Run(b, target, name, flags...)
+		last = run()
 		var text bytes.Buffer
 		if err := last.WriteBench(&text); err != nil {
 			b.Fatal(err)

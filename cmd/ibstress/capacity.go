@@ -1,10 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"slices"
 
 	"ibstress/internal/exit"
-	"ibstress/internal/model"
+	"ibstress/internal/job"
 	"ibstress/internal/option"
 	"ibstress/internal/planner"
 	"ibstress/internal/study"
@@ -12,70 +13,87 @@ import (
 
 func init() {
 	register(&command{
-		name: "capacity", category: studyCommands, usage: "search for the highest rate, or the largest fabric, that meets limits", args: "PROFILE",
+		name: "capacity", category: studyCommands, args: "PROFILE",
+		usage: "search for the highest rate, or the largest fabric, that meets limits",
 		help: "For example: ibstress capacity path --target lab --require 'p99<50ms'\n" +
 			"         or: ibstress capacity failover --target lab --cause restart --vary ports --require 'back<30s'\n" +
 			"A trial passes if it meets the limits, nothing fails, and it achieves its rate. Exit 4 if none does.\n" + profileHelp,
-		options: func() []option.Option {
-			options := planner.Options(new(capacity).options(), singleRunFlags...)
-			options[slices.IndexFunc(options, func(o option.Option) bool { return o.Name == "duration" })].Usage =
-				"how long each trial lasts (default " + study.TrialLength + " in a search for a rate)"
-			return options
-		},
-		run: func(in *invocation) error { return new(capacity).run(in) },
+		new: func() action { return new(capacity) },
 	})
 }
 
 // capacity is the flags of capacity.
 type capacity struct {
 	vary                           string
+	precision                      *float64
 	rate                           study.Search
 	startPorts, minPorts, maxPorts int
 }
 
-func (c *capacity) options() *option.Set {
-	return option.NewSet([]option.Option{
-		{Name: "vary", Arg: "KEY", Default: study.QPS, Usage: "what to search: qps, or ports for the largest lab or model", Parse: option.OneOf(&c.vary, study.QPS, study.Ports)},
-		{Name: "start-qps", Arg: "N", Default: "1000", Usage: "the first rate to try", Parse: option.Float(&c.rate.Start, 1, 1e9)},
-		{Name: "min-qps", Arg: "N", Default: "10", Usage: "the lowest rate to try", Parse: option.Float(&c.rate.Min, 1, 1e9)},
-		{Name: "max-qps", Arg: "N", Default: "1e9", Usage: "the highest rate to try", Parse: option.Float(&c.rate.Max, 1, 1e9)},
-		{Name: "start-ports", Arg: "N", Default: "1024", Usage: "the first fabric to try", Parse: option.Int(&c.startPorts, 1, model.MaxPorts)},
-		{Name: "min-ports", Arg: "N", Usage: "the smallest fabric to try (default 16)", Parse: option.Int(&c.minPorts, 1, model.MaxPorts)},
-		{Name: "max-ports", Arg: "N", Usage: "the largest fabric to try (default 40000 for a lab, 131072 for a model)", Parse: option.Int(&c.maxPorts, 1, model.MaxPorts)},
-		{Name: "precision", Arg: "SHARE", Usage: "stop when a passing and a failing value are this near (default 2%, and 5% for ports)", Parse: option.Share(&c.rate.Precision)},
-	})
+func (c *capacity) rateOptions() option.List {
+	form := option.Float(1, 1e9)
+	return option.List{
+		{Name: "start-qps", Arg: "N", Value: option.One(&c.rate.Start, form), Default: "1000", Usage: "the first rate to try"},
+		{Name: "min-qps", Arg: "N", Value: option.One(&c.rate.Min, form), Default: "10", Usage: "the lowest rate to try"},
+		{Name: "max-qps", Arg: "N", Value: option.One(&c.rate.Max, form), Default: "1e9", Usage: "the highest rate to try"},
+	}
 }
 
-func (c *capacity) search(own *option.Set) (study.Search, error) {
-	search, other := c.rate, study.Ports
-	if search.Vary = c.vary; c.vary == study.Ports {
-		search.Start, search.Min, search.Max, other = float64(c.startPorts), float64(c.minPorts), float64(c.maxPorts), study.QPS
+func (c *capacity) sizeOptions() option.List {
+	return option.List{
+		{Name: "start-ports", Arg: "N", Value: option.One(&c.startPorts, job.PortsForm), Default: "1024",
+			Usage: "the first fabric to try"},
+		{Name: "min-ports", Arg: "N", Value: option.One(&c.minPorts, job.PortsForm),
+			Usage: "the smallest fabric to try (default 16)"},
+		{Name: "max-ports", Arg: "N", Value: option.One(&c.maxPorts, job.PortsForm),
+			Usage: "the largest fabric to try (default 40000 for a lab, 131072 for a model)"},
 	}
-	if !own.Given("precision") {
-		search.Precision = map[string]float64{study.QPS: 0.02, study.Ports: 0.05}[c.vary]
+}
+
+func (c *capacity) options() option.List {
+	return slices.Concat(option.List{
+		{Name: "vary", Arg: "KEY", Value: option.OneOf(&c.vary, study.QPS, study.Ports), Default: study.QPS,
+			Usage: "what to search: qps, or ports for the largest lab or model"},
+		{Name: "precision", Arg: "SHARE", Value: option.Optional(&c.precision, option.Share),
+			Usage: "stop when a passing and a failing value are this near (default 2%, and 5% for ports)"},
+	}, c.rateOptions(), c.sizeOptions())
+}
+
+func (*capacity) overrides() option.List {
+	options := planner.Options().Without(option.SingleRun)
+	options.Find("duration").Usage = "how long each trial lasts (default " + study.TrialLength + " in a search for a rate)"
+	return options
+}
+
+func (c *capacity) search() (study.Search, error) {
+	unused, other := c.sizeOptions(), study.Ports
+	if c.vary == study.Ports {
+		unused, other = c.rateOptions(), study.QPS
 	}
-	for _, bound := range []string{"start-", "min-", "max-"} {
-		if own.Given(bound + other) {
-			return search, exit.Usagef("--%s%s is for --vary %[2]s", bound, other)
-		}
+	if given := unused.Given(); len(given) > 0 {
+		return study.Search{}, exit.Usagef("%s is for --vary %s", given[0].Flag(), other)
 	}
+	c.options().FillDefaults()
+	search := c.rate
+	search.Precision = *cmp.Or(c.precision, new(0.02))
+	if c.vary == study.Ports {
+		search = study.Search{Start: float64(c.startPorts), Min: float64(c.minPorts), Max: float64(c.maxPorts)}
+		search.Precision = *cmp.Or(c.precision, new(0.05))
+	}
+	search.Vary = c.vary
 	return search, nil
 }
 
 func (c *capacity) run(in *invocation) error {
-	own := c.options()
-	if err := in.apply(own); err != nil {
-		return err
-	}
-	search, err := c.search(own)
+	search, err := c.search()
 	if err != nil {
 		return err
 	}
-	r, err := planner.FromCommand(in.args, in.flags, own)
+	template, err := planner.FromCommand(in.args, in.overrides)
 	if err != nil {
 		return err
 	}
-	s, err := study.NewCapacity(r, search)
+	s, err := study.NewCapacity(template, search)
 	if err != nil {
 		return err
 	}

@@ -2,8 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -28,12 +26,24 @@ type command struct {
 	name, category string
 	// usage is one line, args the arguments after the flags, and help the rest.
 	usage, args, help string
-	// options lists the flags. It is asked only when they are needed.
-	options func() []option.Option
 	// wraps says that the first argument ends the flags: the rest is another program's.
 	wraps bool
-	run   func(in *invocation) error
+	// new returns the command with its defaults.
+	new func() action
 }
+
+// action is one use of a command.
+type action interface {
+	// options lists the flags. They are set before run.
+	options() option.List
+	run(in *invocation) error
+}
+
+// plain is an action without flags.
+type plain func(in *invocation) error
+
+func (plain) options() option.List       { return nil }
+func (f plain) run(in *invocation) error { return f(in) }
 
 var commands []*command
 
@@ -44,13 +54,9 @@ type invocation struct {
 	// ctx ends with exit.ErrInterrupted after a call of catchSignals, and cleanup after a second signal.
 	ctx, cleanup context.Context
 	ui           *ui.UI
-	flags        []option.Typed
-	args         []string
-}
-
-// apply gives each flag to the first of the sets that has it.
-func (in *invocation) apply(sets ...*option.Set) error {
-	return exit.Usage(option.Apply(in.flags, sets...))
+	// overrides are the flags that go to a profile.
+	overrides []option.Typed
+	args      []string
 }
 
 // env returns what a run takes from the command.
@@ -70,11 +76,12 @@ func newApp(ui *ui.UI) *cli.App {
 	app := &cli.App{
 		Name: "ibstress", HelpName: "ibstress", Usage: purpose, Description: description,
 		UsageText: "ibstress COMMAND [flags]\nibstress COMMAND --help",
-		Version:   runner.Version(), Writer: ui.Stdout, ErrWriter: ui.Stderr, DisableSliceFlagSeparator: true, HideHelpCommand: true,
+		Version:   runner.Version(), Writer: ui.Stdout, ErrWriter: ui.Stderr,
+		DisableSliceFlagSeparator: true, HideHelpCommand: true,
 		ExitErrHandler: func(*cli.Context, error) {}, OnUsageError: usageError,
 	}
 	for _, c := range commands {
-		app.Commands = append(app.Commands, c.define())
+		app.Commands = append(app.Commands, c.define(ui))
 	}
 	slices.SortFunc(app.Commands, func(a, b *cli.Command) int { return strings.Compare(a.Name, b.Name) })
 	return app
@@ -82,15 +89,41 @@ func newApp(ui *ui.UI) *cli.App {
 
 func usageError(_ *cli.Context, err error, _ bool) error { return exit.Usage(err) }
 
-func (c *command) define() *cli.Command {
-	defined := &cli.Command{
-		Name: c.name, Category: c.category, Usage: c.usage, Description: c.help, HideHelpCommand: true, OnUsageError: usageError,
-		UsageText: strings.TrimSpace("ibstress " + c.name + " [flags] " + c.args),
+func (c *command) define(ui *ui.UI) *cli.Command {
+	action := c.new()
+	var typed []option.Typed
+	return &cli.Command{
+		Name: c.name, Category: c.category, Usage: c.usage, Description: c.help,
+		UsageText:       strings.TrimSpace("ibstress " + c.name + " [flags] " + c.args),
+		HideHelpCommand: true, OnUsageError: usageError,
+		Flags: c.options().Flags(&typed),
+		Action: func(parsed *cli.Context) error {
+			in := &invocation{ctx: parsed.Context, ui: ui, args: parsed.Args().Slice()}
+			if c.args == "" && len(in.args) > 0 {
+				return exit.Usagef("%s takes flags only, and %q is none; see ibstress %[1]s --help", c.name, in.args[0])
+			}
+			own := action.options()
+			if err := own.Apply(typed); err != nil {
+				return exit.Usage(err)
+			}
+			in.overrides = slices.DeleteFunc(typed, func(f option.Typed) bool { return own.Has(f.Name) })
+			return action.run(in)
+		},
 	}
-	for _, o := range c.options() {
-		defined.Flags = append(defined.Flags, newFlag(o))
+}
+
+// profileAction is an action that takes a profile, and with it the flags that override one.
+type profileAction interface {
+	overrides() option.List
+}
+
+// options lists all of the command's flags.
+func (c *command) options() option.List {
+	action := c.new()
+	if withProfile, ok := action.(profileAction); ok {
+		return option.Union(action.options(), withProfile.overrides())
 	}
-	return defined
+	return action.options()
 }
 
 // dispatch runs the command that args name.
@@ -104,27 +137,19 @@ func dispatch(ctx context.Context, args []string, ui *ui.UI) error {
 	if args[0] == "help" {
 		args = append(slices.Clone(args[1:]), "--help")
 	}
-	i := slices.IndexFunc(commands, func(c *command) bool { return c.name == args[0] })
-	switch {
+	words := []string{app.Name, args[0]}
+	switch i := slices.IndexFunc(commands, func(c *command) bool { return c.name == args[0] }); {
 	case i >= 0:
-		c := commands[i]
-		flags, rest, err := option.Split(args[1:], c.options(), c.wraps)
-		switch {
-		case errors.Is(err, option.ErrHelp):
-			args = []string{c.name, "--help"}
-		case err != nil:
-			return exit.Usagef("%w; see ibstress %s --help", err, c.name)
-		case c.args == "" && len(rest) > 0:
-			return exit.Usagef("%s takes flags only, and %q is none; see ibstress %s --help", c.name, rest[0], c.name)
-		default:
-			return c.run(&invocation{ctx: ctx, ui: ui, flags: flags, args: rest})
+		rest, err := commands[i].options().Getopt(args[1:], commands[i].wraps)
+		if err != nil {
+			return exit.Usagef("%w; see ibstress %s --help", err, args[0])
 		}
+		words = append(words, rest...)
 	case slices.Contains([]string{"-h", "--help", "-v", "--version"}, args[0]):
-		args = args[:1]
 	case strings.HasPrefix(args[0], "-"):
 		return exit.Usagef("the command comes first, and then its flags: ibstress COMMAND %s", option.FlagName(args[0]))
 	default:
-		return exit.Usage(fmt.Errorf("no such command as %q; see ibstress --help", args[0]))
+		return exit.Usagef("no such command as %q; see ibstress --help", args[0])
 	}
-	return app.RunContext(ctx, append([]string{app.Name}, args...))
+	return app.RunContext(ctx, words)
 }

@@ -15,17 +15,14 @@ import (
 
 func init() {
 	register(&command{
-		name: "compare", category: resultCommands, usage: "judge whether repeats of a new build are worse than those of an old one", args: "OLD NEW",
+		name: "compare", category: resultCommands, args: "OLD NEW",
+		usage: "judge whether repeats of a new build are worse than those of an old one",
 		help: "Each side is a folder of --json results, a sweep with --count, or Go benchmark text, with at least\n" +
 			"4 repeats. Exit 4 is a regression beyond --max-regress, 0 says that the repeats rule one out, and\n" +
 			"2 that it cannot judge.",
-		options: func() []option.Option { return new(comparison).options() },
-		run:     func(in *invocation) error { return (&comparison{maxRegress: compare.NoGate}).run(in) },
+		new: func() action { return &comparison{maxRegress: compare.NoGate} },
 	})
 }
-
-// parse gives the flags to options of the command's own.
-func (in *invocation) parse(options []option.Option) error { return in.apply(option.NewSet(options)) }
 
 // comparison is the flags of compare.
 type comparison struct {
@@ -33,25 +30,27 @@ type comparison struct {
 	markdown   bool
 }
 
-func (c *comparison) options() []option.Option {
-	return []option.Option{maxRegressOption(&c.maxRegress), markdownOption(&c.markdown)}
+func (c *comparison) options() option.List {
+	return option.List{maxRegressOption(&c.maxRegress), markdownOption(&c.markdown)}
 }
 
-func markdownOption(into *bool) option.Option {
-	return option.Option{Name: "markdown", Usage: "write the judgement as Markdown, for a pull request", Parse: option.Bool(into)}
+func markdownOption(markdown *bool) option.Option {
+	return option.Option{Name: "markdown", Value: option.Bool(markdown),
+		Usage: "write the judgement as Markdown, for a pull request"}
 }
 
 // maxRegressOption insists on the sign: a bare 1 could mean 1% or 100%.
-func maxRegressOption(into *float64) option.Option {
-	return option.Option{Name: "max-regress", Arg: "PERCENT", Usage: "exit 4 if a figure is significantly worse by more than this, such as 10%", Parse: func(text string) error {
+func maxRegressOption(share *float64) option.Option {
+	parse := func(text string) (float64, error) {
 		number, signed := strings.CutSuffix(text, "%")
 		percent, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
 		if inRange := percent >= 0 && percent <= 1e6; err != nil || !inRange || !signed {
-			return fmt.Errorf("%q is not a percentage with its sign, such as 10%%", text)
+			return 0, fmt.Errorf("%q is not a percentage with its sign, such as 10%%", text)
 		}
-		*into = percent / 100
-		return nil
-	}}
+		return percent / 100, nil
+	}
+	return option.Option{Name: "max-regress", Arg: "PERCENT", Value: option.One(share, option.Form[float64]{Parse: parse}),
+		Usage: "exit 4 if a figure is significantly worse by more than this, such as 10%"}
 }
 
 // compareSides reads and judges two sides.
@@ -68,9 +67,6 @@ func compareSides(oldPath, newPath string, maxRegress float64) (*compare.Compari
 }
 
 func (c *comparison) run(in *invocation) error {
-	if err := in.parse(c.options()); err != nil {
-		return err
-	}
 	if len(in.args) != 2 {
 		return exit.Usagef("compare takes two sides, OLD and NEW, and got %d; put the repeats of each in a folder", len(in.args))
 	}

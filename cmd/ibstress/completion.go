@@ -13,20 +13,20 @@ import (
 func init() {
 	register(&command{
 		name: "completion", category: toolCommands, usage: "print the completion script for a shell", args: "bash|zsh|fish",
-		help:    "The packages install all three. For this shell alone:  source <(ibstress completion bash)",
-		options: func() []option.Option { return nil },
-		run: func(in *invocation) error {
-			script, ok := map[string]func() string{"bash": bashScript, "zsh": zshScript, "fish": fishScript}[strings.Join(in.args, " ")]
-			if !ok {
-				return exit.Usagef("name one shell: ibstress completion bash|zsh|fish")
-			}
-			_, err := io.WriteString(in.ui.Stdout, script())
-			return err
-		},
+		help: "The packages install all three. For this shell alone:  source <(ibstress completion bash)",
+		new:  func() action { return plain(printCompletion) },
 	})
 }
 
-func takesFile(o option.Option) bool { return o.Arg == "FILE" || o.Arg == "PATH" }
+func printCompletion(in *invocation) error {
+	scripts := map[string]func() string{"bash": bashScript, "zsh": zshScript, "fish": fishScript}
+	script, ok := scripts[strings.Join(in.args, " ")]
+	if !ok {
+		return exit.Usagef("name one shell: ibstress completion bash|zsh|fish")
+	}
+	_, err := io.WriteString(in.ui.Stdout, script())
+	return err
+}
 
 // bashScript leaves all but commands and flags to bash, which completes file names.
 func bashScript() string {
@@ -60,9 +60,9 @@ func zshScript() string {
 		fmt.Fprintf(&cases, "%s) _arguments '--help[show help]'", c.name)
 		for _, o := range c.options() {
 			spec := "[" + literal.Replace(o.Usage) + "]"
-			if takesFile(o) {
+			if o.Is(option.Path) {
 				spec += ":" + o.Arg + ":_files"
-			} else if o.Arg != "" {
+			} else if !o.IsSwitch() {
 				spec += ":" + literal.Replace(o.Arg) + ": "
 			}
 			fmt.Fprintf(&cases, " \\\n\t%s", human.ShellQuote("*--"+o.Name+spec))
@@ -88,9 +88,9 @@ func fishScript() string {
 			if o.Short != "" {
 				script.WriteString(" -s " + o.Short)
 			}
-			if takesFile(o) {
+			if o.Is(option.Path) {
 				script.WriteString(" -r")
-			} else if o.Arg != "" {
+			} else if !o.IsSwitch() {
 				script.WriteString(" -x")
 			}
 			script.WriteString("\n")

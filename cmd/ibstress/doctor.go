@@ -6,8 +6,8 @@ import (
 
 	"ibstress/internal/doctor"
 	"ibstress/internal/exit"
+	"ibstress/internal/job"
 	"ibstress/internal/option"
-	"ibstress/internal/settings"
 	"ibstress/internal/userfile"
 )
 
@@ -16,31 +16,25 @@ func init() {
 		name: "doctor", category: toolCommands, usage: "check this host's ports, permissions and way to the SA",
 		help: "It lists the ports, and gives each failed check a cause and a remedy. To see whether proxy requests\n" +
 			"are allowed, it joins one other port to a temporary group, and removes that again.",
-		options: func() []option.Option {
-			plan := doctor.New().Plan
-			options := slices.DeleteFunc(option.Union(plan.Settings.Options, plan.Loads()[0].Options), func(o option.Option) bool {
-				return o.Name == "force" || !slices.Contains([]string{settings.GroupTarget, settings.GroupLab}, o.Group) &&
-					!slices.Contains([]string{"timeout", "retries", "json"}, o.Name)
-			})
-			for i, o := range options {
-				if o.Name == "json" {
-					options[i].Usage = "save the findings; - is standard output"
-				} else if o.Group != settings.GroupLab {
-					options[i].Group = settings.GroupTarget
-				}
-			}
-			return options
-		},
-		run: runDoctor,
+		new: func() action { return new(checkup) },
 	})
 }
 
-func runDoctor(in *invocation) error {
-	d := doctor.New()
-	if err := in.apply(d.Plan.Settings.Options, d.Plan.Loads()[0].Options); err != nil {
-		return err
-	}
-	if err := d.Plan.Check(); err != nil {
+// checkup is the flags of doctor.
+type checkup struct {
+	spec job.Spec
+	pace job.Paced
+}
+
+func (c *checkup) options() option.List {
+	json := c.spec.JSONOption()
+	json.Usage = "save the findings; - is standard output"
+	return slices.Concat(c.spec.TargetOptions(), option.In(job.GroupTarget, c.pace.AttemptOptions()), option.List{json})
+}
+
+func (c *checkup) run(in *invocation) error {
+	d, err := doctor.New(c.spec, c.pace)
+	if err != nil {
 		return err
 	}
 	defer in.catchSignals()()
@@ -48,7 +42,7 @@ func runDoctor(in *invocation) error {
 	if err != nil {
 		return err
 	}
-	outputs := d.Plan.Settings.Outputs
+	outputs := d.Plan.Output
 	if outputs.JSON != "" {
 		err = userfile.Write(outputs.JSON, in.ui.Stdout, report.WriteJSON)
 	}

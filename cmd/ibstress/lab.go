@@ -3,16 +3,15 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"os/signal"
 	"syscall"
 
 	"ibstress/internal/exit"
+	"ibstress/internal/job"
 	"ibstress/internal/lab"
 	"ibstress/internal/option"
-	"ibstress/internal/settings"
 )
 
 func init() {
@@ -20,24 +19,18 @@ func init() {
 		name: "lab", category: toolCommands, usage: "run a command beside a private OpenSM on ibsim", args: "-- COMMAND...", wraps: true,
 		help: "The command starts once the SA answers, and the lab goes when it ends. The exit code is the command's.\n" +
 			"In a lab, ibstress defaults to --target ibsim, and saquery and the other tools reach its fabric.",
-		options: func() []option.Option { return labOptions(new(lab.Config)).List() },
-		run:     runLab,
+		new: func() action { return new(labShell) },
 	})
 }
 
-func labOptions(c *lab.Config) *option.Set {
-	ports := option.Option{Name: "ports", Arg: "N", Usage: fmt.Sprintf("CA ports of a generated fat tree (default %d)", settings.DefaultPorts), Parse: option.Int(&c.Ports, 1, lab.MaxPorts)}
-	return option.NewSet(option.In("", append([]option.Option{ports}, settings.LabOptions(c)...)...))
-}
+// labShell is the flags of lab.
+type labShell struct{ spec job.Spec }
 
-func runLab(in *invocation) error {
-	config := lab.Config{Progress: func(stage string) { in.ui.Note("lab: " + stage) }}
-	if err := in.apply(labOptions(&config)); err != nil {
-		return err
-	}
-	if config.Ports == 0 && config.Topology == "" {
-		config.Ports = settings.DefaultPorts
-	}
+func (c *labShell) options() option.List { return option.In("", c.spec.LabOptions()) }
+
+func (c *labShell) run(in *invocation) error {
+	config := c.spec.LabConfig()
+	config.Progress = func(stage string) { in.ui.Note("lab: " + stage) }
 	if err := config.Check(); err != nil {
 		return err
 	}

@@ -2,41 +2,46 @@ package main
 
 import (
 	"errors"
-	"slices"
 
-	library "ibstress"
 	"ibstress/internal/exit"
+	"ibstress/internal/job"
 	"ibstress/internal/option"
 	"ibstress/internal/output"
-	"ibstress/internal/planner"
+	"ibstress/internal/runner"
 	"ibstress/internal/workload"
 )
 
 // Every kind of load is a command.
 func init() {
-	for _, kind := range workload.Kinds() {
+	for _, entry := range workload.Catalog() {
 		register(&command{
-			name: kind.Name, category: loadCommands, usage: kind.Usage, help: kind.Help,
-			options: func() []option.Option { return planner.LoadOptions(kind) },
-			run:     func(in *invocation) error { return in.runPlan(kind.Name) },
+			name: entry.Kind().Name, category: loadCommands, usage: entry.Usage, help: entry.Help,
+			new: func() action {
+				spec, flags := job.OneLoad(entry.New())
+				return oneLoad{spec, flags}
+			},
 		})
 	}
 }
 
-// runPlan runs a load command or a profile through the library, on the terminal and under signals.
-func (in *invocation) runPlan(command string) error {
-	var args []string
-	for _, f := range in.flags {
-		args = append(args, f.String())
-	}
-	plan, err := library.NewPlan(command, slices.Concat(args, []string{"--"}, in.args)...)
+// oneLoad is a load command: a Spec, and the flags that fill it.
+type oneLoad struct {
+	spec  *job.Spec
+	flags option.List
+}
+
+func (l oneLoad) options() option.List     { return l.flags }
+func (l oneLoad) run(in *invocation) error { return in.runSpec(*l.spec) }
+
+// runSpec runs a load or a profile, on the terminal and under signals.
+func (in *invocation) runSpec(spec job.Spec) error {
+	plan, err := job.NewPlan(spec, nil)
 	if err != nil {
 		return err
 	}
 	defer in.catchSignals()()
-	plan.Stdout, plan.Stderr, plan.Cleanup = in.ui.Stdout, in.ui.Stderr, in.cleanup
-	result, err := plan.Run(in.ctx)
-	code := library.ExitCode(result, err)
+	result, err := runner.RunAndWrite(in.ctx, plan, in.env())
+	code := exit.ResultCode(result, err)
 	if result == nil || code == exit.CodeUnavailable || errors.Is(err, output.ErrNotWritten) {
 		return &exit.Error{Code: code, Err: err}
 	}

@@ -13,9 +13,12 @@ import (
 func init() {
 	register(&command{
 		name: "man", category: toolCommands, usage: "print the manual page", help: "To read it:  ibstress man | man -l -",
-		options: func() []option.Option { return nil },
-		run:     func(in *invocation) error { return userfile.Write(userfile.Stdout, in.ui.Stdout, writeManual) },
+		new: func() action { return plain(printManual) },
 	})
+}
+
+func printManual(in *invocation) error {
+	return userfile.Write(userfile.Stdout, in.ui.Stdout, writeManual)
 }
 
 // sortedCommands returns the commands in the order of help.
@@ -32,7 +35,7 @@ func roff(text string) string {
 }
 
 func manualEntry(o option.Option) string {
-	names, usage, _ := strings.Cut(newFlag(o).String(), "\t")
+	names, usage, _ := strings.Cut(o.Help(), "\t")
 	return fmt.Sprintf(".TP\n\\fB%s\\fR\n%s\n", roff(strings.TrimSpace(names)), roff(usage))
 }
 
@@ -60,7 +63,10 @@ func writeManual(w io.Writer) error {
 			entry := manualEntry(o)
 			if uses[entry] < 3 {
 				page.WriteString(entry)
-			} else if names = append(names, "--"+o.Name); !slices.Contains(shared, entry) {
+				continue
+			}
+			names = append(names, "--"+o.Name)
+			if !slices.Contains(shared, entry) {
 				shared = append(shared, entry)
 			}
 		}

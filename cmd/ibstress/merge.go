@@ -13,11 +13,11 @@ import (
 
 func init() {
 	register(&command{
-		name: "merge", category: resultCommands, usage: "add up the results of the ranks of one launch", args: "RESULT...",
+		name: "merge", category: resultCommands, args: "RESULT...",
+		usage: "add up the results of the ranks of one launch",
 		help: "Each RESULT is what a rank wrote with --json 'rank-{rank}.json'. Counts and histograms add exactly,\n" +
 			"and the exit code is that of one run with these figures and failures.",
-		options: func() []option.Option { return new(merger).options() },
-		run:     func(in *invocation) error { return new(merger).run(in) },
+		new: func() action { return new(merger) },
 	})
 }
 
@@ -27,20 +27,20 @@ type merger struct {
 	partial bool
 }
 
-func (m *merger) options() []option.Option {
-	return []option.Option{
-		{Name: "json", Arg: "FILE", Usage: "save the merged result; - is standard output", Parse: option.Text(&m.JSON)},
-		{Name: "hlog", Arg: "FILE", Usage: "write an HdrHistogram interval log", Parse: option.Text(&m.Hlog)},
-		{Name: "bench", Arg: "FILE", Usage: "write Go benchmark lines, for benchstat", Parse: option.Text(&m.Bench)},
-		{Name: "verbose", Usage: "print the whole summary", Parse: option.Bool(&m.Verbose)},
-		{Name: "partial", Usage: "merge even if ranks are missing, and mark the result partial", Parse: option.Bool(&m.partial)},
+func (m *merger) options() option.List {
+	return option.List{
+		{Name: "json", Arg: "FILE", Traits: option.Path,
+			Usage: "save the merged result; - is standard output", Value: option.Text(&m.JSON)},
+		{Name: "hlog", Arg: "FILE", Traits: option.Path,
+			Usage: "write an HdrHistogram interval log", Value: option.Text(&m.Hlog)},
+		{Name: "bench", Arg: "FILE", Traits: option.Path,
+			Usage: "write Go benchmark lines, for benchstat", Value: option.Text(&m.Bench)},
+		{Name: "verbose", Usage: "print the whole summary", Value: option.Bool(&m.Verbose)},
+		{Name: "partial", Usage: "merge even if ranks are missing, and mark the result partial", Value: option.Bool(&m.partial)},
 	}
 }
 
 func (m *merger) run(in *invocation) error {
-	if err := in.parse(m.options()); err != nil {
-		return err
-	}
 	if len(in.args) == 0 {
 		return exit.Usagef("name the ranks' results: ibstress merge RESULT... --json OUT")
 	}

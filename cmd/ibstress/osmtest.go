@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"slices"
+	"time"
 
 	"ibstress/internal/exit"
 	"ibstress/internal/human"
@@ -17,7 +18,6 @@ import (
 	"ibstress/internal/osmtest"
 	"ibstress/internal/output"
 	"ibstress/internal/runner"
-	"ibstress/internal/settings"
 	"ibstress/internal/target"
 	"ibstress/internal/ui"
 	"ibstress/internal/userfile"
@@ -25,11 +25,8 @@ import (
 	"ibstress/umadio"
 )
 
-// osmtestTimeout is osmtest's, in milliseconds.
-const osmtestTimeout = "1000"
-
-// measuringFlags only make sense for the flow that is a measured load.
-var measuringFlags = []string{"rounds", "duration", "warmup", "qps", "arrivals", "seed", "require", "hlog", "bench", "workers", "cpus", "shard", "start-at", "interval"}
+// osmtestTimeout is that of OpenSM's osmtest.
+const osmtestTimeout = time.Second
 
 func init() {
 	register(&command{
@@ -43,23 +40,17 @@ func init() {
 -f t  Reports of a port that goes and comes
 -f f  a measured load of queries, in the modes -s1 to -s4; the flags of pace and workers are for it alone
 -f a  all of them; it writes no inventory, and needs none. On a real port without --force: v and s, one request at a time`,
-		options: func() []option.Option {
-			_, kind := osmtest.NewJob()
-			options := slices.DeleteFunc(option.Union(job.NewLoad(kind).Options, settings.New(true).Options),
-				func(o option.Option) bool { return o.Name == "guids" })
-			options[slices.IndexFunc(options, func(o option.Option) bool { return o.Name == "timeout" })].Default = osmtestTimeout
-			return options
-		},
-		run: runOsmtest,
+		new: func() action { return new(osmtestRun) },
 	})
 }
 
 // osmtestRun is one run of the command.
 type osmtestRun struct {
 	*invocation
-	*osmtest.Job
-	settings *settings.Run
-	load     *job.Load
+	osmtest.Job
+	spec job.Spec
+	pace job.Paced
+	plan *job.Plan
 	// log and qos hold the files of those names until the end.
 	log, qos bytes.Buffer
 	// screen takes the text for people: standard output, unless a file goes there.
@@ -78,16 +69,29 @@ func (w *watchedWriter) Write(b []byte) (int, error) {
 	return n, err
 }
 
-func runOsmtest(in *invocation) error {
-	j, kind := osmtest.NewJob()
-	r := &osmtestRun{invocation: in, Job: j, settings: settings.New(true), load: job.NewLoad(kind)}
-	r.settings.NoPorts = true
-	if err := cmp.Or(r.load.Options.Set("timeout", osmtestTimeout), in.apply(r.settings.Options, r.load.Options)); err != nil {
-		return err
-	}
-	plan := &job.Plan{Command: "osmtest", Settings: r.settings, Phases: []job.Phase{{Name: "load", Loads: []*job.Load{r.load}}}}
-	if err := cmp.Or(r.Settle(r.load.Options.Given), plan.Check()); err != nil {
+// measuringOptions only make sense for the flow that is a measured load.
+func (r *osmtestRun) measuringOptions() option.List {
+	outputs := r.spec.OutputOptions().Where(func(o option.Option) bool { return o.Name != r.spec.JSONOption().Name })
+	return option.Union(outputs, r.pace.LengthOptions(), r.spec.WorkerOptions(true))
+}
+
+func (r *osmtestRun) options() option.List {
+	options := option.Union(r.Job.Options(), r.spec.Options(true), r.pace.Options(true))
+	options.Find("timeout").Default = fmt.Sprint(osmtestTimeout.Milliseconds())
+	return options.Where(func(o option.Option) bool { return o.Name != "guids" })
+}
+
+func (r *osmtestRun) run(in *invocation) (err error) {
+	r.invocation = in
+	if err := cmp.Or(r.ChooseFlow(), r.checkMeasuring(), r.choosePort()); err != nil {
 		return exit.Usage(err)
+	}
+	r.pace.Load = &r.Job
+	r.pace.Timeout = cmp.Or(r.pace.Timeout, osmtestTimeout)
+	r.spec.Loads = []job.Load{r.pace}
+	r.spec.Output.Verbose = r.Verbose
+	if r.plan, err = job.NewPlan(r.spec, nil); err != nil {
+		return err
 	}
 	r.screen.Writer = r.ui.Stdout
 	if slices.ContainsFunc(r.outputs(), func(o userfile.Output) bool { return userfile.IsStdout(o.Name) }) {
@@ -96,7 +100,7 @@ func runOsmtest(in *invocation) error {
 	if r.ListPorts {
 		return r.listPorts()
 	}
-	for _, check := range []func() error{r.checkMeasuring, r.checkFiles, r.readInventory, r.choosePort} {
+	for _, check := range []func() error{r.checkFiles, r.readInventory} {
 		if err := check(); err != nil {
 			return exit.Usage(err)
 		}
@@ -107,37 +111,40 @@ func runOsmtest(in *invocation) error {
 		r.QoSTables = &r.qos
 	}
 	r.End = func(c osmtest.Check) { r.print(c.Text(r.Verbose), c.Text(true)) }
-	return r.conclude(runner.Run(r.ctx, plan, r.env()))
+	return r.conclude(runner.Run(r.ctx, r.plan, r.env()))
 }
 
 func (r *osmtestRun) checkMeasuring() error {
-	for _, name := range measuringFlags {
-		if r.settings.Options.Given(name) || r.load.Options.Given(name) {
-			if r.Measuring = name; r.Flow != osmtest.Stress {
-				return fmt.Errorf("--%s is for -f f, the flow that is measured", name)
-			}
-		}
+	given := r.measuringOptions().Given()
+	if len(given) == 0 {
+		return nil
+	}
+	r.Measuring = given[0].Name
+	if r.Flow != osmtest.Stress {
+		return fmt.Errorf("--%s is for -f f, the flow that is measured", r.Measuring)
 	}
 	return nil
 }
 
+func (r *osmtestRun) inventoryFile() string { return cmp.Or(r.InventoryFile, osmtest.DefaultInventory) }
+
 // outputs returns the files that the run will write.
 func (r *osmtestRun) outputs() []userfile.Output {
-	all := append(r.settings.Outputs.Outputs(), []userfile.Output{
+	all := append(r.plan.Output.Outputs(), []userfile.Output{
 		{Name: r.JUnitFile, Kind: userfile.JUnit},
 		{Name: r.LogFile, Kind: userfile.CheckLog},
 		{Name: r.QoSFile, Kind: userfile.QoSTables},
 	}...)
 	if r.Flow == osmtest.Create {
-		all = append(all, userfile.Output{Name: r.InventoryFile, Kind: userfile.Inventory})
+		all = append(all, userfile.Output{Name: r.inventoryFile(), Kind: userfile.Inventory})
 	}
 	return slices.DeleteFunc(all, func(o userfile.Output) bool { return o.Name == "" })
 }
 
 func (r *osmtestRun) checkFiles() error {
-	inputs := []string{r.settings.Target.Lab.Topology}
+	inputs := []string{r.plan.Lab.Topology}
 	if r.Flow != osmtest.Create {
-		inputs = append(inputs, r.InventoryFile)
+		inputs = append(inputs, r.inventoryFile())
 	}
 	return userfile.CheckOutputs(inputs, r.outputs()...)
 }
@@ -146,22 +153,23 @@ func (r *osmtestRun) readInventory() (err error) {
 	if r.Flow != osmtest.Validate && r.Flow != osmtest.All {
 		return nil
 	}
-	switch r.Inventory, err = inventory.Load(r.InventoryFile); {
+	r.Inventory, err = inventory.Load(r.inventoryFile())
+	switch {
 	case !errors.Is(err, fs.ErrNotExist):
 		return err
-	case r.Flow == osmtest.All && !r.load.Options.Given("inventory"):
-		r.ui.Note("there is no " + r.InventoryFile + ", so the SA is compared with an inventory taken now")
+	case r.Flow == osmtest.All && r.InventoryFile == "":
+		r.ui.Note("there is no " + r.inventoryFile() + ", so the SA is compared with an inventory taken now")
 		return nil
 	}
-	return fmt.Errorf("there is no inventory %s: write one with -f c, or name one with -i", r.InventoryFile)
+	return fmt.Errorf("there is no inventory %s: write one with -f c, or name one with -i", r.inventoryFile())
 }
 
 func (r *osmtestRun) choosePort() error {
-	t := &r.settings.Target
-	if r.PortGUID == 0 || t.Name != target.Umad {
+	t := &r.spec
+	if r.PortGUID == 0 || cmp.Or(string(t.Target), target.Default()) != target.Umad {
 		return nil
 	}
-	if r.settings.Options.Given("ca", "port") {
+	if t.Device != "" || t.Port != 0 {
 		return errors.New("-g chooses the local port, and so do -C and -P: give one or the other")
 	}
 	for _, p := range (umadio.Host{}).Ports() {
@@ -177,7 +185,7 @@ func (r *osmtestRun) listPorts() error {
 	list := func(guid uint64, lid uint16, rest string) {
 		r.say(fmt.Sprintf("%s  LID 0x%X  %s\n", human.GUID(guid), lid, rest))
 	}
-	if r.settings.Target.Name == target.Umad {
+	if r.plan.Target == job.Umad {
 		ports := umadio.Host{}.Ports()
 		for _, p := range ports {
 			list(p.GUID(), p.LID, fmt.Sprintf("%v, %v, %s", p, p.State, p.LinkLayer))
@@ -186,7 +194,7 @@ func (r *osmtestRun) listPorts() error {
 			return r.screen.err
 		}
 	}
-	t, err := r.settings.OpenTarget(r.ctx, r.ui) // on a host without ports, it says what to do
+	t, err := r.plan.OpenTarget(r.ctx, r.ui) // on a host without ports, it says what to do
 	if err != nil {
 		return err
 	}
@@ -221,11 +229,10 @@ func (r *osmtestRun) saveMeasured(result *results.Result, err error) error {
 	if code == exit.CodeUnavailable {
 		r.ui.Note(err.Error())
 	}
-	if r.settings.Outputs.Summary(r.ui) == r.ui.Stdout { // else one of its files goes there
+	if r.plan.Output.Summary(r.ui) == r.ui.Stdout { // else one of its files goes there
 		screen = &ui.UI{Stdout: &r.screen, Stderr: r.ui.Stderr}
 	}
-	r.settings.Outputs.Verbose = r.Verbose
-	written := r.settings.Outputs.Write(result, screen)
+	written := r.plan.Output.Write(result, screen)
 	if err := errors.Join(written, r.screen.err, r.write(r.JUnitFile, r.Report.WriteJUnit), r.write(r.LogFile, result.WriteVerbose)); err != nil {
 		return &exit.Error{Code: max(code, exit.CodeFailed), Err: err}
 	}
@@ -240,26 +247,28 @@ func (r *osmtestRun) conclude(result *results.Result, err error) error {
 		return err
 	case report == nil: // CI must still find a file that says so
 		report = osmtest.NewReport(r.Flow)
-		report.Target, report.Simulated = r.settings.Target.Name, r.settings.Target.Name == target.Model
+		report.Target, report.Simulated = string(r.plan.Target), r.plan.Target == job.Model
 		report.Finish(err)
 		return errors.Join(err, r.write(r.JUnitFile, report.WriteJUnit))
 	}
-	if r.Conclude(result, err); r.Flow == osmtest.Stress && r.Measured() && result != nil {
+	r.Conclude(result, err)
+	if r.Flow == osmtest.Stress && r.Measured() && result != nil {
 		return r.saveMeasured(result, err)
 	}
 	var failures []error
 	if report.Inventory != nil {
-		if failures = append(failures, r.write(r.InventoryFile, report.Inventory.Write)); failures[0] == nil {
-			r.say("wrote " + r.InventoryFile + "\n")
+		failures = append(failures, r.write(r.inventoryFile(), report.Inventory.Write))
+		if failures[0] == nil {
+			r.say("wrote " + r.inventoryFile() + "\n")
 		}
 	} else if r.Flow == osmtest.Create {
-		r.say(r.InventoryFile + " was not written\n")
+		r.say(r.inventoryFile() + " was not written\n")
 	}
 	if r.qos.Len() > 0 && !report.Partial {
 		failures = append(failures, r.write(r.QoSFile, contentOf(&r.qos)))
 	}
 	r.say(report.Summary())
-	failures = append(failures, r.screen.err, output.Save(r.settings.Outputs.JSON, report.Partial, r.ui, report.WriteJSON),
+	failures = append(failures, r.screen.err, output.Save(r.plan.Output.JSON, report.Partial, r.ui, report.WriteJSON),
 		r.write(r.JUnitFile, report.WriteJUnit), r.write(r.LogFile, contentOf(&r.log)))
 	if err = errors.Join(err, errors.Join(failures...)); err == nil && !report.OK() {
 		return exit.With(exit.CodeFailed)

@@ -18,25 +18,33 @@ import (
 
 func init() {
 	register(&command{
-		name: "report", category: resultCommands, usage: "draw saved results, sweeps and searches as one HTML page", args: "RESULT... | OLD/ NEW/",
+		name: "report", category: resultCommands, args: "RESULT... | OLD/ NEW/",
+		usage: "draw saved results, sweeps and searches as one HTML page",
 		help: "Each RESULT is a file that --json wrote. Several are overlaid. Two folders of repeats are judged as\n" +
 			"by compare, and drawn old against new. The page opens offline.",
-		options: func() []option.Option { return reportOptions(new(string), new(float64)) },
-		run:     writeReport,
+		new: func() action { return &reporter{maxRegress: compare.NoGate} },
 	})
 }
 
-func reportOptions(output *string, maxRegress *float64) []option.Option {
-	limit := maxRegressOption(maxRegress)
-	limit.Usage = "judge OLD and NEW by this limit, as compare does, such as 10%"
-	return []option.Option{{Name: "output", Short: "o", Arg: "FILE", Default: "report.html", Usage: "the page to write; - is standard output", Parse: option.Text(output)}, limit}
+// reporter is the flags of report.
+type reporter struct {
+	output     string
+	maxRegress float64
 }
 
-func writeReport(in *invocation) error {
-	output, maxRegress := "", compare.NoGate
-	if err := in.parse(reportOptions(&output, &maxRegress)); err != nil {
-		return err
+func (r *reporter) options() option.List {
+	limit := maxRegressOption(&r.maxRegress)
+	limit.Usage = "judge OLD and NEW by this limit, as compare does, such as 10%"
+	return option.List{
+		{Name: "output", Short: "o", Arg: "FILE", Value: option.Text(&r.output), Default: "report.html", Traits: option.Path,
+			Usage: "the page to write; - is standard output"},
+		limit,
 	}
+}
+
+func (r *reporter) run(in *invocation) error {
+	r.options().FillDefaults()
+	output, maxRegress := r.output, r.maxRegress
 	if len(in.args) == 0 {
 		return exit.Usagef("name the results to draw: ibstress report RESULT... -o report.html")
 	}

@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"io"
-	"slices"
 	"text/tabwriter"
 
 	"ibstress/internal/exit"
@@ -18,9 +17,8 @@ const profileHelp = "PROFILE is a shipped profile, a TOML file, or a load comman
 func init() {
 	register(&command{
 		name: "run", category: studyCommands, usage: "run a profile: phases of loads side by side", args: "PROFILE",
-		help:    profileHelp + "\nWith no PROFILE it lists the shipped ones.",
-		options: func() []option.Option { return planner.Options(new(catalogue).options()) },
-		run:     runProfile,
+		help: profileHelp + "\nWith no PROFILE it lists the shipped ones.",
+		new:  func() action { return new(catalogue) },
 	})
 }
 
@@ -30,19 +28,17 @@ type catalogue struct {
 	show string
 }
 
-func (c *catalogue) options() *option.Set {
-	return option.NewSet([]option.Option{
-		{Name: "list", Usage: "list the shipped profiles", Parse: option.Bool(&c.list)},
-		{Name: "show", Arg: "NAME", Usage: "print a shipped profile, to start your own from", Parse: option.OneOf(&c.show, profiles.Names()...)},
-	})
+func (c *catalogue) options() option.List {
+	return option.List{
+		{Name: "list", Value: option.Bool(&c.list), Usage: "list the shipped profiles"},
+		{Name: "show", Arg: "NAME", Value: option.OneOf(&c.show, profiles.Names()...),
+			Usage: "print a shipped profile, to start your own from"},
+	}
 }
 
-func runProfile(in *invocation) error {
-	var c catalogue
-	own := c.options()
-	if err := in.apply(own); err != nil {
-		return err
-	}
+func (*catalogue) overrides() option.List { return planner.Options() }
+
+func (c *catalogue) run(in *invocation) error {
 	switch {
 	case (c.list || c.show != "") && len(in.args) > 0:
 		return exit.Usagef("--list and --show run nothing, and take no profile")
@@ -50,11 +46,14 @@ func runProfile(in *invocation) error {
 		text, _ := profiles.Source(c.show)
 		_, err := io.WriteString(in.ui.Stdout, text)
 		return err
-	case c.list || len(in.args)+len(in.flags) == 0:
+	case c.list || len(in.args)+len(in.overrides) == 0:
 		return listProfiles(in.ui.Stdout)
 	}
-	in.flags = slices.DeleteFunc(in.flags, func(f option.Typed) bool { return own.Has(f.Name) })
-	return in.runPlan("run")
+	spec, err := planner.Profile(in.args, in.overrides)
+	if err != nil {
+		return err
+	}
+	return in.runSpec(spec)
 }
 
 func listProfiles(w io.Writer) error {

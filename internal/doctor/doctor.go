@@ -10,7 +10,6 @@ import (
 	"ibstress/internal/human"
 	"ibstress/internal/job"
 	"ibstress/internal/runner"
-	"ibstress/internal/settings"
 	"ibstress/internal/target"
 	"ibstress/umadio"
 )
@@ -24,7 +23,6 @@ var (
 
 // Doctor is one examination.
 type Doctor struct {
-	// Plan has the settings, and a load that holds the timeout and the retries. It must be checked before Run.
 	Plan *job.Plan
 
 	host   umadio.Host
@@ -32,18 +30,19 @@ type Doctor struct {
 	sa     visit
 }
 
-// New returns an examination with default settings.
-func New() *Doctor {
+// New returns an examination of a Spec's target, with the timeout and the retries of pace.
+func New(spec job.Spec, pace job.Paced) (_ *Doctor, err error) {
 	d := &Doctor{report: Report{Ports: []Port{}, Verbs: []hbl.Device{}}}
-	load := job.NewLoad(&job.Kind{Name: "doctor", SA: true, New: func() job.Job { return job.SetupOnly(d.sa.examine) }})
-	d.Plan = &job.Plan{Command: "doctor", Settings: settings.New(true), Phases: []job.Phase{{Loads: []*job.Load{load}}}}
-	return d
+	pace.Load = job.Errand{Name: "doctor", Do: d.sa.examine}
+	spec.Loads = []job.Load{pace}
+	d.Plan, err = job.NewPlan(spec, nil)
+	return d, err
 }
 
 // Run makes all checks that the target allows. What fails is in the report: the
 // error is an interrupt, or a bad setting that shows only now.
 func (d *Doctor) Run(ctx context.Context, env runner.Env) (*Report, error) {
-	r, config := &d.report, d.Plan.Settings.Target
+	r, config := &d.report, d.Plan.Config
 	r.Target = config.Name
 	var err error
 	switch {

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"testing/fstest"
 
+	"ibstress/internal/job"
 	"ibstress/internal/model"
 	"ibstress/internal/runner"
 	"ibstress/internal/target"
@@ -18,14 +19,15 @@ import (
 // examine runs a doctor on a made-up host, or on a model, and returns its checks by name.
 func examine(t *testing.T, root string, sa *model.SA) (*Report, map[string]Check) {
 	t.Helper()
-	d, env := New(), runner.Env{UI: &ui.UI{Stdout: io.Discard, Stderr: io.Discard}}
-	d.host, d.Plan.Settings.Target.Name = umadio.Host{Root: root}, target.Umad
+	spec, env := job.Spec{Target: job.Umad}, runner.Env{UI: &ui.UI{Stdout: io.Discard, Stderr: io.Discard}}
 	if sa != nil {
-		d.Plan.Settings.Target.Name, env.Target = target.Model, target.OnModel(sa)
+		spec.Target, env.Target = job.Model, target.OnModel(sa)
 	}
-	if err := d.Plan.Check(); err != nil {
+	d, err := New(spec, job.Paced{})
+	if err != nil {
 		t.Fatal(err)
 	}
+	d.host = umadio.Host{Root: root}
 	r, err := d.Run(t.Context(), env)
 	if err != nil {
 		t.Fatal(err)

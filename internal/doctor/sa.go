@@ -25,18 +25,18 @@ type visit struct {
 	proxy    Check
 }
 
-func (v *visit) examine(ctx context.Context, s *job.Session, l *job.Load) error {
+func (v *visit) examine(ctx context.Context, s *job.Session) error {
 	v.answered = true
-	limited, err := s.Ports.CheckPartitions(ctx, l)
+	limited, err := s.CheckPartitions(ctx)
 	var ports job.Ports
 	if err == nil {
-		ports, err = s.Ports.For(ctx, l)
+		ports, err = s.Ports(ctx)
 	}
 	if err != nil {
 		v.proxy = proxyCheck.fail(err, "name a few ports with -F")
 		return context.Cause(ctx)
 	}
-	switch joined, err := workload.TryProxy(ctx, s, l, ports.All); {
+	switch joined, err := workload.TryProxy(ctx, s, ports.All); {
 	case err != nil:
 		v.proxy = proxyCheck.fail(err, "check --pkey, give the SA's key with --sm-key, or allow proxy requests in the SM's configuration; path and query need none")
 	case joined == 0 && limited:
@@ -53,7 +53,7 @@ func (v *visit) examine(ctx context.Context, s *job.Session, l *job.Load) error 
 func (d *Doctor) checkSA(ctx context.Context, env runner.Env) (err error) {
 	r := &d.report
 	if env.Target == nil {
-		if env.Target, err = d.Plan.Settings.OpenTarget(ctx, env.UI); err == nil {
+		if env.Target, err = d.Plan.OpenTarget(ctx, env.UI); err == nil {
 			defer env.Target.Close()
 		}
 	}

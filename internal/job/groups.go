@@ -3,6 +3,7 @@ package job
 import (
 	"fmt"
 
+	"ibstress/internal/exit"
 	"ibstress/mad"
 )
 
@@ -21,32 +22,36 @@ func (g Groups) Has(mgid mad.GID) bool {
 	return mgid.Prefix() == g.prefix && mgid.GUID()>>48 == g.series
 }
 
-// TemporaryGroups names a run's temporary groups, and keeps them within the guards.
-type TemporaryGroups struct {
-	// ProxyChecked is set once a job has seen to it that the SA takes proxy joins.
-	ProxyChecked bool
+// guardedGroups is the most groups of its own that a run holds on a production fabric.
+const guardedGroups = 256
 
-	session *Session
-	prefix  uint64
-	// held is the most groups that all series hold.
-	series, held int
+// CheckGroups refuses to hold more groups than a production fabric can spare.
+func (s *Session) CheckGroups(held int) error {
+	if s.Guarded() && held > guardedGroups {
+		return exit.Usagef("the run would hold %d groups, and on a real fabric it holds %d at most, "+
+			"as MLIDs are scarce; --force lifts that", held, guardedGroups)
+	}
+	return nil
 }
 
-// New returns a new series, of which the caller will hold so many at most. The
-// ranks of a launch get the same series.
-func (t *TemporaryGroups) New(held int) (Groups, error) {
-	t.held += held
-	if err := t.session.Settings.CheckGroups(t.held); err != nil {
+// TemporaryGroups returns a new series, of which the load will hold so many
+// at most. The ranks of a launch get the same series.
+func (s *Session) TemporaryGroups(held int) (Groups, error) {
+	r := s.Run
+	r.held += held
+	if err := s.CheckGroups(r.held); err != nil {
 		return Groups{}, err
 	}
-	if t.series++; t.series == 1 {
-		t.session.Report.Announce(fmt.Sprintf("temporary groups are named %v/64; after a kill, remove them with: %s", mad.MakeGID(t.prefix, 0), t.Removal()))
-		t.session.Report.Announce("each new or lost member of a temporary group makes the SM reprogram the multicast tables of live switches")
+	r.groups.series++
+	if r.groups.series == 1 {
+		s.Announce(fmt.Sprintf("temporary groups are named %v/64; after a kill, remove them with: %s",
+			mad.MakeGID(r.groups.prefix, 0), s.GroupRemoval()))
+		s.Announce("each new or lost member of a temporary group makes the SM reprogram the multicast tables of live switches")
 	}
-	return Groups{prefix: t.prefix, series: uint64(t.series)}, nil
+	return r.groups, nil
 }
 
-// Removal returns the command that removes them.
-func (t *TemporaryGroups) Removal() string {
-	return t.session.Settings.Command("mcm-remove", "-g", mad.MakeGID(t.prefix, 0).String())
+// GroupRemoval returns the command that removes the run's temporary groups.
+func (s *Session) GroupRemoval() string {
+	return s.Plan.CommandLine("mcm-remove", "-g", mad.MakeGID(s.Run.groups.prefix, 0).String())
 }

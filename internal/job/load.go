@@ -1,74 +1,93 @@
 package job
 
 import (
-	"math"
+	"context"
 	"time"
 
 	"ibstress/engine"
 	"ibstress/internal/option"
-	"ibstress/internal/sa"
-	"ibstress/internal/settings"
 	"ibstress/results"
 )
 
-// Load is a job with the settings that all loads share.
-type Load struct {
-	// Name is unique within its phase.
+// Load is a stream of operations. A value holds only settings, and may serve any number of runs.
+type Load interface {
+	Kind() Kind
+	// Prepare sets up, and returns what to measure. SA loads are all prepared before
+	// the first phase, so that one phase follows another without a gap.
+	Prepare(ctx context.Context, s *Session) (Work, error)
+}
+
+// Checker is a Load that can refuse its settings. Check comes before anything is opened or sent.
+type Checker interface {
+	Check(s *Session) error
+}
+
+// Kind is what a run must know of a load beforehand. Only the Name is needed.
+type Kind struct {
+	// Name is the load's in results and profiles, of small letters, digits and -.
 	Name string
-	Kind *Kind
-	Job  Job
-	// Options has the shared options, and then the job's own.
-	Options *option.Set
-	// Canary keeps a load out of the headline. Without a length of its own, it
-	// lasts as long as the other loads of its phase.
-	Canary bool
-	// Origin names the file and line that describe it, if any.
-	Origin string
-
-	Rounds           int64
-	Duration, Warmup time.Duration
-	// QPS is the rate of all ranks together.
-	QPS     float64
-	Seed    uint64
-	Timeout time.Duration
-	Retries int
+	// Safe says that the load does no harm to a production fabric, as it only
+	// reads or has guards of its own. Any other needs Force on a real port.
+	Safe bool
+	// Window and Timeout hold unless the load's pace has others.
 	Window  int
-	// Limits apply to this load alone.
-	Limits []results.Limit
+	Timeout time.Duration
 
-	// Arrivals is even or poisson.
-	Arrivals string
-
-	// Client sends the load's unmeasured requests. The runner sets it before Prepare.
-	Client *sa.Client
-	// Prefix goes before the names of its unmeasured phases.
-	Prefix string
+	// Verbs marks a load of library calls, which sends nothing to an SA.
+	Verbs bool
+	// Storm marks a load that has a Work.Again, and so no set length.
+	Storm bool
+	// ReplacesSM says that it leaves a lab with another SM than it found.
+	ReplacesSM bool
+	// OwnPorts says that it takes no list of ports from the user.
+	OwnPorts bool
+	// Options are the settings of a built-in load, to be checked and saved.
+	Options option.List
 }
 
-// MaxWindow is the largest window that can be asked for.
-const MaxWindow = engine.MaxWindow
+// Work is a load ready to run. One of SA and Verbs is set, or neither if there is nothing to measure.
+type Work struct {
+	// SA needs only its workload's side: the runner adds pace, timeout, retries and progress.
+	// A Window in it caps the adaptive one.
+	SA *engine.Load
+	// Verbs runs outside the engine.
+	Verbs func(ctx context.Context, pace engine.Pace, progress *engine.Progress, begin Begin) (results.Load, error)
+	// Rounds and Duration are the length if the user gives none. With neither it is one round.
+	Rounds   int64
+	Duration time.Duration
+	// Passes is how many of the engine's rounds make one of the user's; 0 means 1.
+	Passes int64
+	// Tasks is what a round of Verbs adds to Progress.Tasks; 0 if that is not known.
+	Tasks int64
 
-const longest = 365 * 24 * time.Hour
-
-// NewLoad returns a load with its defaults.
-func NewLoad(kind *Kind) *Load {
-	l := &Load{Name: kind.Name, Kind: kind, Job: kind.New()}
-	shared := []option.Option{
-		{Name: "rounds", Arg: "N", Usage: "how often to go through the load", Parse: option.Int(&l.Rounds, 1, 1e12)},
-		{Name: "duration", Arg: "D", Usage: "how long to go on, such as 30s; with --rounds, whichever ends first", Parse: option.Duration(&l.Duration, time.Millisecond, longest)},
-		{Name: "warmup", Arg: "D", Usage: "run for so long first, unmeasured", Parse: option.Duration(&l.Warmup, 0, longest)},
-		{Name: "qps", Arg: "N", Usage: "open loop: send N a second whatever comes back, and time each from when it was due", Parse: option.Float(&l.QPS, 0.001, 1e9)},
-		{Name: "arrivals", Arg: "HOW", Default: "even", Usage: "spacing under --qps: even or poisson", Parse: option.OneOf(&l.Arrivals, "even", "poisson")},
-		{Name: "seed", Arg: "N", Default: "1", Usage: "seed of the load's random choices", Parse: option.Int(&l.Seed, 0, math.MaxUint64)},
-		settings.Require(&l.Limits),
-	}
-	if kind.SA {
-		shared = append(shared, []option.Option{
-			{Name: "timeout", Short: "t", Arg: "MS", Default: "100", Usage: "timeout of one attempt, in milliseconds", Parse: option.Millis(&l.Timeout, time.Millisecond, 10*time.Minute)},
-			{Name: "retries", Arg: "N", Default: "3", Usage: "further attempts after a timeout or a refusal", Parse: option.Int(&l.Retries, 0, 1000)},
-			{Name: "window", Arg: "N", Usage: "requests in flight; unset, it adapts to the SM", Parse: option.Int(&l.Window, 1, MaxWindow)},
-		}...)
-	}
-	l.Options = option.NewSet(l.Job.Options(), option.In("Length and pace", shared...))
-	return l
+	// Beside, if set, runs in a goroutine from the start of the phase. over is closed when the
+	// loads have ended, and the phase then waits for it. An error ends the phase.
+	Beside func(ctx context.Context, start time.Time, over <-chan struct{}) error
+	// Amend, if set, completes the load's record.
+	Amend func(*results.Load)
+	// Again, if set, says that each round needs a fresh start, and is a phase of its own.
+	// It gets ready for the next round, and returns its work.
+	Again func(ctx context.Context) (Work, error)
+	// Verify, if set, checks what a later change of SM or another such load would falsify.
+	// It is called before such a phase.
+	Verify func(ctx context.Context) error
 }
+
+// Begin must be called once, when a load's workers are ready. It returns the phase's clock.
+type Begin = func() engine.Clock
+
+// IsEmpty reports whether there is nothing to measure.
+func (w Work) IsEmpty() bool { return w.SA == nil && w.Verbs == nil }
+
+// Errand is a Load that does all of its work in set-up, and has no phase to measure.
+type Errand struct {
+	Name     string
+	OwnPorts bool
+	Do       func(ctx context.Context, s *Session) error
+}
+
+// Kind implements Load.
+func (e Errand) Kind() Kind { return Kind{Name: e.Name, Safe: true, OwnPorts: e.OwnPorts} }
+
+// Prepare implements Load.
+func (e Errand) Prepare(ctx context.Context, s *Session) (Work, error) { return Work{}, e.Do(ctx, s) }

@@ -3,43 +3,47 @@ package job
 import (
 	"context"
 	"fmt"
-	"slices"
 
-	"ibstress/internal/sa"
-	"ibstress/internal/target"
 	"ibstress/mad"
+	"ibstress/ring"
 )
 
-// limited reports whether the local port is less than a full member of a partition, and warns of what follows.
-func (p *PortList) limited(ctx context.Context, l *Load, pkey uint16) (limited bool, err error) {
-	t := p.session.Target
-	if t.Name == target.Umad {
-		limited = t.Port.LimitedIn(pkey)
-	} else if !t.Simulated { // a limited member has no path to itself
-		q, gid := sa.Question{Phase: "probe-partition", Op: "path"}, t.Local.GID(t.Local.GUID)
-		request := mad.Request(&q.Request, mad.Get, mad.AttrPath, mad.PathSGID|mad.PathDGID|mad.PathPKey, p.session.Settings.Key)
-		(&mad.Path{SGID: gid, DGID: gid, PKey: pkey | 0x8000}).Put(request.Data())
-		var reply mad.Message
-		reply, err = l.Client.Ask(ctx, q)
-		limited = reply != nil && slices.Contains([]mad.Status{mad.NoRecords, mad.Invalid}, reply.Status())
-	}
-	if !limited {
-		return false, err
-	}
-	text := fmt.Sprintf("the local port is no full member of partition 0x%04x, and so has paths there to full members only", pkey&0x7fff)
-	if pkey|0x8000 == mad.DefaultPKey {
-		text = "the local port is a limited member of the default partition, so the SA shows it only itself and the full members of its partitions; " +
-			"for the whole fabric, run on a full member such as the SM's host"
-	}
-	p.session.Report.Warn(text)
-	return true, err
-}
-
 // CheckPartitions warns if the local port is no full member of the default partition, which it reports, or of the run's.
-func (p *PortList) CheckPartitions(ctx context.Context, l *Load) (limited bool, err error) {
-	limited, err = p.limited(ctx, l, mad.DefaultPKey)
-	if pkey := p.session.Settings.PKey(); err == nil && pkey != mad.DefaultPKey {
-		_, err = p.limited(ctx, l, pkey)
+func (s *Session) CheckPartitions(ctx context.Context) (limited bool, err error) {
+	limited, err = s.limitedIn(ctx, mad.DefaultPKey)
+	if err == nil && s.PKey() != mad.DefaultPKey {
+		_, err = s.limitedIn(ctx, s.PKey())
 	}
 	return limited, err
+}
+
+// limitedIn reports whether the local port is less than a full member of a partition, and warns of what follows.
+func (s *Session) limitedIn(ctx context.Context, pkey uint16) (bool, error) {
+	limited, err := s.askLimited(ctx, pkey)
+	switch {
+	case !limited:
+	case pkey == mad.DefaultPKey:
+		s.Warn("the local port is a limited member of the default partition, so the SA shows it only itself and " +
+			"the full members of its partitions; for the whole fabric, run on a full member such as the SM's host")
+	default:
+		s.Warn(fmt.Sprintf("the local port is no full member of partition 0x%04x, and so has paths there "+
+			"to full members only", pkey&^fullMember))
+	}
+	return limited, err
+}
+
+func (s *Session) askLimited(ctx context.Context, pkey uint16) (bool, error) {
+	t := s.Run.Target
+	if TargetName(t.Name) == Umad {
+		return t.Port.LimitedIn(pkey), nil
+	}
+	if t.Simulated {
+		return false, nil
+	}
+	// A limited member has no path to itself.
+	var request ring.MAD
+	path := mad.Path{SGID: s.LocalGID(), DGID: s.LocalGID(), PKey: pkey}
+	path.Put(s.Request(&request, mad.Get, mad.AttrPath, mad.PathSGID|mad.PathDGID|mad.PathPKey))
+	reply, err := s.Ask(ctx, "probe-partition", "path", &request)
+	return reply != nil && (reply.Status() == mad.NoRecords || reply.Status() == mad.Invalid), err
 }

@@ -9,73 +9,78 @@ import (
 	"slices"
 
 	"ibstress/internal/human"
+	"ibstress/internal/topology"
 	"ibstress/mad"
 )
 
-// Ports is the ports of a run. Mine is this rank's share, which begins at All[First].
+// Ports is the GUIDs of a run's ports. Mine is this rank's share, which begins at All[First].
 type Ports struct {
 	All, Mine []uint64
 	First     int
 }
 
-// PortList finds a run's ports, once, and counts those that its loads act for.
-type PortList struct {
-	session *Session
-	all     []uint64
-	used    map[*Load]int
-}
-
-// For returns the ports of the user's list, or else the fabric's CA ports.
-func (p *PortList) For(ctx context.Context, l *Load) (_ Ports, err error) {
-	set := p.session.Settings
-	if p.all == nil && set.GUIDs != nil {
-		p.all = set.GUIDs.GUIDs
-	}
-	if p.all == nil {
-		p.all = p.session.Target.GUIDs()
-	}
-	if p.all == nil {
-		if p.all, err = p.Discover(ctx, l); err != nil {
+// Ports returns those of the user's list, or else the fabric's CA ports.
+func (s *Session) Ports(ctx context.Context) (Ports, error) {
+	r := s.Run
+	if r.guids == nil {
+		guids, err := s.findPorts(ctx)
+		if err != nil {
 			return Ports{}, err
 		}
-	}
-	if ports := &p.session.Report.Result.Ports; ports.List == "" {
 		digest := fnv.New64a()
-		_ = binary.Write(digest, binary.BigEndian, p.all) // a hash takes all
-		ports.List = hex.EncodeToString(digest.Sum(nil))
+		_ = binary.Write(digest, binary.BigEndian, guids) // a hash takes all
+		r.guids = guids
+		r.Result.Ports.List = hex.EncodeToString(digest.Sum(nil))
 	}
-	first, limit := set.Shard.Span(len(p.all))
-	p.Use(l, limit-first)
-	return Ports{All: p.all, Mine: p.all[first:limit], First: first}, set.Shard.CheckPorts(len(p.all))
+	first, limit := s.Plan.Rank.Span(len(r.guids))
+	s.UsePorts(limit - first)
+	return Ports{All: r.guids, Mine: r.guids[first:limit], First: first}, s.Plan.Rank.checkPorts(len(r.guids))
+}
+
+func (s *Session) findPorts(ctx context.Context) ([]uint64, error) {
+	if s.Plan.List != nil {
+		s.Run.names = s.Plan.List.Names
+		return s.Plan.List.GUIDs, nil
+	}
+	if guids := s.Run.Target.GUIDs(); guids != nil {
+		return guids, nil
+	}
+	return s.Discover(ctx)
 }
 
 // Discover asks the SA for the fabric's CA ports, and warns if it hides some from the local port.
-func (p *PortList) Discover(ctx context.Context, l *Load) ([]uint64, error) {
-	t := p.session.Target
-	if _, err := p.limited(ctx, l, mad.DefaultPKey); err != nil {
+func (s *Session) Discover(ctx context.Context) ([]uint64, error) {
+	t := s.Run.Target
+	if _, err := s.limitedIn(ctx, mad.DefaultPKey); err != nil {
 		return nil, err
 	}
-	guids, sharp, err := l.Client.Discover(ctx, t.RMPP, max(t.Local.LID, t.Local.SMLID))
-	if sharp > 0 {
-		p.session.Report.Warn("the SA lists " + human.Plural(sharp, "SHARP aggregation node") + " among the CA ports; to load hosts only, name them with -F")
-	}
-	return guids, err
-}
-
-// Use says that a load acts for only the first n of this rank's ports.
-func (p *PortList) Use(l *Load, n int) {
-	p.used[l] = n
-	total := 0
-	for l, n := range p.used {
-		if p.Counts(l) {
-			total = max(total, n)
+	names, err := s.Client.Discover(ctx, t.RMPP, max(t.Local.LID, t.Local.SMLID))
+	s.Run.names = names
+	sharp := 0
+	for _, name := range names {
+		if topology.IsAggregationNode(name) {
+			sharp++
 		}
 	}
-	p.session.Report.Result.Ports.Total = total
+	if sharp > 0 {
+		s.Warn("the SA lists " + human.Plural(sharp, "SHARP aggregation node") +
+			" among the CA ports; to load hosts only, name them with -F")
+	}
+	return slices.Sorted(maps.Keys(names)), err // so that ranks agree
 }
 
-// Counts reports whether a load speaks for the run's ports. A canary only
-// samples them, and so does not, unless no other load has any.
-func (p *PortList) Counts(l *Load) bool {
-	return !l.Canary || !slices.ContainsFunc(slices.Collect(maps.Keys(p.used)), func(l *Load) bool { return !l.Canary })
+// NameOf returns a port's node description, if the user's list or the SA has given it.
+func (r *Run) NameOf(guid uint64) string { return r.names[guid] }
+
+// UsePorts says that the load acts for only the first n of this rank's ports.
+func (s *Session) UsePorts(n int) {
+	if s.IsBystander() {
+		return
+	}
+	r := s.Run
+	r.used[s] = n
+	r.Result.Ports.Total = 0
+	for _, n := range r.used {
+		r.Result.Ports.Total = max(r.Result.Ports.Total, n)
+	}
 }

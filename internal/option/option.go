@@ -1,4 +1,5 @@
-// Package option describes a setting once, for flags, profile keys and saved results alike.
+// Package option binds a typed field to its name, its range and its help, once, for flags,
+// profile keys and saved results alike. A field that is zero has not been set.
 package option
 
 import (
@@ -12,22 +13,65 @@ type Option struct {
 	Name string
 	// Short is a one-letter flag, or empty.
 	Short string
-	// Arg names the value in help. An option without one is a switch, set with "true".
+	// Arg names the value in help. An option without one is a switch.
 	Arg   string
 	Usage string
-	// Default, if not empty, is parsed when the set is made.
-	Default string
 	// Group is the heading that help lists it under.
 	Group string
-	// Many lets it be given more than once, each value adding to the others.
-	Many bool
-	// Unsaved keeps it out of results: a secret, or no part of what is measured.
-	Unsaved bool
+	// Default is what an unset field means. Results save it.
+	Default string
+	Value   Value
+	Traits  Trait
+
+	// Targets are those that it describes; nil if it is for all.
+	Targets []string
+	// Replaces names an option that answers the same question: where both are given, the higher layer wins.
+	Replaces string
+	// Privilege, such as "lift the guards", is why only the command line may give it, and no profile.
+	Privilege string
+	// InProfile, if set, returns a value as a profile in that folder means it.
+	InProfile func(value, folder string) (string, error)
 	// Redact, if set, returns a value as results may hold it, without its secret.
 	Redact func(string) string
-	// Parse checks a value and stores it. Its error need not name the option.
-	Parse func(string) error
 }
+
+// Trait is a set of facts about an option.
+type Trait uint16
+
+// The traits.
+const (
+	// Unsaved keeps it out of results: a secret, or no part of what is measured.
+	Unsaved Trait = 1 << iota
+	// Local says only where a process runs from, so the ranks of one launch may differ in it.
+	Local
+	// Incidental may differ between runs that are compared: chance, or the SM under test.
+	Incidental
+	// Opens counts when the target is opened, so a run on an open target cannot change it.
+	Opens
+	// Address is repeated in a command that must reach the same fabric and ports.
+	Address
+	// SingleRun makes no sense for a study.
+	SingleRun
+	// Invariant is no part of what a trial measures, so a sweep cannot vary it.
+	Invariant
+	// Pace is a default that does not reach a canary.
+	Pace
+	// Accumulates adds the values of a higher layer to those of a lower one.
+	Accumulates
+	// Path is the name of a file, which in a profile is relative to the profile.
+	Path
+	// Size is the size of a fabric, which a list of ports can give too.
+	Size
+)
+
+// Is reports whether the option has any of the traits.
+func (o Option) Is(traits Trait) bool { return o.Traits&traits != 0 }
+
+// IsSwitch reports whether it takes no value on a command line.
+func (o Option) IsSwitch() bool { return o.Arg == "" }
+
+// Given reports whether its field is set.
+func (o Option) Given() bool { return len(o.Value.Texts()) > 0 }
 
 // Flag returns the option as a user types it.
 func (o Option) Flag() string {
@@ -37,84 +81,117 @@ func (o Option) Flag() string {
 	return "--" + o.Name
 }
 
+// List is some options, in the order of help.
+type List []Option
+
 // In puts options under a heading.
-func In(group string, options ...Option) []Option {
+func In(group string, options List) List {
 	for i := range options {
 		options[i].Group = group
 	}
 	return options
 }
 
-// Set is some options, bound to the variables that they fill.
-type Set struct {
-	list  []Option
-	given map[string][]string
+// Union joins lists. Of two options with one name it keeps the first.
+func Union(lists ...List) List {
+	var all List
+	for _, o := range slices.Concat(lists...) {
+		if !all.Has(o.Name) {
+			all = append(all, o)
+		}
+	}
+	return all
 }
 
-// NewSet returns a set with its defaults in place.
-func NewSet(lists ...[]Option) *Set {
-	s := &Set{list: slices.Concat(lists...), given: map[string][]string{}}
-	for _, o := range s.list {
-		if o.Default != "" {
-			if err := o.Parse(o.Default); err != nil {
-				panic(fmt.Sprintf("option %s refuses its own default: %v", o.Name, err))
+// Find returns the option of that name, or nil.
+func (l List) Find(name string) *Option {
+	i := slices.IndexFunc(l, func(o Option) bool { return o.Name == name })
+	if i < 0 {
+		return nil
+	}
+	return &l[i]
+}
+
+// Has reports whether there is an option of that name.
+func (l List) Has(name string) bool { return l.Find(name) != nil }
+
+// Where returns the options that match.
+func (l List) Where(match func(Option) bool) List {
+	return slices.DeleteFunc(slices.Clone(l), func(o Option) bool { return !match(o) })
+}
+
+// With returns the options that have any of the traits.
+func (l List) With(traits Trait) List { return l.Where(func(o Option) bool { return o.Is(traits) }) }
+
+// Without returns the options that have none of the traits.
+func (l List) Without(traits Trait) List {
+	return l.Where(func(o Option) bool { return !o.Is(traits) })
+}
+
+// Given returns the options whose fields are set.
+func (l List) Given() List { return l.Where(Option.Given) }
+
+// Names returns the options' names.
+func (l List) Names() (names []string) {
+	for _, o := range l {
+		names = append(names, o.Name)
+	}
+	return names
+}
+
+// Check holds the fields against their ranges, which a Go program may have ignored.
+func (l List) Check() error {
+	for _, o := range l {
+		for _, text := range o.Value.Texts() {
+			if err := o.Value.check(text); err != nil {
+				return fmt.Errorf("%s: %w", o.Flag(), err)
 			}
 		}
 	}
-	return s
-}
-
-// List returns the options in the order of their declaration.
-func (s *Set) List() []Option { return s.list }
-
-// Find returns the option of that name.
-func (s *Set) Find(name string) (Option, bool) {
-	i := slices.IndexFunc(s.list, func(o Option) bool { return o.Name == name })
-	if i < 0 {
-		return Option{}, false
-	}
-	return s.list[i], true
-}
-
-// Set parses a value for an option. The error says what is wrong with the
-// value, and leaves it to the caller to say where it stood.
-func (s *Set) Set(name, value string) error {
-	o, ok := s.Find(name)
-	if !ok {
-		return fmt.Errorf("no such setting as %q", name)
-	}
-	if err := o.Parse(value); err != nil {
-		return err
-	}
-	if !o.Many {
-		s.given[name] = nil
-	}
-	if o.Redact != nil {
-		value = o.Redact(value)
-	}
-	s.given[name] = append(s.given[name], value)
 	return nil
 }
 
-// Given reports whether Set has been called for any of the options.
-func (s *Set) Given(names ...string) bool {
-	return slices.ContainsFunc(names, func(name string) bool { return len(s.given[name]) > 0 })
+// FillDefaults gives each unset field its default.
+func (l List) FillDefaults() {
+	for _, o := range l {
+		if o.Default == "" || o.Given() {
+			continue
+		}
+		if err := o.Value.Set(o.Default); err != nil {
+			panic(fmt.Sprintf("option %s refuses its own default: %v", o.Name, err))
+		}
+	}
 }
 
-// Values returns an option's values as they were set.
-func (s *Set) Values(name string) []string { return s.given[name] }
-
-// Saved returns the values for a result: as typed, or else the defaults.
-func (s *Set) Saved() map[string]string {
+// Saved returns the values for a result: those that are set, or else the defaults.
+func (l List) Saved() map[string]string {
 	saved := map[string]string{}
-	for _, o := range s.list {
-		switch {
-		case o.Unsaved:
-		case s.Given(o.Name):
-			saved[o.Name] = strings.Join(s.given[o.Name], "\n")
-		case o.Default != "":
+	for _, o := range l.Without(Unsaved) {
+		texts := o.Value.Texts()
+		for i := range texts {
+			if o.Redact != nil {
+				texts[i] = o.Redact(texts[i])
+			}
+		}
+		if len(texts) > 0 {
+			saved[o.Name] = strings.Join(texts, "\n")
+		} else if o.Default != "" {
 			saved[o.Name] = o.Default
 		}
 	}
 	return saved
+}
+
+// Words returns the options that are set, as a command line without secrets.
+func (l List) Words() (words []string) {
+	saved := l.Saved()
+	for _, o := range l.Without(Unsaved).Given() {
+		switch value := saved[o.Name]; {
+		case o.IsSwitch():
+			words = append(words, "--"+o.Name)
+		case value != "-": // standard input cannot be read again
+			words = append(words, "--"+o.Name, value)
+		}
+	}
+	return words
 }

@@ -364,14 +364,14 @@ func TestAnSAThatDropsNodeRecordsIsExplained(t *testing.T) {
 			t.Parallel()
 			r := newRig(Create, small(rmpp))
 			r.fault = on(mad.Get, mad.AttrNode, silence)
-			_, _, err := r.subnet.Discover(t.Context(), rmpp, r.subnet.LID)
+			_, err := r.subnet.Discover(t.Context(), rmpp, r.subnet.LID)
 			for _, want := range []string{"trust model", "--sm-key", "-F"} {
 				if !strings.Contains(fmt.Sprint(err), want) {
 					t.Errorf("no %q in %v", want, err)
 				}
 			}
 			r.fault = silence
-			if _, _, err := r.subnet.Discover(t.Context(), rmpp, r.subnet.LID); err == nil || strings.Contains(err.Error(), "trust") {
+			if _, err := r.subnet.Discover(t.Context(), rmpp, r.subnet.LID); err == nil || strings.Contains(err.Error(), "trust") {
 				t.Errorf("an SA that is all silent: %v", err)
 			}
 		})

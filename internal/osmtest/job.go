@@ -7,12 +7,10 @@ import (
 	"ibstress/internal/exit"
 	"ibstress/internal/human"
 	"ibstress/internal/job"
-	"ibstress/internal/option"
-	"ibstress/internal/settings"
 	"ibstress/results"
 )
 
-// Job is a flow as the runner sees it: the checks are its set-up, and the stress load is what is measured.
+// Job is a flow as a load: the checks are its set-up, and the stress load is what is measured. It serves one run.
 type Job struct {
 	Flags
 	// Say is told of the target before the first check.
@@ -22,56 +20,53 @@ type Job struct {
 	// Report is nil until the flow has begun, and whole after Conclude.
 	Report *Report
 
-	options []option.Option
-	stress  *StressConfig
+	stress *StressConfig
 }
 
-// NewJob returns a job with its defaults and a new tag, and the kind of load whose one job it is.
-func NewJob() (*Job, *job.Kind) {
-	j := new(Job)
-	j.options = j.declare()
-	return j, &job.Kind{Name: "osmtest", SA: true, New: func() job.Job { return j }}
+// Kind implements job.Load.
+func (j *Job) Kind() job.Kind {
+	kind := job.Kind{Name: "osmtest", Safe: true, OwnPorts: true}
+	if j.Flow != Clean { // which is no value of -f
+		kind.Options = j.Options()
+	}
+	return kind
 }
 
-// Options implements job.Job.
-func (j *Job) Options() []option.Option { return j.options }
-
-// Check implements job.Job.
-func (*Job) Check(*settings.Run, *job.Load) error { return nil }
-
-// Prepare runs the checks, and makes the stress load ready.
-func (j *Job) Prepare(ctx context.Context, s *job.Session, l *job.Load) (err error) {
-	t := s.Target
+// Prepare runs the checks, and returns the stress load, if the flow has one.
+func (j *Job) Prepare(ctx context.Context, s *job.Session) (_ job.Work, err error) {
+	t := s.Run.Target
 	if j.PortGUID != 0 && j.PortGUID != t.Local.GUID {
-		return exit.Usagef("-g %s: the local port of this target is %s", human.GUID(j.PortGUID), human.GUID(t.Local.GUID))
+		return job.Work{}, exit.Usagef("-g %s: the local port of this target is %s",
+			human.GUID(j.PortGUID), human.GUID(t.Local.GUID))
 	}
-	if t.Guarded && j.Flow == All {
-		j.lighten(l.Options.Given)
-	}
+	j.complete(t.Guarded)
 	cut := j.runs(Stress) && j.StressMode == StressWholeTables && !t.RMPP
 	if cut && j.Measuring != "" {
-		return exit.Usagef("--%s has nothing to work on: -s2 %s", j.Measuring, NeedsRMPP)
+		return job.Work{}, exit.Usagef("--%s has nothing to work on: -s2 %s", j.Measuring, NeedsRMPP)
 	}
 	for _, line := range j.burdens(t.Guarded) {
-		s.Report.Announce(line)
+		s.Announce(line)
 	}
-	if j.Report = NewReport(j.Flow); j.Flow != Stress || cut {
-		err = j.runChecks(ctx, s, l)
+	j.Report = NewReport(j.Flow)
+	if j.Flow != Stress || cut {
+		err = j.runChecks(ctx, s)
 	}
-	j.Report.Target, j.Report.Simulated, j.Report.TargetNote = t.Name, t.Simulated, t.Note
+	j.Report.Target = t.Name
+	j.Report.Simulated = t.Simulated
+	j.Report.TargetNote = t.Note
 	switch {
 	case err != nil || !j.runs(Stress):
 	case cut:
 		j.add(Check{Flow: "stress", Name: "queries", Outcome: Skip, Detail: NeedsRMPP})
 	default:
-		err = j.prepareStress(ctx, s, l)
+		return j.prepareStress(ctx, s)
 	}
-	return err
+	return job.Work{}, err
 }
 
-func (j *Job) runChecks(ctx context.Context, s *job.Session, l *job.Load) (err error) {
-	t, client := s.Target, *l.Client
-	client.Observe, j.PKey = nil, s.Settings.PKey() // the checks stay out of the result
+func (j *Job) runChecks(ctx context.Context, s *job.Session) (err error) {
+	t, client := s.Run.Target, *s.Client
+	client.Observe, j.PKey = nil, s.PKey() // the checks stay out of the result
 	if j.light {
 		client.Window = max(client.Window, 1)
 	}
@@ -79,51 +74,42 @@ func (j *Job) runChecks(ctx context.Context, s *job.Session, l *job.Load) (err e
 	if j.PortGUID != 0 { // only the same port can remove what this one makes
 		args = append(args, "-g", human.GUID(j.PortGUID))
 	}
-	removal := s.Settings.Command(args...)
+	removal := s.Plan.CommandLine(args...)
 	if made := j.makes(); made != nil {
 		for _, line := range made {
-			s.Report.Announce("for a while there will be " + line)
+			s.Announce("for a while there will be " + line)
 		}
-		s.Report.Announce("after a kill, remove them with: " + removal)
+		s.Announce("after a kill, remove them with: " + removal)
 	}
 	j.Say(fmt.Sprintf("osmtest on %s: %s\n", t.Name, t.Note))
 	subnet := On(t, &client)
-	if subnet.Limited, err = s.Ports.CheckPartitions(ctx, l); err != nil {
+	if subnet.Limited, err = s.CheckPartitions(ctx); err != nil {
 		return err
 	}
 	j.Report, err = Run(ctx, subnet, j.Config)
 	if j.Report.LeftBehind && !t.Disposable {
-		s.UI.Warn("the clean-up did not finish; to try again, run: " + removal)
+		s.Run.UI.Warn("the clean-up did not finish; to try again, run: " + removal)
 	}
 	return exit.Unavailable(err) // short of an interrupt, only the loss of the SA or the device ends a flow
 }
 
-func (j *Job) prepareStress(ctx context.Context, s *job.Session, l *job.Load) error {
-	t := s.Target
-	c := &StressConfig{Mode: j.StressMode, Queries: j.Queries, Key: s.Settings.Key, LID: t.Local.LID, SMLID: t.Local.SMLID, RMPP: t.RMPP}
+func (j *Job) prepareStress(ctx context.Context, s *job.Session) (job.Work, error) {
+	t := s.Run.Target
+	c := &StressConfig{
+		Mode: j.StressMode, Queries: j.Queries, Key: s.Plan.SMKey, LID: t.Local.LID, SMLID: t.Local.SMLID, RMPP: t.RMPP,
+	}
 	if c.Mode == StressPairTables {
-		ports, err := s.Ports.For(ctx, l)
+		ports, err := s.Ports(ctx)
 		if err != nil {
-			return err
+			return job.Work{}, err
 		}
 		for _, guid := range ports.All {
 			c.CAs = append(c.CAs, t.Local.GID(guid))
 		}
 	}
 	j.stress = c
-	return nil
+	return job.Work{SA: c.Load()}, nil
 }
-
-// Work returns the stress load, if the flow has one.
-func (j *Job) Work() job.Work {
-	if !j.Measured() {
-		return job.Work{}
-	}
-	return job.Work{SA: j.stress.Load()}
-}
-
-// Finish implements job.Job.
-func (*Job) Finish(context.Context, *job.Session, *job.Load, bool) error { return nil }
 
 // Measured reports whether the runner was given a stress load.
 func (j *Job) Measured() bool { return j.stress != nil }
@@ -146,7 +132,8 @@ func (j *Job) Conclude(result *results.Result, err error) {
 }
 
 func (j *Job) add(c Check) {
-	if j.Report.Add(c); j.Flow != Stress || !j.Measured() { // else the load's summary says it
+	j.Report.Add(c)
+	if j.Flow != Stress || !j.Measured() { // else the load's summary says it
 		j.End(c)
 	}
 }

@@ -1,14 +1,15 @@
 package osmtest
 
 import (
+	"errors"
 	"io"
 	"slices"
+	"strings"
 	"testing"
 
 	"ibstress/internal/job"
 	"ibstress/internal/model"
 	"ibstress/internal/runner"
-	"ibstress/internal/settings"
 	"ibstress/internal/target"
 	"ibstress/internal/ui"
 )
@@ -17,26 +18,23 @@ func TestTheDefaultFlowIsLightOnARealPort(t *testing.T) {
 	for _, c := range []struct {
 		name    string
 		guarded bool
-		flags   map[string]string
+		flags   string
 		skipped []string
 		paths   string
 	}{
-		{"unasked", true, nil, []string{"multicast", "qos", "events", "traps", "stress"}, "10,000 paths"},
-		{"asked", true, map[string]string{"Multicast_Mode": "2", "queries": "5", "paths": "11000"}, []string{"qos", "events", "traps"}, "11,000 paths"},
-		{"forced", false, map[string]string{"queries": "5"}, nil, "12,321 paths"},
+		{"unasked", true, "", []string{"multicast", "qos", "events", "traps", "stress"}, "10,000 paths"},
+		{"asked", true, "-M2 --queries=5 --paths=11000", []string{"qos", "events", "traps"}, "11,000 paths"},
+		{"forced", false, "--queries=5", nil, "12,321 paths"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
-			j, kind := NewJob()
-			set, l := settings.New(true), job.NewLoad(kind)
-			j.Say, j.End, j.Lease, set.Target.Name = func(string) {}, func(Check) {}, 0, target.Model
-			for name, value := range c.flags {
-				if err := l.Options.Set(name, value); err != nil {
-					t.Fatal(err)
-				}
+			j := &Job{Say: func(string) {}}
+			j.End, j.Lease = func(Check) {}, 1
+			if err := errors.Join(j.Options().SetFrom(strings.Fields(c.flags)), j.ChooseFlow()); err != nil {
+				t.Fatal(err)
 			}
-			plan := &job.Plan{Settings: set, Phases: []job.Phase{{Name: "load", Loads: []*job.Load{l}}}}
-			if err := plan.Check(); err != nil {
+			plan, err := job.NewPlan(job.Spec{Target: job.Model, Loads: []job.Load{j}}, nil)
+			if err != nil {
 				t.Fatal(err)
 			}
 			port := target.OnModel(model.New(model.Config{Ports: 110, RMPP: true}))

@@ -13,34 +13,11 @@ func (c *Config) runs(flows ...Flow) bool {
 	return slices.ContainsFunc(flows, func(f Flow) bool { return f == c.Flow || c.Flow == All && !slices.Contains(c.leftOut, f) })
 }
 
-// optionalFlows is what All has beyond the default flow of OpenSM's osmtest, and the flags that ask for it.
+// optionalFlows names what All has beyond the default flow of OpenSM's osmtest.
 var optionalFlows = []struct {
-	flow  Flow
-	name  string
-	flags []string
-}{
-	{Multicast, "multicast", []string{"Multicast_Mode"}},
-	{QoS, "qos", []string{"qos-file"}},
-	{Events, "events", nil},
-	{Traps, "traps", nil},
-	{Stress, "stress", []string{"stress", "queries"}},
-}
-
-// lightPaths is all the paths of 100 nodes.
-const lightPaths = 10_000
-
-// lighten makes All no heavier than in OpenSM's osmtest, but for what a given flag asks.
-func (c *Config) lighten(given func(flags ...string) bool) {
-	c.light = true
-	if !given("paths") {
-		c.Paths = min(c.Paths, lightPaths)
-	}
-	for _, o := range optionalFlows {
-		if !given(o.flags...) {
-			c.leftOut = append(c.leftOut, o.flow)
-		}
-	}
-}
+	flow Flow
+	name string
+}{{Multicast, "multicast"}, {QoS, "qos"}, {Events, "events"}, {Traps, "traps"}, {Stress, "stress"}}
 
 // leftOutSteps has a skipped check for each flow that lighten has left out.
 func (c *Config) leftOutSteps() (steps []step) {

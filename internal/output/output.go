@@ -7,13 +7,9 @@ import (
 	"io"
 	"os"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
-	"ibstress/engine"
-	"ibstress/internal/option"
-	"ibstress/internal/shard"
 	"ibstress/internal/ui"
 	"ibstress/internal/userfile"
 	"ibstress/results"
@@ -34,32 +30,6 @@ type Files struct {
 
 // Logged notes that the run has written the interval log itself, so that Write only reports err.
 func (o *Files) Logged(err error) { o.logged, o.logErr = true, err }
-
-// Options returns the options that name the files.
-func (o *Files) Options() []option.Option {
-	return []option.Option{
-		{Name: "json", Arg: "FILE", Unsaved: true, Usage: "save the result; - is standard output, and {rank} the rank", Parse: option.Text(&o.JSON)},
-		{Name: "hlog", Arg: "FILE", Unsaved: true, Usage: "write an HdrHistogram interval log, as the run goes", Parse: option.Text(&o.Hlog)},
-		{Name: "bench", Arg: "FILE", Unsaved: true, Usage: "write Go benchmark lines, for benchstat", Parse: option.Text(&o.Bench)},
-		{Name: "verbose", Unsaved: true, Usage: "print the whole summary: each operation, the other phases, the SM's log", Parse: option.Bool(&o.Verbose)},
-		{Name: "interval", Arg: "D", Unsaved: true, Usage: "print rate, latency, timeouts and requests in flight every D, and events, on standard error",
-			Parse: option.Duration(&o.Interval, engine.SamplePeriod, 24*time.Hour)},
-	}
-}
-
-// Check fills in the rank, and refuses files that cannot be written or would overwrite another.
-func (o *Files) Check(rank shard.Shard, inputs ...string) error {
-	for _, name := range []*string{&o.JSON, &o.Hlog, &o.Bench} {
-		if *name == "" {
-			continue
-		}
-		if rank.Launched && rank.Of > 1 && !userfile.IsStdout(*name) && !strings.Contains(*name, shard.RankMark) {
-			return fmt.Errorf("all %d ranks would write %s: put %s in its name", rank.Of, *name, shard.RankMark)
-		}
-		*name = rank.FileName(*name)
-	}
-	return userfile.CheckOutputs(inputs, o.Outputs()...)
-}
 
 // Outputs returns the files with their kinds.
 func (o Files) Outputs() []userfile.Output {

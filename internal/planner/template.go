@@ -1,4 +1,4 @@
-// Package planner makes plans from a profile and the flags that override it.
+// Package planner makes a Spec from flags, or from a profile and the flags that override it.
 package planner
 
 import (
@@ -14,7 +14,7 @@ import (
 	"ibstress/profiles"
 )
 
-// Template is a profile with the flags that override it. It can make any number of plans.
+// Template is a profile with the flags that override it. It can make any number of Specs.
 type Template struct {
 	// Name is the profile's name in results.
 	Name  string
@@ -57,12 +57,13 @@ func Open(name string) (*Template, error) {
 		return read(&Template{Name: name}, "profile "+name, strings.NewReader(text))
 	}
 	if workload.Find(name) != nil {
-		load := profiles.Load{Kind: name, Name: name}
-		return &Template{Name: name, profile: &profiles.Profile{Phases: []profiles.Phase{{Name: "load", Loads: []profiles.Load{load}}}}}, nil
+		phase := profiles.Phase{Name: "load", Loads: []profiles.Load{{Kind: name, Name: name}}}
+		return &Template{Name: name, profile: &profiles.Profile{Phases: []profiles.Phase{phase}}}, nil
 	}
 	f, err := os.Open(name)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, exit.Usagef("%q is no file, no load command, and none of the shipped profiles: %s", name, strings.Join(profiles.Names(), ", "))
+		return nil, exit.Usagef("%q is no file, no load command, and none of the shipped profiles: %s",
+			name, strings.Join(profiles.Names(), ", "))
 	} else if err != nil {
 		return nil, exit.Usage(err)
 	}
@@ -70,23 +71,23 @@ func Open(name string) (*Template, error) {
 	return read(&Template{Name: strings.TrimSuffix(filepath.Base(name), ".toml"), path: name}, name, f)
 }
 
-func read(r *Template, file string, in io.Reader) (_ *Template, err error) {
-	if r.profile, err = profiles.Read(file, in); err != nil {
+func read(t *Template, file string, in io.Reader) (_ *Template, err error) {
+	if t.profile, err = profiles.Read(file, in); err != nil {
 		return nil, exit.Usage(err)
 	}
-	if err := r.check(); err != nil {
+	if err := t.check(); err != nil {
 		return nil, exit.Usage(err)
 	}
-	return r, nil
+	return t, nil
 }
 
 // Description is the profile's own line about itself.
-func (r *Template) Description() string { return r.profile.Description }
+func (t *Template) Description() string { return t.profile.Description }
 
-func (r *Template) needsSA() bool {
-	for _, phase := range r.profile.Phases {
+func (t *Template) needsSA() bool {
+	for _, phase := range t.profile.Phases {
 		for _, l := range phase.Loads {
-			if workload.Find(l.Kind).SA {
+			if !workload.Find(l.Kind).Kind().Verbs {
 				return true
 			}
 		}

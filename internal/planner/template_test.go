@@ -39,11 +39,11 @@ func plan(t *testing.T, profile string, sets ...string) (*job.Plan, error) {
 		}
 		r.Flags = append(r.Flags, f)
 	}
-	p, err := r.Plan()
+	spec, err := r.Spec()
 	if err != nil {
 		return nil, err
 	}
-	return p, p.Check()
+	return job.NewPlan(spec, nil)
 }
 
 func mustPlan(t *testing.T, profile string, sets ...string) *job.Plan {
@@ -93,8 +93,8 @@ func TestFlagsOverKeysOverDefaults(t *testing.T) {
 		"b.duration=4s rounds=2 p/watch.qps=1": {{2, 0, 250 * ms, 900}, {0, 4 * s, 2 * s, 900}, {0, 0, 250 * ms, 1}},
 	} {
 		var got []pace
-		for _, l := range mustPlan(t, layered, strings.Fields(flags)...).Loads() {
-			got = append(got, pace{l.Rounds, l.Duration, l.Timeout, l.QPS})
+		for _, s := range mustPlan(t, layered, strings.Fields(flags)...).Sessions() {
+			got = append(got, pace{s.Pace.Rounds, s.Pace.Duration, s.Timeout(), s.Pace.QPS})
 		}
 		if !slices.Equal(got, want) {
 			t.Errorf("%q: got %v, want %v", flags, got, want)
@@ -104,7 +104,7 @@ func TestFlagsOverKeysOverDefaults(t *testing.T) {
 
 func TestLimitsAddUp(t *testing.T) {
 	p := mustPlan(t, layered, "require=qps>1", "b.require=p50<1s")
-	if run, a, b := len(p.Settings.Limits), len(p.Loads()[0].Limits), len(p.Loads()[1].Limits); run != 2 || a != 0 || b != 3 {
+	if run, a, b := len(p.Require), len(p.Sessions()[0].Pace.Require), len(p.Sessions()[1].Pace.Require); run != 2 || a != 0 || b != 3 {
 		t.Errorf("the run has %d limits, and its loads %d and %d", run, a, b)
 	}
 }
@@ -153,7 +153,7 @@ func TestTheKeyStaysOutOfErrors(t *testing.T) {
 func TestKeysForOtherTargetsAreLeftOut(t *testing.T) {
 	const profile = "ports = 8\nmodel-delay = '1ms'\n" + onePath
 	for name, want := range map[string]int{"model": 8, "lab": 8, "ibsim": 0, "umad": 0} {
-		if s := mustPlan(t, profile, "target="+name).Settings; s.Ports != want || s.Options.Given("model-delay") != (name == "model") {
+		if s := mustPlan(t, profile, "target="+name); s.Ports != want || (s.Faults.Delay > 0) != (name == "model") {
 			t.Errorf("%s: %v", name, s.Options.Saved())
 		}
 	}
@@ -169,9 +169,9 @@ func TestFilesAreRelativeToTheProfile(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	s := mustPlan(t, filepath.Join(dir, "p.toml"), "target=model").Settings
-	if !slices.Equal(s.Target.Model.GUIDs, []uint64{0x11, 0x21}) || s.Outputs.JSON != filepath.Join(dir, "out.json") {
-		t.Errorf("ports %x, result in %s", s.Target.Model.GUIDs, s.Outputs.JSON)
+	s := mustPlan(t, filepath.Join(dir, "p.toml"), "target=model")
+	if !slices.Equal(s.Config.Model.GUIDs, []uint64{0x11, 0x21}) || s.Output.JSON != filepath.Join(dir, "out.json") {
+		t.Errorf("ports %x, result in %s", s.Config.Model.GUIDs, s.Output.JSON)
 	}
 }
 

@@ -17,15 +17,15 @@ import (
 
 // withEvents calls run, which is a phase from its first round on, and carries out the phase's
 // events meanwhile. It returns once those that have begun are over. One that fails ends the run.
-func (r *runner) withEvents(ctx context.Context, p job.Phase, run func(context.Context) error) error {
+func (r *runner) withEvents(ctx context.Context, p job.Stage, run func(context.Context) error) error {
 	if len(p.Events) == 0 {
 		return run(ctx)
 	}
 	// Of the ranks that share a lab, the first acts on it.
-	acts := r.Target.Name == target.Lab || r.Settings.Shard.Rank == 0
+	acts := r.Target.Name == target.Lab || r.plan.Rank.Index == 0
 	for _, e := range p.Events {
 		if acts {
-			if err := r.Target.Fabric.Prepare(ctx, e.Action); err != nil {
+			if err := r.Target.Fabric.Prepare(ctx, e.OnLab()); err != nil {
 				return failed(ctx, e, err)
 			}
 		}
@@ -35,21 +35,22 @@ func (r *runner) withEvents(ctx context.Context, p job.Phase, run func(context.C
 	running, ended := context.WithCancel(ctx)
 	begun := make([]bool, len(p.Events))
 	var wg sync.WaitGroup
-	r.onStart = func(start time.Time) {
-		r.onStart = nil
+	r.starts.waiter = func(start time.Time) {
 		r.fabric.due.Store(int32(len(p.Events)))
 		// The cables and the SM each have their events in order, and do not wait for one another.
 		for _, cables := range []bool{true, false} {
 			wg.Go(func() {
 				for i, e := range p.Events {
-					if e.MovesCables() != cables {
+					if e.OnLab().MovesCables() != cables {
 						continue
 					}
-					if waitUntil(running, start.Add(e.At)); running.Err() != nil {
+					waitUntil(running, start.Add(e.At))
+					if running.Err() != nil {
 						return
 					}
-					if begun[i] = true; acts {
-						if _, err := r.Target.Fabric.Do(ctx, e.Action, nil); err != nil {
+					begun[i] = true
+					if acts {
+						if _, err := r.Target.Fabric.Do(ctx, e.OnLab(), nil); err != nil {
 							fail(failed(ctx, e, err))
 						}
 					}
@@ -59,18 +60,21 @@ func (r *runner) withEvents(ctx context.Context, p job.Phase, run func(context.C
 		}
 	}
 	err := run(ctx)
-	if ended(); err != nil {
+	ended()
+	if err != nil {
 		fail(err)
 	}
 	wg.Wait()
-	r.onStart = nil
+	r.starts.waiter = nil
 	r.fabric.due.Store(0)
 	if i := slices.Index(begun, false); i >= 0 && ctx.Err() == nil {
-		r.Report.Fail(fmt.Sprintf("phase %s ended before its %s at %s", p.Name, p.Events[i].Kind, human.Duration(int64(p.Events[i].At))))
+		e := p.Events[i]
+		r.Fail(fmt.Sprintf("phase %s ended before its %s at %s", p.Name, e.Action, human.Duration(int64(e.At))))
 	}
 	for i, e := range p.Events {
-		if begun[i] && acts && e.MovesCables() {
-			if r.unlinked = slices.DeleteFunc(r.unlinked, func(node string) bool { return node == e.Node }); e.Kind == lab.Unlink {
+		if begun[i] && acts && e.OnLab().MovesCables() {
+			r.unlinked = slices.DeleteFunc(r.unlinked, func(node string) bool { return node == e.Node })
+			if e.Action == job.Unlink {
 				r.unlinked = append(r.unlinked, e.Node)
 			}
 		}
@@ -82,7 +86,7 @@ func failed(ctx context.Context, e job.Event, err error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	return exit.Unavailable(fmt.Errorf("%s: %s: %w", e.Origin, e.Kind, err))
+	return exit.Unavailable(e.Failed(fmt.Errorf("%s: %w", e.Action, err)))
 }
 
 // relink plugs in the cables that events have left out, in a lab that outlives the run.
@@ -93,6 +97,6 @@ func (r *runner) relink() {
 		err = errors.Join(err, failure)
 	}
 	if err != nil {
-		r.Report.Warn(err.Error())
+		r.Warn(err.Error())
 	}
 }

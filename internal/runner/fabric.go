@@ -49,7 +49,7 @@ func (r *runner) watchFabric(ctx context.Context) (_ context.Context, stop func(
 		return ctx, func() {}
 	}
 	for _, warning := range w.before.Warnings {
-		r.Report.Warn(warning)
+		r.Warn(warning)
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	cleanup, skipCleanup := context.WithCancelCause(r.cleanup)
@@ -126,7 +126,7 @@ func (r *runner) reportFabric() {
 		if len(changes) > 1 {
 			times = human.Plural(len(changes), "time") + " during the run"
 		}
-		r.Report.Find("sm_changed", float64(len(changes)), fmt.Sprintf("the SM changed %s; the new master is at %s", times, changes[len(changes)-1].Node))
+		r.Find("sm_changed", float64(len(changes)), fmt.Sprintf("the SM changed %s; the new master is at %s", times, changes[len(changes)-1].Node))
 	}
 	if s.Version == "" {
 		return
@@ -134,7 +134,7 @@ func (r *runner) reportFabric() {
 	sm := &results.SMUsage{Version: s.Version, CPUNS: int64(r.smCPU), PeakRSS: s.PeakRSS, SMProfile: r.finishProfile()}
 	log := &results.SMLog{Cautions: s.Warnings}
 	for _, warning := range s.Warnings {
-		r.Report.Warn(warning)
+		r.Warn(warning)
 	}
 	for _, c := range s.Complaints {
 		// What OpenSM said before the run is this run's business only if it started the lab.

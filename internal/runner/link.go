@@ -18,7 +18,7 @@ func (r *runner) recordLink() (finish func()) {
 	case t.Disposable: // the lab has said so as it started
 		r.Result.Warnings = append(r.Result.Warnings, warning)
 	default:
-		r.Report.Warn(warning)
+		r.Warn(warning)
 	}
 	if t.Drops == nil {
 		return func() {}
@@ -26,11 +26,11 @@ func (r *runner) recordLink() (finish func()) {
 	requests, replies := t.Drops.Requests.Load(), t.Drops.Replies.Load()
 	return func() {
 		if n := t.Drops.Requests.Load() - requests; n > 0 {
-			r.Report.Find("dropped_requests", float64(n), fmt.Sprintf("the link dropped %s, as the SM's kernel would: OpenSM had %s unread",
+			r.Find("dropped_requests", float64(n), fmt.Sprintf("the link dropped %s, as the SM's kernel would: OpenSM had %s unread",
 				human.Plural(n, "request"), human.Count(link.MaxUnread)))
 		}
 		if n := t.Drops.Replies.Load() - replies; n > 0 {
-			r.Report.Find("dropped_replies", float64(n), fmt.Sprintf("the link had no room for %s of OpenSM's: it holds %d MiB of unread replies for each worker",
+			r.Find("dropped_replies", float64(n), fmt.Sprintf("the link had no room for %s of OpenSM's: it holds %d MiB of unread replies for each worker",
 				human.Plural(n, "answer"), link.ReplyRoom>>20))
 		}
 	}

@@ -9,7 +9,7 @@ import (
 
 // startProfile attaches perf to the lab's SM, if the user has asked for that.
 func (r *runner) startProfile() (err error) {
-	if r.Settings.SMPerf {
+	if r.plan.SMPerf {
 		r.profiler, err = r.Target.Fabric.Profile()
 	}
 	return exit.Unavailable(err)
@@ -32,11 +32,11 @@ func (r *runner) finishProfile() *results.SMProfile {
 	}
 	p, err := r.profiler.Finish()
 	if r.profiler = nil; err != nil {
-		r.Report.Fail(err.Error())
+		r.Fail(err.Error())
 		return nil
 	}
 	if p.Samples < fewSamples {
-		r.Report.Warn(fmt.Sprintf("perf took only %d samples of OpenSM, so the shares are rough: measure for longer, with --rounds or --duration", p.Samples))
+		r.Warn(fmt.Sprintf("perf took only %d samples of OpenSM, so the shares are rough: measure for longer, with --rounds or --duration", p.Samples))
 	}
 	profile := &results.SMProfile{Hot: []results.HotFunction{}, BusiestThread: p.BusiestThread, Samples: p.Samples, Unnamed: p.Unnamed}
 	for _, hot := range p.Hot {

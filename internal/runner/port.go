@@ -16,20 +16,20 @@ func (r *runner) watchPort() (done func()) {
 		return func() {}
 	}
 	if t.OtherFabrics != "" {
-		r.Report.Warn(t.OtherFabrics)
+		r.Warn(t.OtherFabrics)
 	}
 	before := t.Port.SACap()
 	if before.Requests == 0 {
 		return func() {}
 	}
-	r.Report.Find("sa_cap", float64(before.Requests), fmt.Sprintf(
+	r.Find("sa_cap", float64(before.Requests), fmt.Sprintf(
 		"the kernel lets all programs together have %s in flight on this port, and this run keeps within that; to raise it: echo 1024 | sudo tee %s",
 		human.Plural(before.Requests, "SA request"), before.File))
 	return func() {
 		drops := max(t.Port.SACap().Drops-before.Drops, 0)
-		r.Report.Find("sa_cap_drops", float64(drops), "the kernel's queue behind that cap dropped "+human.Plural(drops, "request"))
+		r.Find("sa_cap_drops", float64(drops), "the kernel's queue behind that cap dropped "+human.Plural(drops, "request"))
 		if drops > 0 {
-			r.Report.Warn("another program has filled this port's queue of SA requests in the kernel: latencies and timeouts may be that queue's, and not the SM's")
+			r.Warn("another program has filled this port's queue of SA requests in the kernel: latencies and timeouts may be that queue's, and not the SM's")
 		}
 	}
 }
@@ -41,6 +41,6 @@ func (r *runner) noteGRH() {
 		t.GRH, why = port.Route().GID, ", as the port sends nothing without one"
 	}
 	if t.GRH != (mad.GID{}) {
-		r.Report.Find("grh", 1, fmt.Sprintf("requests carry a GRH to %v%s", t.GRH, why))
+		r.Find("grh", 1, fmt.Sprintf("requests carry a GRH to %v%s", t.GRH, why))
 	}
 }

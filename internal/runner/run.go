@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"ibstress/internal/exit"
 	"ibstress/internal/job"
 	"ibstress/internal/lab"
+	"ibstress/internal/option"
 	"ibstress/internal/output"
 	"ibstress/internal/target"
 	"ibstress/internal/ui"
@@ -28,45 +30,47 @@ type Env struct {
 	Target *target.Target
 }
 
-// Run runs a plan that Check has passed. If it fails before there is anything to
-// report, the result is nil. Otherwise the result holds the error too, and
-// exit.ResultCode gives the exit code.
+type runner struct {
+	*job.Run
+	plan    *job.Plan
+	cleanup context.Context
+	// log is nil without --hlog.
+	log    *output.Log
+	engine *engine.Engine
+	conns  []target.Conn
+	// work has what each prepared load is to run next, and whole the loads that ran to their end.
+	work  map[*job.Session]job.Work
+	whole []*job.Session
+
+	starts   starts
+	fabric   *fabricWatch // nil until the target is in use
+	smCPU    time.Duration
+	profiler *lab.Profiler
+	// unlinked has the nodes that events have left out.
+	unlinked []string
+	// placed counts the workers that have been given CPUs.
+	placed int
+}
+
+// Run runs a plan. If it fails before there is anything to report, the result is nil.
+// Otherwise the result holds the error too, and exit.ResultCode gives the exit code.
 func Run(ctx context.Context, p *job.Plan, env Env) (*results.Result, error) {
-	set := p.Settings
-	result := &results.Result{
-		FormatVersion: results.FormatVersion, Command: p.Command, Profile: p.Profile, Start: time.Now(), Settings: set.Options.Saved(),
-		Shard: results.Shard{Ranks: []int{set.Shard.Rank}, Of: set.Shard.Of, Launch: set.Shard.Launch},
-	}
-	r := &runner{Session: job.NewSession(set, env.UI, result), Result: result, plan: p, cleanup: env.Cleanup}
-	if name := set.Outputs.Hlog; name != "" {
-		r.log = output.NewLog(name, env.UI, result)
+	r := &runner{Run: p.Begin(env.UI, newResult(p)), plan: p, work: map[*job.Session]job.Work{}}
+	r.Target = env.Target
+	r.cleanup = cmp.Or(env.Cleanup, context.WithoutCancel(ctx))
+	if p.Output.Hlog != "" {
+		r.log = output.NewLog(p.Output.Hlog, r.UI, r.Result)
 		defer r.closeLog()
 	}
-	if r.Target = env.Target; r.cleanup == nil {
-		r.cleanup = context.WithoutCancel(ctx)
-	}
-	if set.GUIDs != nil {
-		for _, warning := range set.GUIDs.Warnings {
-			r.Report.Warn(warning)
+	if p.List != nil {
+		for _, warning := range p.List.Warnings {
+			r.Warn(warning)
 		}
 	}
-	if p.NeedsSA() && r.Target == nil {
-		loads := p.Loads()
-		set.Target.OneWindow = len(loads) == 1 && set.Workers <= 1 && loads[0].Window <= target.DefaultWindow
-		t, err := set.OpenTarget(ctx, r.UI)
-		if err != nil {
-			return nil, err
-		}
-		defer func() {
-			if err := t.Close(); err != nil { // as when --keep-lab finds the disk full
-				r.Report.Fail(err.Error())
-			}
-		}()
-		r.Target, r.OwnTarget = t, t.Disposable
-	}
-	r.Loads = p.Loads()
 	throttled := throttledPeriods()
-	err := r.withVerbs(ctx, set.Verbs, func() error { return r.run(ctx, p) })
+	err := r.withTarget(ctx, func() error {
+		return r.withVerbs(ctx, p.Verbs, func() error { return r.run(ctx) })
+	})
 	if exit.Code(err) == exit.CodeUsage || len(r.Result.Phases) == 0 && err != nil {
 		return nil, err
 	}
@@ -74,88 +78,132 @@ func Run(ctx context.Context, p *job.Plan, env Env) (*results.Result, error) {
 	return r.Result, r.conclude(err)
 }
 
-type runner struct {
-	*job.Session
-	Result *results.Result
-	plan   *job.Plan
-	// log is nil without --hlog.
-	log     *output.Log
-	engine  *engine.Engine
-	conns   []target.Conn
-	cleanup context.Context
-	// measuring says that the first measured phase has begun, after any wait for --start-at.
-	measuring bool
-	// due is when the next phase is to begin on all ranks; zero if that cannot be known.
-	due time.Time
-	// whole holds the loads that ran to their end.
-	whole []*job.Load
-	// fabric is nil until the target is in use.
-	fabric   *fabricWatch
-	smCPU    time.Duration
-	profiler *lab.Profiler
-	// onStart, if set, is told when the next phase begins; unlinked has the nodes that events have left out.
-	onStart  func(time.Time)
-	unlinked []string
-	// placed counts the workers that have been given CPUs.
-	placed int
+// RunAndWrite is Run, and then writes the summary and the files that the plan names.
+func RunAndWrite(ctx context.Context, p *job.Plan, env Env) (*results.Result, error) {
+	result, err := Run(ctx, p, env)
+	if result == nil {
+		return nil, err
+	}
+	if failed := p.Output.Write(result, env.UI); failed != nil {
+		code := max(exit.ResultCode(result, err), exit.CodeFailed)
+		return result, &exit.Error{Code: code, Err: errors.Join(err, fmt.Errorf("%w: %w", output.ErrNotWritten, failed))}
+	}
+	return result, err
 }
 
-func (r *runner) run(ctx context.Context, p *job.Plan) (err error) {
-	saLoads := slices.DeleteFunc(p.Loads(), func(l *job.Load) bool { return !l.Kind.SA })
-	if t := r.Target; len(saLoads) > 0 {
-		r.Result.Target, r.Result.Simulated, r.Result.TargetNote = t.Name, t.Simulated, t.Note
-		r.Result.Settings["target"], r.Result.Environment.Port = t.Name, t.Local.Name
-		defer r.recordLink()()
-		grh := t.GRH
-		defer func() { t.GRH = grh }() // -G holds for this run, and the target may serve another
-		var stop func()
-		ctx, stop = r.watchFabric(ctx)
-		defer func() {
-			stop()
-			if dead := t.Fabric.Status().Err; dead != nil && !errors.Is(err, exit.ErrInterrupted) {
-				err = exit.Unavailable(dead) // the cause, of which a load may have seen an effect first
-			}
-			if r.reportFabric(); !r.OwnTarget {
-				r.relink()
-			}
-		}()
-		if err := r.startProfile(); err != nil {
-			return err
-		}
-		defer func() { _ = r.disconnect() }() // nothing is in flight by then
-		defer r.watchPort()()
-		r.announce(p)
-		if err := r.greet(ctx, saLoads[0]); err != nil {
-			return err
-		}
-		for _, l := range saLoads {
-			l.Client = r.client(l)
-		}
+func newResult(p *job.Plan) *results.Result {
+	result := &results.Result{
+		FormatVersion: results.FormatVersion, Command: p.Command, Profile: p.Profile, Start: time.Now(),
+		Shard:    results.Shard{Ranks: []int{p.Rank.Index}, Of: p.Rank.Of, Launch: p.Launch.Name},
+		Settings: p.Options.Saved(),
 	}
-	return r.prepared(ctx, saLoads, func() error {
-		for _, phase := range p.Phases {
-			local := slices.DeleteFunc(slices.Clone(phase.Loads), func(l *job.Load) bool { return l.Kind.SA })
-			if err := r.prepared(ctx, local, func() error { return r.runPhase(ctx, phase) }); err != nil {
+	all := p.Options
+	for _, s := range p.Sessions() {
+		all = option.Union(all, s.Options())
+	}
+	result.LocalSettings = all.With(option.Local).Names()
+	result.IncidentalSettings = all.With(option.Incidental).Names()
+	return result
+}
+
+// withTarget calls body while the SA's target is open, unless the caller has one or the plan needs none.
+func (r *runner) withTarget(ctx context.Context, body func() error) (err error) {
+	p := r.plan
+	if !p.NeedsSA() || r.Target != nil {
+		return body()
+	}
+	loads := p.Sessions()
+	p.Config.OneWindow = len(loads) == 1 && p.Workers <= 1 && loads[0].Pace.Window <= target.DefaultWindow
+	if r.Target, err = p.OpenTarget(ctx, r.UI); err != nil {
+		return err
+	}
+	r.OwnTarget = r.Target.Disposable
+	r.Result.Start = time.Now()
+	defer func() {
+		if err := r.Target.Close(); err != nil { // as when --keep-lab finds the disk full
+			r.Fail(err.Error())
+		}
+	}()
+	return body()
+}
+
+func isVerbs(s *job.Session) bool { return s.Kind.Verbs }
+
+func where(loads []*job.Session, match func(*job.Session) bool) []*job.Session {
+	return slices.DeleteFunc(slices.Clone(loads), func(s *job.Session) bool { return !match(s) })
+}
+
+// run prepares the SA loads before the first phase, and any other just before its own.
+func (r *runner) run(ctx context.Context) error {
+	saLoads := slices.DeleteFunc(r.plan.Sessions(), isVerbs)
+	runStages := func(ctx context.Context) error {
+		for _, stage := range r.plan.Stages {
+			err := r.prepared(ctx, where(stage.Sessions, isVerbs), func() error { return r.runStage(ctx, stage) })
+			if err != nil {
 				return err
 			}
 		}
 		return nil
+	}
+	if len(saLoads) == 0 {
+		return runStages(ctx)
+	}
+	return r.withSA(ctx, saLoads, func(ctx context.Context) error {
+		return r.prepared(ctx, saLoads, func() error { return runStages(ctx) })
 	})
 }
 
-// prepared calls body between the loads' Prepare and their Finish.
-func (r *runner) prepared(ctx context.Context, loads []*job.Load, body func() error) error {
+// withSA calls body while the run is connected to an SA that has answered, and follows its fabric.
+func (r *runner) withSA(ctx context.Context, loads []*job.Session, body func(context.Context) error) (err error) {
+	t, result := r.Target, r.Result
+	result.Target = t.Name
+	result.Simulated = t.Simulated
+	result.TargetNote = t.Note
+	result.Settings["target"] = t.Name
+	result.Environment.Port = t.Local.Name
+	defer r.recordLink()()
+	grh := t.GRH
+	defer func() { t.GRH = grh }() // -G holds for this run, and the target may serve another
+	ctx, stop := r.watchFabric(ctx)
+	defer func() {
+		stop()
+		if dead := t.Fabric.Status().Err; dead != nil && !errors.Is(err, exit.ErrInterrupted) {
+			err = exit.Unavailable(dead) // the cause, of which a load may have seen an effect first
+		}
+		r.reportFabric()
+		if !r.OwnTarget {
+			r.relink()
+		}
+	}()
+	if err := r.startProfile(); err != nil {
+		return err
+	}
+	defer func() { _ = r.disconnect() }() // nothing is in flight by then
+	defer r.watchPort()()
+	r.announce(loads)
+	if err := r.greet(ctx, loads[0]); err != nil {
+		return err
+	}
+	for _, s := range loads {
+		s.Client = r.clientOf(s)
+	}
+	return body(ctx)
+}
+
+// prepared calls body between the loads' Prepare and what they have left for the end.
+func (r *runner) prepared(ctx context.Context, loads []*job.Session, body func() error) (err error) {
 	if len(loads) == 0 {
 		return body()
 	}
-	l := loads[0]
-	err := l.Job.Prepare(ctx, r.Session, l)
+	s := loads[0]
+	r.work[s], err = s.Pace.Prepare(ctx, s)
 	if err == nil {
 		err = r.prepared(ctx, loads[1:], body)
 	}
 	known := len(r.Result.Errors)
-	err = cmp.Or(err, l.Job.Finish(r.cleanup, r.Session, l, err == nil && slices.Contains(r.whole, l)))
-	if l.Kind.SA && r.fabric.abandoned.Load() {
+	whole := err == nil && slices.Contains(r.whole, s)
+	err = cmp.Or(err, job.Finish(r.cleanup, s, whole))
+	if !s.Kind.Verbs && r.fabric.abandoned.Load() {
 		r.Result.Errors = r.Result.Errors[:known] // they say what is left to clean up
 	}
 	return err
@@ -164,10 +212,12 @@ func (r *runner) prepared(ctx context.Context, loads []*job.Load, body func() er
 // conclude completes the result of a run that ended with err.
 func (r *runner) conclude(err error) error {
 	result := r.Result
-	result.Partial, result.EndedBy = err != nil, exit.Ending(err)
+	result.Partial = err != nil
+	result.EndedBy = exit.Ending(err)
 	if err != nil && !errors.Is(err, exit.ErrInterrupted) {
 		result.Errors = slices.Insert(result.Errors, 0, err.Error())
 	}
-	result.Require("", r.Settings.Limits...)
+	result.NamePorts(r.NameOf)
+	result.Require("", r.plan.Require...)
 	return cmp.Or(err, result.Summarize())
 }

@@ -37,29 +37,39 @@ func (f *foreignSM) changed() {
 
 // identifySM asks a foreign SM who it is: before the first phase, and after one in which requests
 // timed out. An SM that restarts keeps its LID and GUID, but counts its activity from 0 again.
-func (r *runner) identifySM(ctx context.Context, loads []*job.Load, after *results.Phase) error {
+func (r *runner) identifySM(ctx context.Context, loads []*job.Session, after *results.Phase) error {
 	w := r.fabric
-	i := slices.IndexFunc(loads, func(l *job.Load) bool { return l.Kind.SA })
-	if i < 0 || w.foreign == nil || after == nil && w.foreign.asked || after != nil && (w.foreign.info.GUID == 0 || !hadTimeouts(after)) {
+	i := slices.IndexFunc(loads, func(s *job.Session) bool { return !isVerbs(s) })
+	if i < 0 || w.foreign == nil || !w.foreign.worthAsking(after) {
 		return nil
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	f := w.foreign
 	f.follow(r.Target.SMLID())
-	q, request := sa.Question{Phase: "probe-sm", Op: "sminfo", Size: mad.SMInfoSize}, sa.GetLike(mad.AttrSMInfo, mad.ByLID, &mad.SMInfo{LID: f.lid})
-	request.Put(&q.Request, r.Settings.Key)
-	reply, err := r.client(&job.Load{Name: "sa", Kind: loads[i].Kind}).Ask(ctx, q)
-	if f.asked = true; reply == nil || reply.Status() != mad.OK {
+	q := sa.Question{Phase: "probe-sm", Op: "sminfo", Size: mad.SMInfoSize}
+	request := sa.GetLike(mad.AttrSMInfo, mad.ByLID, &mad.SMInfo{LID: f.lid})
+	request.Put(&q.Request, r.plan.SMKey)
+	reply, err := r.ownClient(loads[i]).Ask(ctx, q)
+	f.asked = true
+	if reply == nil || reply.Status() != mad.OK {
 		return err
 	}
 	info := mad.ParseSMInfo(reply.Data())
 	// The count has 32 bits, and may wrap around.
-	if f.info.GUID != 0 && (info.GUID != f.info.GUID || info.ActCount < f.info.ActCount && info.ActCount-f.info.ActCount > 1<<24) {
+	restarted := info.ActCount < f.info.ActCount && info.ActCount-f.info.ActCount > 1<<24
+	if f.info.GUID != 0 && (info.GUID != f.info.GUID || restarted) {
 		f.changed()
 	}
 	f.info = info
 	return err
+}
+
+func (f *foreignSM) worthAsking(after *results.Phase) bool {
+	if after == nil {
+		return !f.asked
+	}
+	return f.info.GUID != 0 && hadTimeouts(after)
 }
 
 func hadTimeouts(p *results.Phase) bool {

@@ -8,11 +8,11 @@ import (
 
 	"ibstress/hbl"
 	"ibstress/internal/exit"
-	"ibstress/internal/settings"
+	"ibstress/internal/job"
 )
 
 // withVerbs calls body while the devices are open, and then looks for leaks.
-func (r *runner) withVerbs(ctx context.Context, all []*settings.Verbs, body func() error) (err error) {
+func (r *runner) withVerbs(ctx context.Context, all []*job.Verbs, body func() error) (err error) {
 	if len(all) == 0 {
 		return body()
 	}
@@ -24,8 +24,8 @@ func (r *runner) withVerbs(ctx context.Context, all []*settings.Verbs, body func
 	}
 	r.describe(v)
 	for _, load := range v.Loads {
-		r.place(load, v.Devices())
-		err = cmp.Or(err, exit.Usage(v.Accepts(*load)))
+		r.place(&load.Config, v.Devices())
+		err = cmp.Or(err, exit.Usage(v.Accepts(load.Config)))
 	}
 	if err == nil {
 		err = r.withVerbs(ctx, all[1:], body)
@@ -34,7 +34,7 @@ func (r *runner) withVerbs(ctx context.Context, all []*settings.Verbs, body func
 	r.Result.Findings = append(r.Result.Findings, findings...)
 	for _, fault := range []error{leak, v.Close()} {
 		if fault != nil {
-			r.Report.Fail(fault.Error())
+			r.Fail(fault.Error())
 		}
 	}
 	return err
@@ -43,23 +43,25 @@ func (r *runner) withVerbs(ctx context.Context, all []*settings.Verbs, body func
 // place gives a load the CPUs that follow those of the SA's workers and of the
 // load before it. On one CPU, their waiting for each other would pass for latency.
 func (r *runner) place(load *hbl.Config, devices int) {
-	set := r.Settings
+	set := r.plan
 	if r.placed == 0 && r.Target != nil {
 		r.placed = max(set.Workers, 1)
 	}
 	first := r.placed % len(set.CPUs)
-	load.Workers, load.CPUs = cmp.Or(set.Workers, devices), slices.Concat(set.CPUs[first:], set.CPUs[:first])
+	load.Workers = cmp.Or(set.Workers, devices)
+	load.CPUs = slices.Concat(set.CPUs[first:], set.CPUs[:first])
 	r.placed += load.Workers
 }
 
 // describe names the devices as the run's target, unless an SA is that.
-func (r *runner) describe(v *settings.Verbs) {
+func (r *runner) describe(v *job.Verbs) {
 	for _, warning := range v.Warnings() {
-		r.Report.Warn(warning)
+		r.Warn(warning)
 	}
-	result, name, note := r.Result, "device", fmt.Sprintf("%s, through %s", v, v.Library())
+	result := r.Result
+	name, note := job.Device, fmt.Sprintf("%s, through %s", v, v.Library())
 	if v.Options.Simulated {
-		name, note = "sim", fmt.Sprintf("%s, a fake Gaudi in the process: the figures measure ibstress only", v)
+		name, note = job.Sim, fmt.Sprintf("%s, a fake Gaudi in the process: the figures measure ibstress only", v)
 	}
 	if r.Target != nil {
 		r.UI.Note("verbs loads run on " + note)
@@ -68,7 +70,10 @@ func (r *runner) describe(v *settings.Verbs) {
 	if result.TargetNote != "" {
 		note = result.TargetNote + "\n" + note
 	}
-	result.Target, result.Settings["target"], result.Simulated, result.TargetNote = name, name, v.Simulated(), note
+	result.Target = string(name)
+	result.Settings["target"] = result.Target
+	result.Simulated = v.Simulated()
+	result.TargetNote = note
 	result.Environment.Port = cmp.Or(result.Environment.Port, v.String())
 	result.Ports.Total += v.Ports()
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"ibstress/internal/exit"
-	"ibstress/internal/topology"
 	"ibstress/mad"
 )
 
@@ -23,27 +22,23 @@ var (
 		"does without its key: give that with --sm-key, or name the ports of a load with -F")
 )
 
-// Discover asks the SA for the fabric's CA ports, and sorts them so that ranks
-// agree. It returns all of them or an error. Without rmpp it scans the LIDs, up to knownLID at least.
-// sharp counts the SHARP aggregation nodes among them.
-func (c *Client) Discover(ctx context.Context, rmpp bool, knownLID uint16) (guids []uint64, sharp int, err error) {
+// Discover asks the SA for the fabric's CA ports, and returns the description of each by its GUID:
+// all of them, or an error. Without rmpp it scans the LIDs, up to knownLID at least.
+func (c *Client) Discover(ctx context.Context, rmpp bool, knownLID uint16) (map[uint64]string, error) {
 	nodes, err := c.Nodes(ctx, rmpp, knownLID, 0)
 	if err != nil {
-		return nil, 0, exit.Unavailable(err)
+		return nil, exit.Unavailable(err)
 	}
+	ports := map[uint64]string{}
 	for _, record := range nodes {
 		if n := mad.ParseNode(record); n.Type == mad.NodeCA {
-			guids = append(guids, n.PortGUID)
-			if topology.IsAggregationNode(mad.NodeDescOf(record)) {
-				sharp++
-			}
+			ports[n.PortGUID] = mad.NodeDescOf(record)
 		}
 	}
-	if len(guids) == 0 {
-		return nil, 0, exit.Unavailable(errors.New("the SA knows of no CA port"))
+	if len(ports) == 0 {
+		return nil, exit.Unavailable(errors.New("the SA knows of no CA port"))
 	}
-	slices.Sort(guids)
-	return slices.Compact(guids), sharp, nil
+	return ports, nil
 }
 
 // Nodes returns all NodeRecords, or an error. Without rmpp it asks for each LID

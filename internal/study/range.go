@@ -36,18 +36,15 @@ func numberOf(key string, n float64) value {
 	return value{Flag: planner.Flag{Key: key, Value: asFlag(n), Typed: "--vary " + key}, number: n}
 }
 
-// fixed are the options that are no part of what a trial measures, or secret.
-var fixed = []string{"json", "bench", "hlog", "keep-lab", "interval", "shard", "start-at", "sm-key"}
-
 // ParseRange reads KEY=V1,V2,... The key is an option, as for --set, or sm.KEY for a line of opensm.conf.
 func ParseRange(text string) (Range, error) {
 	key, list, found := strings.Cut(text, "=")
 	r := Range{key: strings.TrimLeft(strings.TrimSpace(key), "-")}
 	words := strings.Split(list, ",")
-	switch {
+	switch o := planner.Options().Find(r.key); {
 	case !found || r.key == "":
 		return r, fmt.Errorf("%q is not a setting and its values, such as window=1,4,16", key)
-	case slices.Contains(fixed, r.key):
+	case o != nil && o.Is(option.Invariant):
 		return r, fmt.Errorf("%s cannot vary", r.key)
 	case len(words) > maxValues:
 		return r, fmt.Errorf("a sweep takes %d values at most", maxValues)
@@ -64,7 +61,8 @@ func ParseRange(text string) (Range, error) {
 		if slices.ContainsFunc(r.values, func(x value) bool { return x.Value == v.Value }) {
 			return r, fmt.Errorf("%v is there twice; --count repeats trials", v)
 		}
-		r.values, numeric = append(r.values, v), numeric && v.label == ""
+		r.values = append(r.values, v)
+		numeric = numeric && v.label == ""
 	}
 	for i, v := range r.values {
 		if !numeric {
@@ -79,7 +77,7 @@ func (r Range) parse(word string) (v value, err error) {
 		return v, errors.New("one of the values is empty")
 	}
 	if slices.Contains([]string{QPS, Window, Workers, Ports}, r.key) {
-		err = option.Float(&v.number, 0.001, 1e9)(word)
+		v.number, err = option.Float(0.001, 1e9).Parse(word)
 		return numberOf(r.key, v.number), err
 	}
 	if smKey, ok := strings.CutPrefix(r.key, "sm."); ok {

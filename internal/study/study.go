@@ -15,12 +15,11 @@ import (
 	"time"
 
 	"ibstress/internal/exit"
-	"ibstress/internal/guidlist"
 	"ibstress/internal/job"
+	"ibstress/internal/option"
 	"ibstress/internal/output"
 	"ibstress/internal/planner"
 	"ibstress/internal/runner"
-	"ibstress/internal/settings"
 	"ibstress/internal/target"
 	"ibstress/results"
 	"ibstress/results/compare"
@@ -45,14 +44,13 @@ type Study struct {
 	// conduct runs the trials, and draws the conclusions.
 	conduct func(ctx context.Context) error
 	code    int
-	// guids has the user's lists of ports by file, since standard input gives one only once.
-	guids map[string]*guidlist.List
-	env   runner.Env
+	lists   job.Lists
+	env     runner.Env
 	// first is the target of the first plan. apart says that one cannot serve all trials, so that each run opens its own.
 	first *targetKey
 	apart bool
-	// adjust, if set, completes each plan before it is checked.
-	adjust func(*job.Plan) error
+	// adjust, if set, completes each trial's Spec before it is checked.
+	adjust func(*job.Spec)
 	// judged is a sweep's comparison of its values, if it has one.
 	judged   *compare.Comparison
 	markdown bool
@@ -61,7 +59,7 @@ type Study struct {
 }
 
 func newStudy(name, vary string, r *planner.Template) *Study {
-	return &Study{template: r, guids: map[string]*guidlist.List{}, Saved: results.Study{Study: name, Profile: r.Name, Vary: vary}}
+	return &Study{template: r, lists: job.Lists{}, Saved: results.Study{Study: name, Profile: r.Name, Vary: vary}}
 }
 
 // Run runs the trials, and returns the exit code. An error says why it ended early.
@@ -81,8 +79,8 @@ func (s *Study) find(name string, value float64, format string, args ...any) {
 
 func asFlag(value float64) string { return strconv.FormatFloat(value, 'f', -1, 64) }
 
-// plan returns the checked plan of a trial.
-func (s *Study) plan(values []value) (*job.Plan, error) {
+// spec returns that of a trial.
+func (s *Study) spec(values []value) (job.Spec, error) {
 	var extra []planner.Flag
 	var qps float64
 	for _, v := range values {
@@ -92,56 +90,62 @@ func (s *Study) plan(values []value) (*job.Plan, error) {
 			extra = append(extra, v.Flag)
 		}
 	}
-	plan, err := s.template.Plan(extra...)
+	spec, err := s.template.Spec(extra...)
 	if err == nil && qps > 0 {
-		err = shareRate(plan, qps)
+		err = shareRate(&spec, qps)
 	}
 	if err == nil && s.adjust != nil {
-		err = s.adjust(plan)
+		s.adjust(&spec)
 	}
+	return spec, exit.Usage(err)
+}
+
+// plan returns the plan of a trial, and notes whether it can share a target with the others.
+func (s *Study) plan(values []value) (*job.Plan, error) {
+	spec, err := s.spec(values)
 	if err != nil {
-		return nil, exit.Usage(err)
-	}
-	set := plan.Settings
-	list := set.GUIDFile
-	plan.Command, set.GUIDs = s.Saved.Study, s.guids[list]
-	if err := plan.Check(); err != nil {
 		return nil, err
 	}
-	s.guids[list], s.Outputs = set.GUIDs, set.Outputs
-	key := &targetKey{set.Target, set.GRH}
+	plan, err := job.NewPlan(spec, s.lists)
+	if err != nil {
+		return nil, err
+	}
+	plan.Command = s.Saved.Study
+	s.Outputs = plan.Output
+	key := &targetKey{plan.Config, plan.GRH}
 	s.first = cmp.Or(s.first, key)
-	s.apart = s.apart || !reflect.DeepEqual(key, s.first) || s.sizing() || set.Target.Lab.Keep != "" || disturbs(plan)
-	switch {
-	case set.Shard.Of > 1:
-		return nil, exit.Usagef("%s runs in one process, as ranks could not keep their trials in step; on many hosts use run and merge", s.Saved.Study)
-	case set.Outputs.Hlog != "" || !set.StartAt.IsZero():
-		return nil, exit.Usagef("hlog and start-at are for a single run, and not for %s", s.Saved.Study)
-	case (s.Saved.Vary == Ports || s.Saved.Series == Ports) && set.GUIDs != nil:
-		return nil, exit.Usagef("the list in %s fixes the number of ports, so that cannot vary", set.GUIDFile)
+	s.apart = s.apart || !reflect.DeepEqual(key, s.first) || s.sizing() || plan.Lab.Keep != "" || disturbs(plan)
+	switch single := plan.Options.With(option.SingleRun).Given(); {
+	case plan.Rank.Of > 1:
+		return nil, exit.Usagef("%s runs in one process, as ranks could not keep their trials in step; "+
+			"on many hosts use run and merge", s.Saved.Study)
+	case len(single) > 0:
+		return nil, exit.Usagef("%s is for a single run, and not for %s", single[0].Name, s.Saved.Study)
+	case (s.Saved.Vary == Ports || s.Saved.Series == Ports) && plan.List != nil:
+		return nil, exit.Usagef("the list in %s fixes the number of ports, so that cannot vary", plan.GUIDFile)
 	}
 	return plan, nil
 }
 
 // shareRate divides a rate among the loads of each measured phase, apart from canaries:
 // in proportion to their own rates if all have one, and else equally.
-func shareRate(plan *job.Plan, qps float64) error {
+func shareRate(spec *job.Spec, qps float64) error {
 	shared := false
-	for _, phase := range plan.Phases {
-		var loads []*job.Load
-		total, paced := 0.0, true
-		for _, l := range phase.Loads {
-			if !l.Canary && !phase.Unmeasured {
-				loads, total, paced = append(loads, l), total+l.QPS, paced && l.QPS > 0
+	for _, phase := range spec.Phases {
+		var loads []*job.Paced
+		total, allPaced := 0.0, true
+		for i := range phase.Loads {
+			if l := &phase.Loads[i]; !l.Canary && !phase.Unmeasured {
+				loads = append(loads, l)
+				total += l.QPS
+				allPaced = allPaced && l.QPS > 0
 			}
 		}
 		for _, l := range loads {
-			share := qps / float64(len(loads))
-			if paced && len(loads) > 1 {
-				share = qps * l.QPS / total
-			}
-			if err := l.Options.Set(QPS, asFlag(share)); err != nil {
-				return fmt.Errorf("the rate of load %s: %w", l.Name, err)
+			if allPaced && len(loads) > 1 {
+				l.QPS = qps * l.QPS / total
+			} else {
+				l.QPS = qps / float64(len(loads))
 			}
 			shared = true
 		}
@@ -156,7 +160,7 @@ func shareRate(plan *job.Plan, qps float64) error {
 func (s *Study) trial(ctx context.Context, values ...value) (*results.Trial, error) {
 	plan, err := s.plan(values)
 	if err == nil && plan.NeedsSA() {
-		err = s.readyTarget(ctx, plan.Settings)
+		err = s.readyTarget(ctx, plan)
 	}
 	if err = cmp.Or(context.Cause(ctx), err); err != nil {
 		return nil, err
@@ -183,9 +187,10 @@ func (s *Study) trial(ctx context.Context, values ...value) (*results.Trial, err
 	if targets := strings.Split(s.Saved.Target, " and "); !slices.Contains(targets, r.Target) {
 		s.Saved.Target = strings.TrimPrefix(s.Saved.Target+" and "+r.Target, " and ")
 	}
-	s.Saved.Simulated, s.Saved.Trials = s.Saved.Simulated || r.Simulated, append(s.Saved.Trials, t)
+	s.Saved.Simulated = s.Saved.Simulated || r.Simulated
+	s.Saved.Trials = append(s.Saved.Trials, t)
 	s.env.UI.Note(s.progress(&t))
-	if t := s.env.Target; plan.Settings.Guarded() || t != nil && t.Guarded {
+	if t := s.env.Target; plan.Guarded() || t != nil && t.Guarded {
 		if err := spareSM(s.Saved.Trials); err != nil {
 			return nil, err
 		}
@@ -205,25 +210,25 @@ type targetKey struct {
 // disturbs reports whether a plan leaves a lab's fabric or SM other than it found them.
 func disturbs(plan *job.Plan) bool {
 	return slices.ContainsFunc(plan.Phases, func(p job.Phase) bool { return len(p.Events) > 0 }) ||
-		slices.ContainsFunc(plan.Loads(), func(l *job.Load) bool { return cmp.Or(l.Options.Saved()["cause"], "none") != "none" })
+		slices.ContainsFunc(plan.Sessions(), func(s *job.Session) bool { return s.Kind.ReplacesSM })
 }
 
 // pause is the time that an SM of which nothing is known gets to become idle.
 const pause = time.Second
 
 // readyTarget opens the target that all trials share, if they do, and waits until its SM is quiet.
-func (s *Study) readyTarget(ctx context.Context, set *settings.Run) (err error) {
-	if keep := &set.Target.Lab.Keep; *keep != "" {
+func (s *Study) readyTarget(ctx context.Context, plan *job.Plan) (err error) {
+	if keep := &plan.Config.Lab.Keep; *keep != "" {
 		*keep = filepath.Join(*keep, fmt.Sprintf("trial-%03d", len(s.Saved.Trials)+1))
 	}
-	switch name := set.Target.Name; {
+	switch name := plan.Target; {
 	case !s.apart && s.env.Target == nil:
-		s.env.Target, err = set.OpenTarget(ctx, s.env.UI)
+		s.env.Target, err = plan.OpenTarget(ctx, s.env.UI)
 	case !s.apart:
 		if !s.env.Target.Fabric.Settle(ctx, target.IdlePatience) && ctx.Err() == nil {
 			s.env.UI.Warn(fmt.Sprintf("OpenSM was still busy after %v, and that may slow the next trial", target.IdlePatience))
 		}
-	case len(s.Saved.Trials) > 0 && name != target.Lab && name != target.Model:
+	case len(s.Saved.Trials) > 0 && name != job.Lab && name != job.Model:
 		select {
 		case <-time.After(pause):
 		case <-ctx.Done():

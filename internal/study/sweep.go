@@ -41,7 +41,9 @@ func NewSweep(r *planner.Template, sweep Sweep) (*Study, error) {
 		s.Saved.Series = sweep.Over[0].key
 	}
 	round := sweep.round()
-	if s.planned, s.markdown = len(round)*sweep.Count, sweep.Markdown; s.planned > maxTrials {
+	s.planned = len(round) * sweep.Count
+	s.markdown = sweep.Markdown
+	if s.planned > maxTrials {
 		return nil, exit.Usagef("that makes %d trials, and a sweep has %d at most", s.planned, maxTrials)
 	}
 	for _, values := range round {

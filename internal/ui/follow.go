@@ -42,7 +42,19 @@ type Listener struct {
 	// Hear must not keep the span.
 	Hear func(*Span)
 
-	span Span
+	// lasting says that its spans run on through several phases, from origin, until Flush.
+	lasting bool
+	origin  time.Time
+	// heard is how far from origin the latest phase has lasted.
+	heard time.Duration
+	span  Span
+}
+
+// Flush ends the last span of a listener that lasts through several phases. It may be nil.
+func (l *Listener) Flush() {
+	if l != nil && l.heard > l.span.Offset {
+		l.endSpan(l.heard, func(int) bool { return true })
+	}
 }
 
 // Every returns a Listener's End for spans of one length, as near as the samples allow.
@@ -75,6 +87,14 @@ func Follow(start time.Time, loads []Load, listeners ...*Listener) *Watcher {
 		loads: loads, listeners: listeners, start: start, pending: make([][]engine.Sample, len(loads)), over: make([]bool, len(loads)),
 		stop: make(chan struct{}), done: make(chan struct{}),
 	}
+	for _, l := range listeners {
+		if l.origin.IsZero() {
+			l.origin = start
+		}
+		for i := range l.span.Loads {
+			l.span.Loads[i].Running = true
+		}
+	}
 	go func() {
 		defer close(w.done)
 		ticker := time.NewTicker(2 * engine.SamplePeriod)
@@ -99,7 +119,10 @@ func (w *Watcher) Stop(duration time.Duration) {
 	w.advance(duration - 1) // the last period goes with all that is left
 	w.add(math.MaxInt64)
 	for _, l := range w.listeners {
-		w.endSpan(l, max(duration, l.span.Offset+1))
+		l.heard = max(w.start.Sub(l.origin)+duration, l.span.Offset+1)
+		if !l.lasting || l.heard >= l.End(l.span.Offset) {
+			l.Flush()
+		}
 	}
 }
 
@@ -128,8 +151,8 @@ func (w *Watcher) advance(through time.Duration) {
 		w.next += engine.SamplePeriod
 		w.add(w.next)
 		for _, l := range w.listeners {
-			if w.next >= l.End(l.span.Offset) {
-				w.endSpan(l, w.next)
+			if now := w.start.Sub(l.origin) + w.next; now >= l.End(l.span.Offset) {
+				l.endSpan(now, w.ended)
 			}
 		}
 	}
@@ -169,17 +192,17 @@ func (l *Listener) add(loads []Load, i int, samples []engine.Sample) {
 	}
 }
 
-// endSpan ends a listener's span at end.
-func (w *Watcher) endSpan(l *Listener, end time.Duration) {
+// endSpan ends the span at end. ended says of each load whether it is over.
+func (l *Listener) endSpan(end time.Duration, ended func(load int) bool) {
 	span := &l.span
-	span.Start, span.Length = w.start.Add(span.Offset), end-span.Offset
+	span.Start, span.Length = l.origin.Add(span.Offset), end-span.Offset
 	l.Hear(span)
 	span.Offset = end
 	span.Headline.Reset()
 	for i := range span.Loads {
 		f := &span.Loads[i]
 		f.Latency.Reset()
-		*f = Figures{Latency: f.Latency, InFlight: f.InFlight, Running: !w.ended(i)}
+		*f = Figures{Latency: f.Latency, InFlight: f.InFlight, Running: !ended(i)}
 	}
 }
 

@@ -32,11 +32,13 @@ func follow(every, duration time.Duration, pause func(worker int, at time.Durati
 			r.Done()
 		})
 	}
-	watcher := ui.Follow(start, []ui.Load{{Sampler: sampler}}, ui.Lines(every, []string{"load"}, func(line string) {
+	listener := ui.Lines(every, []string{"load"}, func(line string) {
 		lines = append(lines, strings.Join(strings.Fields(line)[2:], " "))
-	}))
+	})
+	watcher := ui.Follow(start, []ui.Load{{Sampler: sampler}}, listener)
 	workers.Wait()
 	watcher.Stop(duration)
+	listener.Flush()
 	return lines
 }
 

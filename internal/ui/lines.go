@@ -8,12 +8,13 @@ import (
 )
 
 // Lines returns the listener of --interval. It prints a line for each load that is running, by its name.
+// Its intervals run on through the rounds of a phase, so the caller calls Flush after the last.
 func Lines(every time.Duration, names []string, show func(string)) *Listener {
 	width := 0
 	for _, name := range names {
 		width = max(width, len(name))
 	}
-	return &Listener{End: Every(every), Hear: func(s *Span) {
+	return &Listener{lasting: true, End: Every(every), Hear: func(s *Span) {
 		end := s.Offset + s.Length
 		for i, f := range s.Loads {
 			// A sliver at the end of a phase would show a rate that means nothing.

@@ -160,22 +160,16 @@ func TestHostsPastTheLastMLID(t *testing.T) {
 	})
 }
 
-// atFinish calls a function when a load's storms are over, before its checks and its clean-up.
-type atFinish struct {
-	*failover
-	do func()
+// failoverThen calls a function when a load's storms are over, before its checks and its clean-up.
+func failoverThen(do func()) *Entry {
+	return wrap("failover", func(s *job.Session, _ *job.Work) { atEnd(s, do) })
 }
 
-func (a atFinish) Finish(ctx context.Context, s *job.Session, l *job.Load, whole bool) error {
-	a.do()
-	return a.failover.Finish(ctx, s, l, whole)
-}
-
-func failoverThen(do func()) *job.Kind {
-	return &job.Kind{Name: "failover", SA: true, New: func() job.Job {
-		f, _ := Find("failover").New().(*failover)
-		return atFinish{f, do}
-	}}
+func atEnd(s *job.Session, do func()) {
+	s.Finally(func(context.Context, bool) error {
+		do()
+		return nil
+	})
 }
 
 func TestLostMembershipsAreNotDone(t *testing.T) {
@@ -235,30 +229,17 @@ func TestOnARealPortHostsAreAProxys(t *testing.T) {
 	})
 }
 
-// metered counts the allocations between a load's set-up and its checks.
-type metered struct {
-	job.Job
-	stop  func() alloctest.Count
-	count alloctest.Count
-}
-
-func (m *metered) Prepare(ctx context.Context, s *job.Session, l *job.Load) error {
-	defer func() { m.stop = alloctest.Start() }()
-	return m.Job.Prepare(ctx, s, l)
-}
-
-func (m *metered) Finish(ctx context.Context, s *job.Session, l *job.Load, whole bool) error {
-	m.count = m.stop()
-	return m.Job.Finish(ctx, s, l, whole)
-}
-
 func TestALargeStormDoesNotAllocate(t *testing.T) {
 	virtually(t, model.Config{Ports: 40000, Faults: model.Faults{Delay: 350 * ms}}, func(t *testing.T, on *target.Target, _ *model.SA) {
-		m := &metered{Job: Find("failover").New()}
-		r := runnertest.Run(t, on, 0, &job.Kind{Name: "failover", SA: true, New: func() job.Job { return m }})
+		var count alloctest.Count
+		metered := wrap("failover", func(s *job.Session, _ *job.Work) {
+			stop := alloctest.Start()
+			atEnd(s, func() { count = stop() })
+		})
+		r := runnertest.Run(t, on, 0, metered)
 		// Only the model allocates: its groups grow with their members, and its queue with the copies.
-		if wantBack(t, r, 700*ms); m.count.All != m.count.InModel || m.count.InModel == 0 {
-			t.Errorf("%+v", m.count)
+		if wantBack(t, r, 700*ms); count.All != count.InModel || count.InModel == 0 {
+			t.Errorf("%+v", count)
 		}
 	})
 }
@@ -329,4 +310,18 @@ func TestHostsThatAreNotAskedToRegisterAgain(t *testing.T) {
 	if totals, _ := r.Totals(); totals.Requests.Sent != 0 || measured(t, r).Back.Time.Count != 8 {
 		t.Error(summary(t, r))
 	}
+}
+
+func TestNoHostComesBackWithoutABroadcastGroup(t *testing.T) {
+	partitions := lab.SMOption("partition_config_file=testdata/no-ipoib.conf")
+	on, err := target.OnLab(labtest.StartConfig(t, lab.Config{Ports: 4, SMOptions: []lab.SMOption{partitions}}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := map[uint64]string{}
+	for _, guid := range on.GUIDs() {
+		want[guid] = "no IPoIB broadcast group"
+	}
+	wantFailed(t, runnertest.Run(t, on, exit.CodeFailed, Find("failover"), "cause=restart"), want)
+	wantFailed(t, runnertest.Run(t, on, exit.CodeLimit, Find("failover"), "require=back<1m"), want)
 }

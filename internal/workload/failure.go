@@ -21,6 +21,8 @@ const (
 	stepPath
 	stepQuery
 	stepRequest
+	// stepUnknown is an operation that a load has named, and does not have.
+	stepUnknown
 )
 
 func (s step) String() string {
@@ -41,6 +43,8 @@ func (t failure) refusedWith(status mad.Status) bool {
 // String puts the failure into words.
 func (t failure) String() string {
 	switch {
+	case t.step == stepUnknown:
+		return "the load named an operation that it does not have"
 	case t.end == engine.TimedOut:
 		return fmt.Sprintf("no answer to its %v, after all retries", t.step)
 	case t.end == engine.Wrong:
@@ -50,11 +54,13 @@ func (t failure) String() string {
 	case t.refusedWith(mad.Invalid) && t.step == stepLeave:
 		return fmt.Sprintf("leave refused with %v: %s", t.status, causeLost)
 	case t.refusedWith(mad.Invalid) && (t.step == stepCreate || t.step == stepJoin):
-		return fmt.Sprintf("%v refused with %v: the port may be unknown, outside the partition, or unfit for the group's rate or MTU", t.step, t.status)
+		return fmt.Sprintf("%v refused with %v: the port may be unknown, outside the partition, "+
+			"or unfit for the group's rate or MTU", t.step, t.status)
 	case t.refusedWith(mad.NoResources) && (t.step == stepCreate || t.step == stepJoin):
 		return fmt.Sprintf("%v refused with %v: the SM may be out of MLIDs", t.step, t.status)
 	case t.refusedWith(mad.NoRecords) && t.step == stepPath:
-		return fmt.Sprintf("path query refused with %v: the SA had no route to the peer, or the two share no partition", t.status)
+		return fmt.Sprintf("path query refused with %v: the SA had no route to the peer, "+
+			"or the two share no partition", t.status)
 	}
 	return fmt.Sprintf("%v refused with %v", t.step, t.status)
 }
@@ -82,8 +88,8 @@ func (ts failures) at(port int) (failure, bool) {
 }
 
 // report names the ports that failed, and counts those of which nothing was noted as unreached.
-func (ts failures) report(s *job.Session, l *job.Load, guids []uint64) {
-	if !s.Ports.Counts(l) {
+func (ts failures) report(s *job.Session, guids []uint64) {
+	if s.IsBystander() { // its lost operations are in its own figures
 		return
 	}
 	causes, unreached := map[failure]string{}, 0 // a million ports may share a cause
@@ -92,12 +98,12 @@ func (ts failures) report(s *job.Session, l *job.Load, guids []uint64) {
 			if causes[t] == "" {
 				causes[t] = strings.Replace(t.String(), causeLost, lostBecause(s), 1)
 			}
-			s.Report.FailPort(guids[port], causes[t])
+			s.FailPort(guids[port], causes[t])
 		} else if ts[port].Load() == 0 {
 			unreached++
 		}
 	}
-	s.Report.Unreached(unreached)
+	s.Unreached(unreached)
 }
 
 // causeLost is the likely reason why a port that had joined is no member.
@@ -108,7 +114,7 @@ const causeOutside = "no member at the end, though its join succeeded: "
 
 // lostBecause is causeLost, or the reason if it is known.
 func lostBecause(s *job.Session) string {
-	if s.SMChanges() > 0 {
+	if s.Run.SMChanges() > 0 {
 		return "the SM changed during the run, and the new one did not have the membership"
 	}
 	return causeLost

@@ -37,7 +37,7 @@ var hostOps = []string{"join-main", "join", "path", "classportinfo"}
 func ipoibBackoff(retry int) time.Duration { return time.Second << min(retry, 4) }
 
 // hostPolicies returns how each of hostOps is asked for: as Linux does, unless the user says otherwise.
-func hostPolicies(l *job.Load) []engine.Policy {
+func hostPolicies(pace job.Paced) []engine.Policy {
 	join := engine.Policy{Timeout: joinGap, Copies: hostCopies, Retries: engine.Forever, Backoff: ipoibBackoff}
 	policies := []engine.Policy{
 		opJoinMain:  join,
@@ -49,12 +49,12 @@ func hostPolicies(l *job.Load) []engine.Policy {
 		},
 	}
 	for i := range policies {
-		if l.Options.Given("timeout") {
-			policies[i].Timeout = l.Timeout
+		if pace.Timeout != 0 {
+			policies[i].Timeout = pace.Timeout
 			policies[i].Copies = 1
 		}
-		if l.Options.Given("retries") {
-			policies[i].Retries = l.Retries
+		if pace.Retries != nil {
+			policies[i].Retries = *pace.Retries
 		}
 	}
 	return policies
@@ -176,7 +176,7 @@ func (h *hosts) react(e portEvent) {
 func (h *hosts) registerAgain(i int, at int64) {
 	h.launch(i, opJoinMain, 0, at)
 	// A host's peers are neighbours from a random one on, so that none comes twice.
-	firstPeer := draw(h.seed, 0, uint64(h.first+i))%h.others() + uint64(h.joins())
+	firstPeer := draw(h.session.Seed(), 0, uint64(h.first+i))%h.others() + uint64(h.joins())
 	for n := range uint64(h.paths) {
 		h.launch(i, opHostPath, h.peer(i, firstPeer+n), at)
 	}
@@ -271,7 +271,7 @@ func (h *hosts) noteFailure(t *engine.Task, end engine.End) {
 		h.failures.note(i, stepJoin, t, end)
 	default:
 		if end == engine.Refused && mad.Status(t.Status) == mad.NoRecords {
-			h.blame.noPath(h.first+i, t.Step)
+			h.departures.noPath(h.first+i, t.Step)
 		}
 		h.failures.note(i, stepPath, t, end)
 	}

@@ -20,12 +20,12 @@ func TestPathAndQuery(t *testing.T) {
 			wantSucceeded(t, r, 20*19)
 			wantFailed(t, r, map[uint64]string{stranger: "unknown to the SM"})
 		}
-		for name, record := range records {
+		for name, record := range layouts {
 			want := int64(singlesInRound)
 			if record.byLID {
 				want = testPorts
 			}
-			if op := measured(t, run(t, on, 0, "query", "record="+name)).Ops[0]; op.Succeeded != want || op.Records != want {
+			if op := measured(t, run(t, on, 0, "query", "record="+string(name))).Ops[0]; op.Succeeded != want || op.Records != want {
 				t.Errorf("%s: %d replies held %d records, want %d", name, op.Succeeded, op.Records, want)
 			}
 		}

@@ -47,21 +47,21 @@ func (w *mlidWatch) distinct() (mlids []uint16) {
 
 func (w *mlidWatch) report(s *job.Session) {
 	n := len(w.distinct())
-	s.Report.Find("distinct_mlids", float64(n), fmt.Sprintf("%s created, on %s", human.Plural(w.created.Load(), "group"), human.Plural(n, "distinct MLID")))
+	s.Find("distinct_mlids", float64(n), fmt.Sprintf("%s created, on %s", human.Plural(w.created.Load(), "group"), human.Plural(n, "distinct MLID")))
 	if refusal := w.refusal.Load(); refusal != 0 {
-		s.Report.Find("first_refusal", float64(refusal>>16),
+		s.Find("first_refusal", float64(refusal>>16),
 			fmt.Sprintf("the first refusal, %v, came after %s had been created", mad.Status(refusal), human.Plural(refusal>>16, "group")))
 	}
 }
 
 // findLeaks asks which MLIDs still belong to a group that is ours, and so has no member left.
-func (w *mlidWatch) findLeaks(ctx context.Context, s *job.Session, l *job.Load, ours func(mad.GID) bool) error {
+func (w *mlidWatch) findLeaks(ctx context.Context, s *job.Session, ours func(mad.GID) bool) error {
 	mlids := w.distinct()
 	if len(mlids) == 0 {
 		return nil
 	}
 	var leaked atomic.Int64
-	load, err := l.Client.Pass(ctx, "verify", firmly(each(len(mlids), []string{"get"}, &sa.Steps{
+	load, err := s.Pass(ctx, "verify", firmly(each(len(mlids), []string{"get"}, &sa.Steps{
 		OnFill: func(t *engine.Task, request *ring.MAD) {
 			// With the SA's key the reply would list members, and so leave an empty group out.
 			(&mad.Member{MLID: mlids[t.ID]}).Put(mad.Request(request, mad.Get, mad.AttrMCMember, mad.MemberMLID, 0).Data())
@@ -79,12 +79,12 @@ func (w *mlidWatch) findLeaks(ctx context.Context, s *job.Session, l *job.Load, 
 	})))
 	switch n, unchecked := leaked.Load(), int64(len(mlids))-succeeded(load); {
 	case n > 0:
-		s.Report.Find("leaked_mlids", float64(n), human.Plural(n, "MLID")+" stayed taken after the last member had left")
-		s.Report.Fail("MLID leak: the SM does not free the MLID of a group that has emptied")
+		s.Find("leaked_mlids", float64(n), human.Plural(n, "MLID")+" stayed taken after the last member had left")
+		s.Fail("MLID leak: the SM does not free the MLID of a group that has emptied")
 	case unchecked > 0:
-		s.Report.Fail("the SA did not answer the final check of " + human.Plural(unchecked, "MLID"))
+		s.Fail("the SA did not answer the final check of " + human.Plural(unchecked, "MLID"))
 	default:
-		s.Report.Find("leaked_mlids", 0, "every MLID was free again at the end")
+		s.Find("leaked_mlids", 0, "every MLID was free again at the end")
 	}
 	return err
 }

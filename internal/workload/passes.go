@@ -2,7 +2,6 @@ package workload
 
 import (
 	"context"
-	"time"
 
 	"ibstress/engine"
 	"ibstress/internal/human"
@@ -23,7 +22,8 @@ const cleanupRetries = 8
 
 // firmly gives a pass that puts things right more patience than the user may have given the load.
 func firmly(work *engine.Load) *engine.Load {
-	work.Retries, work.Timeout = cleanupRetries, 100*time.Millisecond
+	work.Retries = cleanupRetries
+	work.Timeout = job.DefaultTimeout
 	return work
 }
 
@@ -37,7 +37,7 @@ func succeeded(load results.Load) (n int64) {
 
 // leaveAll ends memberships, and returns how many may remain. Of each of so many, at names
 // the group and the port, and says whether it may be a member. A port with a LID leaves by itself.
-func (r *requests) leaveAll(ctx context.Context, l *job.Load, count int, at func(i int64) (mad.GID, endpoint, bool)) (left int64, err error) {
+func (r *requests) leaveAll(ctx context.Context, count int, at func(i int64) (mad.GID, endpoint, bool)) (int64, error) {
 	var open int64
 	for i := range int64(count) {
 		if _, _, maybe := at(i); maybe {
@@ -47,7 +47,7 @@ func (r *requests) leaveAll(ctx context.Context, l *job.Load, count int, at func
 	if open == 0 {
 		return 0, nil
 	}
-	load, err := l.Client.Pass(ctx, "cleanup", firmly(each(count, []string{"leave"}, &sa.Steps{
+	load, err := r.session.Pass(ctx, "cleanup", firmly(each(count, []string{"leave"}, &sa.Steps{
 		OnStart: func(t *engine.Task) bool {
 			_, port, maybe := at(t.ID)
 			t.SourceLID = port.lid
@@ -68,6 +68,6 @@ func (r *requests) leaveAll(ctx context.Context, l *job.Load, count int, at func
 // leftBehind tells how to remove memberships that clean-up could not.
 func leftBehind(s *job.Session, n int64) {
 	if n > 0 {
-		s.Report.Fail(human.Plural(n, "membership") + " of temporary groups may remain; to remove them: " + s.Groups.Removal())
+		s.Fail(human.Plural(n, "membership") + " of temporary groups may remain; to remove them: " + s.GroupRemoval())
 	}
 }

@@ -13,29 +13,108 @@ import (
 	"ibstress/internal/human"
 	"ibstress/internal/job"
 	"ibstress/internal/option"
-	"ibstress/internal/settings"
 	"ibstress/mad"
 	"ibstress/results"
 	"ibstress/ring"
 )
 
 func init() {
-	register(&job.Kind{
-		Name: "path", SA: true, Usage: "ask for paths between ports, as the start of a job does",
-		Help: "A round is every ordered pair (all-to-all), every port to the first (incast), or every port to a\n" +
-			"random other. Without --rounds or --duration it runs one round, for 10 s at most.",
-		New: func() job.Job { return new(paths) },
-	})
+	register[Path]("ask for paths between ports, as the start of a job does",
+		"A round is every ordered pair (all-to-all), every port to the first (incast), or every port to a\n"+
+			"random other. Without --rounds or --duration it runs one round, for 10 s at most.")
+}
+
+// Path is the load path: PathRecord Gets between the run's ports.
+type Path struct {
+	Pattern Pattern
+	By      Address
+	// With ServiceID or QoSClass it asks as rdma_cm does.
+	ServiceID *uint64
+	QoSClass  *uint16
+	// Window is as in Paced.
+	Window int
+}
+
+// Pattern says who asks for the path to whom.
+type Pattern string
+
+// The patterns.
+const (
+	AllToAll Pattern = "all-to-all"
+	Incast   Pattern = "incast"
+	Random   Pattern = "random"
+)
+
+// Address says how a request names ports.
+type Address string
+
+// The addresses.
+const (
+	ByGID Address = "gid"
+	ByLID Address = "lid"
+)
+
+func (l *Path) options() option.List {
+	return option.List{
+		{Name: "pattern", Arg: "NAME", Value: option.OneOf(&l.Pattern, AllToAll, Incast, Random),
+			Default: string(AllToAll), Usage: "all-to-all, incast or random"},
+		{Name: "by", Arg: "ADDRESS", Value: option.OneOf(&l.By, ByGID, ByLID), Default: string(ByGID),
+			Usage: "name the ports by gid or by lid"},
+		{Name: "service-id", Arg: "ID", Value: option.Optional(&l.ServiceID, option.Hex[uint64](0, math.MaxUint64)),
+			Usage: "ask as rdma_cm does, for this service: 0x0106 and the port for TCP, such as 0x01061144"},
+		{Name: "qos-class", Arg: "N", Value: option.Optional(&l.QoSClass, option.Whole[uint16](0, 1<<12-1)),
+			Usage: "ask as rdma_cm does, with this QoS class: the IPv4 ToS"},
+	}
+}
+
+// Kind implements job.Load.
+func (l Path) Kind() job.Kind {
+	return job.Kind{Name: "path", Safe: true, Window: l.Window, Options: l.options()}
+}
+
+func (l Path) asRDMACM() bool { return l.ServiceID != nil || l.QoSClass != nil }
+
+// Check implements job.Checker.
+func (l Path) Check(*job.Session) error {
+	if l.asRDMACM() && l.By == ByLID {
+		return errors.New("rdma_cm names ports by GID, so --service-id and --qos-class cannot go with --by lid")
+	}
+	return nil
+}
+
+// Prepare implements job.Load.
+func (l Path) Prepare(ctx context.Context, s *job.Session) (_ job.Work, err error) {
+	p := &paths{requests: newRequests(s), byLID: l.By == ByLID, rdmaCM: l.asRDMACM()}
+	if p.roster, err = p.resolve(ctx); err != nil {
+		return job.Work{}, err
+	}
+	if p.byLID {
+		err = p.needLIDs()
+	}
+	if err = cmp.Or(err, p.explainLimited(s)); err != nil || len(p.mine) == 0 {
+		return job.Work{}, err
+	}
+	if p.rdmaCM {
+		p.serviceID = *cmp.Or(l.ServiceID, new(uint64(mad.TCPServiceID)))
+		p.qosClass = *cmp.Or(l.QoSClass, new(uint16))
+		path := mad.Path{ServiceID: p.serviceID, QoSClass: p.qosClass, PKey: s.PKey(), NumbPath: 1, Reversible: true}
+		path.Put(s.Request(&p.pathByGID, mad.Get, mad.AttrPath, mad.RDMACMPathMask|mad.PathQoSClass))
+	}
+	p.failures = make(failures, len(p.mine))
+	p.departures = make(departures, len(p.all))
+	s.Finally(p.finish)
+	load := &engine.Load{Workload: p, Ops: []string{"path", "find-gone"}, Tasks: p.follow(l.Pattern)}
+	return job.Work{SA: load, Rounds: 1, Duration: sampleLength, Amend: p.amend}, nil
 }
 
 // sampleLength ends a read-only load that has been given no length: on a large fabric one round takes hours.
 const sampleLength = 10 * time.Second
 
-// paths is the job and the workload of path. A task is a pair, worked out from its ID.
+// paths is the workload of Path. A task is a pair, worked out from its ID.
 type paths struct {
-	pattern, by string
-	seed        uint64
-	byLID       bool
+	*requests
+	roster
+	byLID bool
 	// rdmaCM says that requests carry serviceID and qosClass.
 	rdmaCM    bool
 	serviceID uint64
@@ -43,10 +122,8 @@ type paths struct {
 	// to returns the destination of port i of mine in a task, as an index into all; -1 if it has none.
 	to func(t *engine.Task, i int) int
 
-	*requests
-	fabric
-	failures failures
-	blame    blame
+	failures   failures
+	departures departures
 	// fruitless counts the refusals since a port was last found gone.
 	fruitless atomic.Int64
 	// sls counts the paths of each service level, under rdmaCM.
@@ -59,75 +136,36 @@ const opFindGone = 1
 // When routes are missing and no port is, only the first few refusals and then one in many start a search.
 const eagerSearches, searchEvery = 16, 64
 
-func (p *paths) Options() []option.Option {
-	return []option.Option{
-		{Name: "pattern", Arg: "NAME", Default: "all-to-all", Usage: "all-to-all, incast or random", Parse: option.OneOf(&p.pattern, "all-to-all", "incast", "random")},
-		{Name: "by", Arg: "ADDRESS", Default: "gid", Usage: "name the ports by gid or by lid", Parse: option.OneOf(&p.by, "gid", "lid")},
-		{Name: "service-id", Arg: "ID", Usage: "ask as rdma_cm does, for this service: 0x0106 and the port for TCP, such as 0x01061144", Parse: option.Int(&p.serviceID, 0, math.MaxUint64)},
-		{Name: "qos-class", Arg: "N", Usage: "ask as rdma_cm does, with this QoS class: the IPv4 ToS", Parse: option.Int(&p.qosClass, 0, 1<<12-1)},
-	}
-}
-
-func (p *paths) Check(_ *settings.Run, l *job.Load) error {
-	p.seed, p.byLID = l.Seed, p.by == "lid"
-	if p.rdmaCM = l.Options.Given("service-id", "qos-class"); p.rdmaCM && p.byLID {
-		return errors.New("rdma_cm names ports by GID, so --service-id and --qos-class cannot go with --by lid")
-	}
-	if !l.Options.Given("service-id") {
-		p.serviceID = mad.TCPServiceID
-	}
-	switch p.pattern {
-	case "incast":
+// follow chooses the pairs, and returns the tasks of a round.
+func (p *paths) follow(pattern Pattern) int64 {
+	switch seed := p.session.Seed(); pattern {
+	case Incast:
 		p.to = func(*engine.Task, int) int { return int(p.full[0]) }
-	case "random":
-		p.to = func(t *engine.Task, i int) int {
-			return p.peer(i, draw(p.seed, uint64(t.Round), uint64(p.first+i)))
-		}
-	default: // every port asks for its next neighbour, then for the one after, and so on
-		p.to = func(t *engine.Task, i int) int {
-			if shift := uint64(t.ID) / uint64(len(p.mine)); shift < p.peers(i) {
-				return p.peer(i, shift)
-			}
-			return -1
-		}
+		return int64(len(p.mine))
+	case Random:
+		p.to = func(t *engine.Task, i int) int { return p.peer(i, draw(seed, uint64(t.Round), uint64(p.first+i))) }
+		return int64(len(p.mine))
 	}
-	return nil
+	// Every port asks for its next neighbour, then for the one after, and so on.
+	p.to = func(t *engine.Task, i int) int {
+		if shift := uint64(t.ID) / uint64(len(p.mine)); shift < p.peers(i) {
+			return p.peer(i, shift)
+		}
+		return -1
+	}
+	var most uint64
+	for i := range p.mine {
+		most = max(most, p.peers(i))
+	}
+	return int64(len(p.mine)) * int64(most)
 }
 
-func (p *paths) Prepare(ctx context.Context, s *job.Session, l *job.Load) (err error) {
-	p.requests = newRequests(s)
-	if p.fabric, err = p.resolve(ctx, s, l); err == nil && p.byLID {
-		err = p.needLIDs()
-	}
-	if p.rdmaCM {
-		path := mad.Path{ServiceID: p.serviceID, QoSClass: p.qosClass, PKey: s.Settings.PKey(), NumbPath: 1, Reversible: true}
-		path.Put(mad.Request(&p.pathByGID, mad.Get, mad.AttrPath, mad.RDMACMPathMask|mad.PathQoSClass, p.key).Data())
-	}
-	p.failures, p.blame = make(failures, len(p.mine)), make(blame, len(p.all))
-	return cmp.Or(err, p.explainLimited(s))
-}
-
-func (p *paths) Work() job.Work {
-	tasks := int64(len(p.mine))
-	if tasks == 0 {
-		return job.Work{}
-	}
-	if p.pattern == "all-to-all" {
-		var most uint64
-		for i := range p.mine {
-			most = max(most, p.peers(i))
-		}
-		tasks *= int64(most)
-	}
-	return job.Work{
-		SA: &engine.Load{Workload: p, Ops: []string{"path", "find-gone"}, Tasks: tasks}, Rounds: 1, Duration: sampleLength,
-		Amend: func(l *results.Load) {
-			all, limited := int64(len(p.all)), int64(len(p.all)-len(p.full))
-			l.AllToAll = all*(all-1) - limited*(limited-1)
-			if len(l.Ops) > opFindGone && l.Ops[opFindGone].Requests.Sent == 0 {
-				l.Ops = l.Ops[:opFindGone]
-			}
-		},
+func (p *paths) amend(l *results.Load) {
+	all := int64(len(p.all))
+	limited := all - int64(len(p.full))
+	l.AllToAll = all*(all-1) - limited*(limited-1)
+	if len(l.Ops) > opFindGone && l.Ops[opFindGone].Requests.Sent == 0 {
+		l.Ops = l.Ops[:opFindGone]
 	}
 }
 
@@ -153,7 +191,7 @@ func (p *paths) Fill(t *engine.Task, request *ring.MAD) {
 
 func (p *paths) Judge(t *engine.Task, reply []byte) engine.Verdict {
 	if t.Op == opFindGone {
-		return p.blame.judge(t, reply, int(t.Scratch))
+		return p.departures.judge(t, reply, int(t.Scratch))
 	}
 	from, to := &p.mine[t.Step], &p.all[t.Scratch]
 	if !p.byLID || t.Status != 0 || !mad.Holds(reply, mad.PathSize) {
@@ -173,7 +211,8 @@ func (p *paths) Judge(t *engine.Task, reply []byte) engine.Verdict {
 func (p *paths) Next(t *engine.Task, end engine.End) bool {
 	from, to := p.first+t.Step, int(t.Scratch)
 	if t.Op == opFindGone {
-		if t.Scratch = uint64(from); end == engine.Expected {
+		t.Scratch = uint64(from)
+		if end == engine.Expected {
 			p.fruitless.Store(0)
 		}
 		return end == engine.Succeeded && to != from
@@ -182,7 +221,8 @@ func (p *paths) Next(t *engine.Task, end engine.End) bool {
 		p.failures.note(t.Step, stepPath, t, end)
 		return false
 	}
-	if p.failures.note(t.Step, stepPath, t, engine.Expected); p.blame.noPath(from, to) { // it is not the asker's fault
+	p.failures.note(t.Step, stepPath, t, engine.Expected) // it is not the asker's fault
+	if p.departures.noPath(from, to) {
 		return false
 	}
 	n := p.fruitless.Add(1)
@@ -190,15 +230,16 @@ func (p *paths) Next(t *engine.Task, end engine.End) bool {
 	return n <= eagerSearches || n%searchEvery == 0
 }
 
-func (p *paths) Finish(ctx context.Context, s *job.Session, l *job.Load, whole bool) (err error) {
+func (p *paths) finish(ctx context.Context, whole bool) (err error) {
+	s := p.session
 	if whole {
-		err = p.blame.check(ctx, l, p.requests, &p.fabric)
+		err = p.departures.check(ctx, p.requests, &p.roster)
 	}
-	p.blame.report(s, &p.fabric, p.failures)
-	p.failures.report(s, l, p.guids())
-	if from, to, ok := p.blame.unexplained(); ok {
-		s.Report.Fail(fmt.Sprintf("the SA had no path between ports that it knows, such as from %s to %s: it had no route, or they share no partition",
-			human.GUID(p.all[from].guid), human.GUID(p.all[to].guid)))
+	p.departures.report(s, &p.roster, p.failures)
+	p.failures.report(s, p.guids())
+	if from, to, ok := p.departures.unexplained(); ok {
+		s.Fail(fmt.Sprintf("the SA had no path between ports that it knows, such as from %s to %s: "+
+			"it had no route, or they share no partition", human.GUID(p.all[from].guid), human.GUID(p.all[to].guid)))
 	}
 	p.reportSLs(s)
 	return err
@@ -211,8 +252,9 @@ func (p *paths) reportSLs(s *job.Session) {
 	}
 	for sl := range p.sls {
 		if n := p.sls[sl].Load(); n > 0 {
-			s.Report.Find("service_level", float64(sl), fmt.Sprintf("%s of the paths for service %#x and QoS class %d came back with SL %d",
-				human.Percent(float64(n)/float64(total)), p.serviceID, p.qosClass, sl))
+			s.Find("service_level", float64(sl),
+				fmt.Sprintf("%s of the paths for service %#x and QoS class %d came back with SL %d",
+					human.Percent(float64(n)/float64(total)), p.serviceID, p.qosClass, sl))
 		}
 	}
 }

@@ -11,37 +11,53 @@ import (
 	"ibstress/internal/exit"
 	"ibstress/internal/job"
 	"ibstress/internal/option"
-	"ibstress/internal/sa"
-	"ibstress/internal/settings"
 	"ibstress/mad"
 	"ibstress/ring"
 )
 
 func init() {
-	register(&job.Kind{
-		Name: "query", SA: true, Usage: "ask for records, one to a request or as whole tables",
-		Help: "A round asks for each port's node, port or link record, or 1,000 times for the broadcast group, for a\n" +
-			"temporary service or for the SA's ClassPortInfo; with --table, 100 times for all records. Without\n" +
-			"--rounds or --duration it runs one round, for 10 s at most.",
-		New: func() job.Job { return new(query) },
-	})
+	register[Query]("ask for records, one to a request or as whole tables",
+		"A round asks for each port's node, port or link record, or 1,000 times for the broadcast group, for a\n"+
+			"temporary service or for the SA's ClassPortInfo; with --table, 100 times for all records. Without\n"+
+			"--rounds or --duration it runs one round, for 10 s at most.")
 }
 
-// record is a kind of record that can be asked for.
-type record struct {
+// Query is the load query: Gets, or with Table GetTables, of one kind of record.
+type Query struct {
+	Record Record
+	Table  bool
+	// Window is as in Paced.
+	Window int
+}
+
+// Record is a kind of record that can be asked for.
+type Record string
+
+// The records.
+const (
+	NodeRecord     Record = "node"
+	PortInfoRecord Record = "port"
+	LinkRecord     Record = "link"
+	MCMemberRecord Record = "mcmember"
+	ServiceRecord  Record = "service"
+	ClassPortInfo  Record = "classportinfo"
+)
+
+// layout is how a record is asked for.
+type layout struct {
 	attribute mad.Attribute
 	size      int
 	// byLID says that each port has one.
 	byLID bool
 }
 
-var records = map[string]record{
-	"node":          {mad.AttrNode, mad.NodeSize, true},
-	"port":          {mad.AttrPortInfo, mad.PortInfoSize, true},
-	"link":          {mad.AttrLink, mad.LinkSize, true},
-	"mcmember":      {mad.AttrMCMember, mad.MemberSize, false},
-	"service":       {mad.AttrService, mad.ServiceSize, false},
-	"classportinfo": {mad.AttrClassPortInfo, mad.ClassPortInfoSize, false},
+var layouts = map[Record]layout{
+	NodeRecord:     {mad.AttrNode, mad.NodeSize, true},
+	PortInfoRecord: {mad.AttrPortInfo, mad.PortInfoSize, true},
+	LinkRecord:     {mad.AttrLink, mad.LinkSize, true},
+	MCMemberRecord: {mad.AttrMCMember, mad.MemberSize, false},
+	ServiceRecord:  {mad.AttrService, mad.ServiceSize, false},
+	ClassPortInfo:  {mad.AttrClassPortInfo, mad.ClassPortInfoSize, false},
 }
 
 const (
@@ -50,110 +66,128 @@ const (
 	tableWindow = 8
 )
 
-// query is the job and the workload of query.
-type query struct {
-	name  string
-	table bool
-
-	record
-	fabric
-	failures failures
-	template ring.MAD
-	// echoed is how many leading bytes of the request's record a reply must repeat.
-	echoed int
-	// service is set while the temporary service may be registered.
-	service *mad.Service
-}
-
-func (q *query) Options() []option.Option {
-	return []option.Option{
-		{Name: "record", Arg: "KIND", Default: "node", Usage: "node, port, link, mcmember, service or classportinfo",
-			Parse: option.OneOf(&q.name, "node", "port", "link", "mcmember", "service", "classportinfo")},
-		{Name: "table", Usage: "ask for all records at once, over RMPP; -t must cover the whole transfer", Parse: option.Bool(&q.table)},
+func (l *Query) options() option.List {
+	return option.List{
+		{Name: "record", Arg: "KIND", Default: string(NodeRecord),
+			Value: option.OneOf(&l.Record, NodeRecord, PortInfoRecord, LinkRecord, MCMemberRecord, ServiceRecord, ClassPortInfo),
+			Usage: "node, port, link, mcmember, service or classportinfo"},
+		{Name: "table", Value: option.Bool(&l.Table),
+			Usage: "ask for all records at once, over RMPP; -t must cover the whole transfer"},
 	}
 }
 
-var errNoTables = errors.New("--table needs RMPP, and ibsim cuts a table to its first MAD: use a lab's direct link, a real port or --target model")
+// Kind implements job.Load.
+func (l Query) Kind() job.Kind {
+	return job.Kind{Name: "query", Safe: true, Window: l.Window, Options: l.options()}
+}
 
-func (q *query) Check(s *settings.Run, _ *job.Load) error {
-	q.record = records[q.name]
+var errNoTables = errors.New("--table needs RMPP, and ibsim cuts a table to its first MAD: " +
+	"use a lab's direct link, a real port or --target model")
+
+// Check implements job.Checker.
+func (l Query) Check(s *job.Session) error {
 	switch {
-	case q.table && q.attribute == mad.AttrClassPortInfo:
+	case l.Table && l.Record == ClassPortInfo:
 		return errors.New("there is only one ClassPortInfo, and no table of them")
-	case q.table && s.OnIbsim():
+	case l.Table && s.Plan.OnIbsim():
 		return errNoTables
 	}
 	return nil
 }
 
-func (q *query) Prepare(ctx context.Context, s *job.Session, l *job.Load) (err error) {
-	if q.attribute == mad.AttrService {
-		err = q.register(ctx, s, l)
+// Prepare implements job.Load.
+func (l Query) Prepare(ctx context.Context, s *job.Session) (_ job.Work, err error) {
+	l.options().FillDefaults()
+	q := &query{layout: layouts[l.Record], table: l.Table}
+	load := &engine.Load{Workload: q, Ops: []string{string(l.Record)}, Tasks: singlesInRound}
+	var service mad.Service
+	if l.Record == ServiceRecord {
+		service, err = temporaryService(ctx, s)
 	}
-	key := s.Settings.Key
 	switch {
 	case err != nil:
-	case q.table && !s.Target.RMPP:
+	case l.Table && !s.Run.Target.RMPP:
 		err = exit.Unavailable(errNoTables)
-	case q.table:
+	case l.Table:
 		q.byLID = false
-		mad.Request(&q.template, mad.GetTable, q.attribute, 0, key)
+		s.Request(&q.template, mad.GetTable, q.attribute, 0)
+		load = &engine.Load{Workload: q, Ops: []string{load.Ops[0] + "-table"}, Tasks: tablesInRound, Window: tableWindow}
 	case q.byLID:
-		mad.Request(&q.template, mad.Get, q.attribute, mad.ByLID, key)
-		if q.fabric, err = newRequests(s).resolve(ctx, s, l); err == nil {
-			err = q.needLIDs()
-		}
-		q.failures = make(failures, len(q.mine))
-	case q.attribute == mad.AttrMCMember: // with the key there would be a record for each member, and not one for the group
-		group := mad.Member{MGID: mad.BroadcastOf(s.Settings.PKey())}
+		err = q.askForEachPort(ctx, s)
+		load.Tasks = int64(len(q.mine))
+	case l.Record == MCMemberRecord: // with the key there would be a record for each member, and not one for the group
+		group := mad.Member{MGID: mad.BroadcastOf(s.PKey())}
 		group.Put(mad.Request(&q.template, mad.Get, q.attribute, mad.MemberMGID, 0).Data())
 		q.echoed = len(group.MGID)
-	case q.attribute == mad.AttrService:
-		q.service.Put(mad.Request(&q.template, mad.Get, q.attribute, mad.ServiceIdentity, key).Data())
-		q.echoed = 8 + len(q.service.GID)
+	case l.Record == ServiceRecord:
+		service.Put(s.Request(&q.template, mad.Get, q.attribute, mad.ServiceIdentity))
+		q.echoed = 8 + len(service.GID)
 	default:
-		mad.Request(&q.template, mad.Get, q.attribute, 0, key)
+		s.Request(&q.template, mad.Get, q.attribute, 0)
 	}
-	return err
+	if err != nil || load.Tasks == 0 {
+		return job.Work{}, err
+	}
+	return job.Work{SA: load, Rounds: 1, Duration: sampleLength}, nil
 }
 
-// register gives the SA a service to find, since "no records" would be a refusal and not an answer.
-func (q *query) register(ctx context.Context, s *job.Session, l *job.Load) error {
-	const forever = 1<<32 - 1
-	q.service = &mad.Service{ID: job.PrivateSignature<<32 | uint64(rand.Uint32()), GID: s.Target.Local.GID(s.Target.Local.GUID), PKey: s.Settings.PKey(), Lease: forever}
-	copy(q.service.Name[:], "ibstress.query")
-	s.Report.Announce(fmt.Sprintf("a temporary service, ibstress.query, with the ID %#x", q.service.ID))
-	set := sa.Question{Phase: "register", Op: "service"}
-	q.service.Put(mad.Request(&set.Request, mad.Set, mad.AttrService, mad.ServiceIdentity|mad.ServiceLease|mad.ServiceName, s.Settings.Key).Data())
-	reply, err := l.Client.Ask(ctx, set)
+// temporaryService gives the SA a service to find, since "no records" would be a refusal and not an answer.
+func temporaryService(ctx context.Context, s *job.Session) (mad.Service, error) {
+	id := job.PrivateSignature<<32 | uint64(rand.Uint32())
+	service := mad.Service{ID: id, GID: s.LocalGID(), PKey: s.PKey(), Lease: mad.Forever}
+	copy(service.Name[:], "ibstress.query")
+	s.Announce(fmt.Sprintf("a temporary service, ibstress.query, with the ID %#x", id))
+	s.Finally(func(ctx context.Context, _ bool) error {
+		var remove ring.MAD
+		service.Put(s.Request(&remove, mad.Delete, mad.AttrService, mad.ServiceIdentity))
+		reply, err := s.Ask(ctx, "cleanup", "service", &remove)
+		if reply == nil {
+			s.Fail(fmt.Sprintf("the temporary service %#x may remain", id))
+		}
+		return err
+	})
+	var set ring.MAD
+	service.Put(s.Request(&set, mad.Set, mad.AttrService, mad.ServiceIdentity|mad.ServiceLease|mad.ServiceName))
+	reply, err := s.Ask(ctx, "register", "service", &set)
 	switch {
 	case err != nil:
-		return err
 	case reply == nil:
-		return exit.Unavailable(errors.New("the SA does not answer the registration of a temporary service"))
+		err = exit.Unavailable(errors.New("the SA does not answer the registration of a temporary service"))
 	case reply.Status() != mad.OK:
-		return fmt.Errorf("the SA refuses a temporary service with %v", reply.Status())
+		err = fmt.Errorf("the SA refuses a temporary service with %v", reply.Status())
 	}
-	return nil
+	return service, err
 }
 
-func (q *query) Work() job.Work {
-	load := &engine.Load{Workload: q, Ops: []string{q.name}, Tasks: singlesInRound}
-	if q.table {
-		load.Ops, load.Tasks, load.Window = []string{q.name + "-table"}, tablesInRound, tableWindow
-	} else if q.byLID {
-		load.Tasks = int64(len(q.mine))
+// query is the workload of Query.
+type query struct {
+	layout
+	table bool
+	roster
+	failures failures
+	template ring.MAD
+	// echoed is how many leading bytes of the request's record a reply must repeat.
+	echoed int
+}
+
+func (q *query) askForEachPort(ctx context.Context, s *job.Session) (err error) {
+	s.Request(&q.template, mad.Get, q.attribute, mad.ByLID)
+	if q.roster, err = newRequests(s).resolve(ctx); err != nil {
+		return err
 	}
-	if load.Tasks == 0 {
-		return job.Work{}
-	}
-	return job.Work{SA: load, Rounds: 1, Duration: sampleLength}
+	q.failures = make(failures, len(q.mine))
+	s.Finally(func(context.Context, bool) error {
+		q.failures.report(s, q.guids())
+		return nil
+	})
+	return q.needLIDs()
 }
 
 func (q *query) Start(*engine.Task) bool { return true }
 
 func (q *query) Fill(t *engine.Task, request *ring.MAD) {
-	if *request = q.template; q.byLID {
+	*request = q.template
+	if q.byLID {
 		mad.PutLID(request[mad.HeaderSize:], q.mine[t.ID].lid)
 	}
 }
@@ -182,18 +216,4 @@ func (q *query) Next(t *engine.Task, end engine.End) bool {
 		q.failures.note(int(t.ID), stepQuery, t, end)
 	}
 	return false
-}
-
-func (q *query) Finish(ctx context.Context, s *job.Session, l *job.Load, _ bool) error {
-	q.failures.report(s, l, q.guids())
-	if q.service == nil {
-		return nil
-	}
-	remove := sa.Question{Phase: "cleanup", Op: "service"}
-	q.service.Put(mad.Request(&remove.Request, mad.Delete, mad.AttrService, mad.ServiceIdentity, s.Settings.Key).Data())
-	reply, err := l.Client.Ask(ctx, remove)
-	if reply == nil {
-		s.Report.Fail(fmt.Sprintf("the temporary service %#x may remain", q.service.ID))
-	}
-	return err
 }

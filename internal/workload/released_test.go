@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	"ibstress/internal/job"
-	"ibstress/internal/settings"
 	"ibstress/internal/workload"
 	"ibstress/results"
 )
@@ -31,8 +30,8 @@ func TestTheDefaultsAreNoDifferenceFromReleasedResults(t *testing.T) {
 		result := func(run, load map[string]string) *results.Result {
 			return &results.Result{Settings: run, Phases: []results.Phase{{Measured: true, Loads: []results.Load{{Settings: load}}}}}
 		}
-		kind := workload.Find(name)
-		today := result(settings.New(kind.SA).Options.Saved(), job.NewLoad(kind).Options.Saved())
+		load, options := job.WithOptions(workload.Find(name).New())
+		today := result(new(job.Spec).Options(!load.Kind().Verbs).Saved(), options.Saved())
 		if found := result(nil, saved).Differences(today); len(found) > 0 {
 			t.Errorf("%s: %q; teach results/settings.go what older results meant", name, found)
 		}

@@ -13,6 +13,7 @@ import (
 
 // requests builds the MADs that several loads send, by patching templates.
 type requests struct {
+	session            *job.Session
 	prefix, local, key uint64
 	// group has the parameters with which a join creates its group.
 	group                      mad.Member
@@ -23,17 +24,19 @@ type requests struct {
 }
 
 func newRequests(s *job.Session) *requests {
-	r := &requests{prefix: s.Target.Local.Prefix, local: s.Target.Local.GUID, key: s.Settings.Key}
+	local := s.Run.Target.Local
+	r := &requests{session: s, prefix: local.Prefix, local: local.GUID, key: s.Plan.SMKey}
 	member := mad.Member{JoinState: mad.FullMember}
 	member.Put(mad.Request(&r.join, mad.Set, mad.AttrMCMember, mad.JoinMask, r.key).Data())
 	member.Put(mad.Request(&r.leave, mad.Delete, mad.AttrMCMember, mad.JoinMask, r.key).Data())
 	mad.Request(&r.check, mad.Get, mad.AttrMCMember, mad.MemberMGID|mad.MemberPortGID, r.key)
-	r.setGroup(mad.Member{QKey: mad.IPoIBQKey, PKey: s.Settings.PKey()})
+	r.setGroup(mad.Member{QKey: mad.IPoIBQKey, PKey: s.PKey()})
 
 	path, mask := mad.Path{NumbPath: 1, Reversible: true}, mad.PathNumbPath|mad.PathReversible
 	path.Put(mad.Request(&r.anyPath, mad.Get, mad.AttrPath, mask|mad.PathSGID|mad.PathDGID, r.key).Data())
-	if s.Settings.Target.PKey != 0 {
-		path.PKey, mask = s.Settings.PKey(), mask|mad.PathPKey
+	if s.Plan.PKey != 0 {
+		path.PKey = s.PKey()
+		mask |= mad.PathPKey
 	}
 	path.Put(mad.Request(&r.pathByGID, mad.Get, mad.AttrPath, mask|mad.PathSGID|mad.PathDGID, r.key).Data())
 	path.Put(mad.Request(&r.pathByLID, mad.Get, mad.AttrPath, mask|mad.PathSLID|mad.PathDLID, r.key).Data())
@@ -45,24 +48,29 @@ func newRequests(s *job.Session) *requests {
 func (r *requests) setGroup(g mad.Member) {
 	mask := mad.CreateMask
 	if g.MTU != 0 {
-		g.MTU, mask = mad.Exactly|g.MTU&0x3f, mask|mad.MemberMTUSelector|mad.MemberMTU
+		g.MTU = mad.Exactly | g.MTU&0x3f
+		mask |= mad.MemberMTUSelector | mad.MemberMTU
 	}
 	if g.Rate != 0 {
-		g.Rate, mask = mad.Exactly|g.Rate&0x3f, mask|mad.MemberRateSelector|mad.MemberRate
+		g.Rate = mad.Exactly | g.Rate&0x3f
+		mask |= mad.MemberRateSelector | mad.MemberRate
 	}
 	if g.HopLimit != 0 {
 		mask |= mad.MemberHopLimit
 	}
-	g.MLID, g.JoinState, g.Proxy = 0, mad.FullMember, false
+	g.MLID = 0
+	g.JoinState = mad.FullMember
+	g.Proxy = false
 	r.group = g
 	g.Put(mad.Request(&r.create, mad.Set, mad.AttrMCMember, mask, r.key).Data())
 }
 
 // broadcast asks for a partition's IPoIB broadcast group. Its MGID is zero if there is none.
-func broadcast(ctx context.Context, l *job.Load, pkey uint16) (mad.Member, error) {
-	q, want := sa.Question{Phase: "find-broadcast", Op: "get", Size: mad.MemberSize}, mad.Member{MGID: mad.BroadcastOf(pkey)}
+func broadcast(ctx context.Context, s *job.Session, pkey uint16) (mad.Member, error) {
+	q := sa.Question{Phase: "find-broadcast", Op: "get", Size: mad.MemberSize}
+	want := mad.Member{MGID: mad.BroadcastOf(pkey)}
 	want.Put(mad.Request(&q.Request, mad.Get, mad.AttrMCMember, mad.MemberMGID, 0).Data()) // the key would list its members
-	reply, err := l.Client.Ask(ctx, q)
+	reply, err := s.Client.Ask(ctx, q)
 	if reply == nil || reply.Status() != mad.OK {
 		return mad.Member{}, err
 	}
@@ -71,11 +79,11 @@ func broadcast(ctx context.Context, l *job.Load, pkey uint16) (mad.Member, error
 
 // fitEveryPort gives new groups the broadcast group's MTU and rate, as hosts do, unless
 // they have their own. The SA would take the first member's, and shut out slower ports.
-func (r *requests) fitEveryPort(ctx context.Context, l *job.Load) error {
+func (r *requests) fitEveryPort(ctx context.Context) error {
 	g := r.group
-	b, err := broadcast(ctx, l, g.PKey)
+	b, err := broadcast(ctx, r.session, g.PKey)
 	if err == nil && b.MGID == (mad.GID{}) && g.PKey != mad.DefaultPKey {
-		b, err = broadcast(ctx, l, mad.DefaultPKey)
+		b, err = broadcast(ctx, r.session, mad.DefaultPKey)
 	}
 	g.MTU, g.Rate = cmp.Or(g.MTU, b.MTU), cmp.Or(g.Rate, b.Rate)
 	r.setGroup(g)
@@ -122,7 +130,7 @@ type losses struct {
 }
 
 func newLosses(s *job.Session, members int) losses {
-	return losses{s.SMChanges, make([]int32, members)}
+	return losses{s.Run.SMChanges, make([]int32, members)}
 }
 
 // judgeLeave weighs the reply to the leave of member i.

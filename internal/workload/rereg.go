@@ -1,25 +1,99 @@
 package workload
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"math"
 
 	"ibstress/engine"
 	"ibstress/internal/job"
 	"ibstress/internal/option"
-	"ibstress/internal/settings"
 	"ibstress/mad"
 	"ibstress/results"
 	"ibstress/ring"
 )
 
 func init() {
-	register(&job.Kind{
-		Name: "mcm-rereg", SA: true, Usage: "re-register ports in a multicast group; or create, join or leave it",
-		Help: "With none of -c, -j and -l, every port first joins, unmeasured. In each measured round every port\n" +
-			"leaves and joins again, and at the end every membership is verified.",
-		New: func() job.Job { return new(rereg) },
-	})
+	register[Rereg]("re-register ports in a multicast group; or create, join or leave it",
+		"With none of -c, -j and -l, every port first joins, unmeasured. In each measured round every port\n"+
+			"leaves and joins again, and at the end every membership is verified.")
+}
+
+// Rereg is the load mcm-rereg: in each round, every port leaves a multicast group and joins it again.
+type Rereg struct {
+	// Group is the partition's IPoIB broadcast group if it is nil. With Create, a zero one asks the SA for a new group.
+	Group *mad.GID
+	// One of Create, Join and Leave makes it do only that.
+	Create, Join, Leave bool
+	// Private takes a temporary group.
+	Private bool
+	// These describe a new group, as InfiniBand encodes them.
+	Rate, MTU, SL uint8
+	QKey          *uint32
+	// Window is as in Paced.
+	Window int
+}
+
+func parseGroup(text string) (mad.GID, error) {
+	mgid, err := mad.ParseGID(text)
+	if err == nil && mgid != (mad.GID{}) && !mgid.IsMulticast() {
+		err = fmt.Errorf("%s is no multicast GID: those begin with ff", text)
+	}
+	return mgid, err
+}
+
+func (l *Rereg) options() option.List {
+	return option.List{
+		{Name: "group", Short: "g", Arg: "MGID", Value: option.Optional(&l.Group, option.Form[mad.GID]{Parse: parseGroup}),
+			Usage: "the group, in IPv6 form; :: with -c asks the SA for a new one (default: the IPoIB broadcast group)"},
+		{Name: "create", Short: "c", Value: option.Bool(&l.Create), Usage: "create the group, and join every port"},
+		{Name: "join", Short: "j", Value: option.Bool(&l.Join), Usage: "only join"},
+		{Name: "leave", Short: "l", Value: option.Bool(&l.Leave), Usage: "only leave"},
+		{Name: "private", Value: option.Bool(&l.Private), Usage: "use a temporary group, and remove it afterwards"},
+		{Name: "rate", Short: "r", Arg: "CODE", Value: option.Int(&l.Rate, 0, 63),
+			Usage: "a new group's encoded rate, such as 3 for 10 Gb/s (for a rate of requests see --qps)"},
+		{Name: "mtu", Short: "m", Arg: "CODE", Value: option.Int(&l.MTU, 0, 5),
+			Usage: "a new group's encoded MTU, from 1 for 256 bytes to 5 for 4096"},
+		{Name: "sl", Short: "s", Arg: "N", Value: option.Int(&l.SL, 0, 15), Usage: "a new group's service level"},
+		{Name: "qkey", Arg: "KEY", Value: option.Optional(&l.QKey, option.Hex[uint32](0, math.MaxUint32)),
+			Default: fmt.Sprintf("%#x", mad.IPoIBQKey), Usage: "a new group's Q_Key"},
+	}
+}
+
+// Kind implements job.Load.
+func (l Rereg) Kind() job.Kind {
+	return job.Kind{Name: "mcm-rereg", Safe: true, Window: l.Window, Options: l.options()}
+}
+
+// groupIn returns the group that the user has asked for, in a session's partition.
+func (l Rereg) groupIn(s *job.Session) mad.GID {
+	return *cmp.Or(l.Group, new(mad.BroadcastOf(s.PKey())))
+}
+
+func (l Rereg) reregisters() bool { return !l.Create && !l.Join && !l.Leave }
+
+// Check implements job.Checker.
+func (l Rereg) Check(s *job.Session) error {
+	mgid, named, pace := l.groupIn(s), l.Group != nil, s.Pace
+	switch {
+	case l.Create && l.Join, l.Create && l.Leave, l.Join && l.Leave:
+		return errors.New("give at most one of -c, -j and -l")
+	case l.Private && named:
+		return errors.New("--private makes up a group, so it cannot go with -g")
+	case mgid == mad.GID{} && !l.Create:
+		return errors.New("-g :: asks the SA for a new group, and so needs -c")
+	case mgid == mad.GID{} && s.Plan.Rank.Of > 1:
+		return errors.New("with -g :: each rank would get a group of its own: name the group, or use --private")
+	case l.Rate == 1:
+		return errors.New("-r 1 is no encoded rate: they begin with 2, for 2.5 Gb/s")
+	case l.Leave && (pace.Warmup > 0 || pace.Rounds > 1 || pace.Duration > 0 && pace.Rounds == 0):
+		return errors.New("a port can leave only once, so -l takes no --warmup and runs one round")
+	case s.Guarded() && mgid.IsIPoIB() && !l.Private && (named || !l.reregisters()):
+		return fmt.Errorf("%v is an IPoIB group, and a proxy leave can cut a live host off from it: "+
+			"use --private or -g, or --force to go on", mgid)
+	}
+	return nil
 }
 
 // membership is what is known of a port's membership.
@@ -33,12 +107,10 @@ const (
 	absent // its leave was refused as that of no member
 )
 
-// rereg is the job of mcm-rereg, and the workload of its measured phase.
+// rereg is the workload of Rereg. A task is a port.
 type rereg struct {
-	create, join, leave, private bool
-	mgid                         mad.GID
-	rate, mtu, sl                uint8
-	qkey                         uint32
+	Rereg
+	mgid mad.GID
 
 	*requests
 	guids    []uint64
@@ -54,52 +126,7 @@ type rereg struct {
 	back backTimes
 }
 
-func (r *rereg) Options() []option.Option {
-	return []option.Option{
-		{Name: "group", Short: "g", Arg: "MGID", Usage: "the group, in IPv6 form; :: with -c asks the SA for a new one (default: the IPoIB broadcast group)", Parse: func(s string) (err error) {
-			if r.mgid, err = mad.ParseGID(s); err == nil && r.mgid != (mad.GID{}) && !r.mgid.IsMulticast() {
-				err = fmt.Errorf("%s is no multicast GID: those begin with ff", s)
-			}
-			return err
-		}},
-		{Name: "create", Short: "c", Usage: "create the group, and join every port", Parse: option.Bool(&r.create)},
-		{Name: "join", Short: "j", Usage: "only join", Parse: option.Bool(&r.join)},
-		{Name: "leave", Short: "l", Usage: "only leave", Parse: option.Bool(&r.leave)},
-		{Name: "private", Usage: "use a temporary group, and remove it afterwards", Parse: option.Bool(&r.private)},
-		{Name: "rate", Short: "r", Arg: "CODE", Usage: "a new group's encoded rate, such as 3 for 10 Gb/s (for a rate of requests see --qps)", Parse: option.Int(&r.rate, 0, 63)},
-		{Name: "mtu", Short: "m", Arg: "CODE", Usage: "a new group's encoded MTU, from 1 for 256 bytes to 5 for 4096", Parse: option.Int(&r.mtu, 0, 5)},
-		{Name: "sl", Short: "s", Arg: "N", Usage: "a new group's service level", Parse: option.Int(&r.sl, 0, 15)},
-		{Name: "qkey", Arg: "KEY", Default: "0xb1b", Usage: "a new group's Q_Key", Parse: option.Int(&r.qkey, 0, 1<<32-1)},
-	}
-}
-
-func (r *rereg) Check(s *settings.Run, l *job.Load) error {
-	named := l.Options.Given("group")
-	if !named {
-		r.mgid = mad.BroadcastOf(s.PKey())
-	}
-	switch {
-	case r.create && r.join, r.create && r.leave, r.join && r.leave:
-		return errors.New("give at most one of -c, -j and -l")
-	case r.private && named:
-		return errors.New("--private makes up a group, so it cannot go with -g")
-	case r.mgid == mad.GID{} && !r.create:
-		return errors.New("-g :: asks the SA for a new group, and so needs -c")
-	case r.mgid == mad.GID{} && s.Shard.Of > 1:
-		return errors.New("with -g :: each rank would get a group of its own: name the group, or use --private")
-	case r.rate == 1:
-		return errors.New("-r 1 is no encoded rate: they begin with 2, for 2.5 Gb/s")
-	case r.leave && (l.Warmup > 0 || l.Rounds > 1 || l.Duration > 0 && !l.Options.Given("rounds")):
-		return errors.New("a port can leave only once, so -l takes no --warmup and runs one round")
-	case s.Guarded() && r.mgid.IsIPoIB() && !r.private && (named || !r.reregisters()):
-		return fmt.Errorf("%v is an IPoIB group, and a proxy leave can cut a live host off from it: use --private or -g, or --force to go on", r.mgid)
-	}
-	return nil
-}
-
-func (r *rereg) reregisters() bool { return !r.create && !r.join && !r.leave }
-
-func (r *rereg) Work() job.Work {
+func (r *rereg) work() job.Work {
 	if len(r.live) == 0 {
 		return job.Work{}
 	}
@@ -108,28 +135,29 @@ func (r *rereg) Work() job.Work {
 		load.Ops = append(load.Ops, op.String())
 	}
 	return job.Work{SA: load, Amend: func(l *results.Load) {
-		if !r.leave {
+		if !r.Leave {
 			l.Back = r.back.result(r.guids)
 		}
 		clear(r.back) // a warm-up's times are not the measured phase's
 	}}
 }
 
-// A task's Step is set once its join has found that the group is gone.
+// A task's Scratch is its port's membership before the operation. Its Step is set once its join has found that the group is gone.
 const recreate = 1
 
 func (r *rereg) Start(*engine.Task) bool { return true }
 
 func (r *rereg) Fill(t *engine.Task, request *ring.MAD) {
 	port := r.live[t.ID]
-	template := &r.requests.join
+	template := &r.join
 	if op := r.ops[t.Op]; op == stepLeave {
-		template = &r.requests.leave
+		template = &r.leave
 	} else if op == stepCreate || t.Step == recreate {
-		template = &r.requests.create
+		template = &r.create
 	}
 	if t.Attempt == 0 {
-		t.Scratch, r.state[port] = uint64(r.state[port]), unsure
+		t.Scratch = uint64(r.state[port])
+		r.state[port] = unsure
 	}
 	r.member(request, template, &r.mgid, r.guids[port])
 }
@@ -139,7 +167,7 @@ func (r *rereg) Judge(t *engine.Task, reply []byte) engine.Verdict {
 	if r.ops[t.Op] == stepLeave {
 		return r.losses.judgeLeave(t, reply, &r.mgid, guid, int(r.live[t.ID]), membership(t.Scratch) == member)
 	}
-	if mad.Status(t.Status) == mad.TooFewComponents && !r.join {
+	if mad.Status(t.Status) == mad.TooFewComponents && !r.Join {
 		t.Step = recreate
 	}
 	return judgeMember(t, reply, &r.mgid, guid)
@@ -165,7 +193,8 @@ func (r *rereg) Next(t *engine.Task, end engine.End) bool {
 		r.back[port].complete = t.Op+1 == len(r.ops)
 	}
 	// Even a port whose leave has failed joins, so that it ends as a member.
-	if t.Op++; t.Op < len(r.ops) {
+	t.Op++
+	if t.Op < len(r.ops) {
 		return true
 	}
 	r.failures.note(port, op, t, end)

@@ -13,26 +13,24 @@ import (
 	"ibstress/ring"
 )
 
-func (r *rereg) Finish(ctx context.Context, s *job.Session, l *job.Load, whole bool) (err error) {
-	if r.requests == nil {
-		return nil
-	}
-	if r.reregisters() && !r.private {
-		err = r.restore(ctx, s, l)
+func (r *rereg) finish(ctx context.Context, whole bool) (err error) {
+	s := r.session
+	if r.reregisters() && !r.Private {
+		err = r.restore(ctx, s)
 	}
 	if whole && err == nil {
-		err = r.verify(ctx, s, l)
+		err = r.verify(ctx, s)
 	}
-	r.failures.report(s, l, r.guids)
+	r.failures.report(s, r.guids)
 	if r.anchor != 0 {
-		q := sa.Question{Phase: "anchor", Op: "leave"}
-		r.member(&q.Request, &r.requests.leave, &r.mgid, r.anchor)
-		if reply, _ := l.Client.Ask(ctx, q); reply == nil {
-			s.Report.Fail(fmt.Sprintf("%s held %v open, and may still be in it", human.GUID(r.anchor), r.mgid))
+		var leave ring.MAD
+		r.member(&leave, &r.leave, &r.mgid, r.anchor)
+		if reply, _ := s.Ask(ctx, "anchor", "leave", &leave); reply == nil {
+			s.Fail(fmt.Sprintf("%s held %v open, and may still be in it", human.GUID(r.anchor), r.mgid))
 		}
 	}
-	if r.private {
-		left, leaveErr := r.leaveAll(ctx, l, len(r.guids), func(port int64) (mad.GID, endpoint, bool) {
+	if r.Private {
+		left, leaveErr := r.leaveAll(ctx, len(r.guids), func(port int64) (mad.GID, endpoint, bool) {
 			return r.mgid, endpoint{guid: r.guids[port]}, r.state[port] == member || r.state[port] == unsure
 		})
 		leftBehind(s, left)
@@ -42,7 +40,7 @@ func (r *rereg) Finish(ctx context.Context, s *job.Session, l *job.Load, whole b
 }
 
 // restore joins the ports that were caught between their leave and their join.
-func (r *rereg) restore(ctx context.Context, s *job.Session, l *job.Load) error {
+func (r *rereg) restore(ctx context.Context, s *job.Session) error {
 	var caught []int32
 	for _, port := range r.live {
 		if r.state[port] != member {
@@ -52,9 +50,9 @@ func (r *rereg) restore(ctx context.Context, s *job.Session, l *job.Load) error 
 	if len(caught) == 0 {
 		return nil
 	}
-	load, err := l.Client.Pass(ctx, "restore", firmly(each(len(caught), []string{"join"}, &sa.Steps{
+	load, err := s.Pass(ctx, "restore", firmly(each(len(caught), []string{"join"}, &sa.Steps{
 		OnFill: func(t *engine.Task, request *ring.MAD) {
-			r.member(request, &r.requests.create, &r.mgid, r.guids[caught[t.ID]])
+			r.member(request, &r.create, &r.mgid, r.guids[caught[t.ID]])
 		},
 		OnNext: func(t *engine.Task, end engine.End) bool {
 			if end.Failed() {
@@ -66,8 +64,8 @@ func (r *rereg) restore(ctx context.Context, s *job.Session, l *job.Load) error 
 		},
 	})))
 	if n := int64(len(caught)) - succeeded(load); n > 0 {
-		s.Report.Fail(fmt.Sprintf("%s may have left %v and not joined again; to join them: %s",
-			human.Plural(n, "port"), r.mgid, s.Settings.Command("mcm-rereg", "-j", "--force", "-g", r.mgid.String())))
+		s.Fail(fmt.Sprintf("%s may have left %v and not joined again; to join them: %s",
+			human.Plural(n, "port"), r.mgid, r.rejoinCommand()))
 	}
 	return err
 }
@@ -88,10 +86,10 @@ var verifyCauses = [...]string{
 }
 
 // verify asks the SA about every port that the run has touched, and finds out why one was refused.
-func (r *rereg) verify(ctx context.Context, s *job.Session, l *job.Load) error {
+func (r *rereg) verify(ctx context.Context, s *job.Session) error {
 	const get, path = 0, 1
 	causes := make([]uint8, len(r.guids))
-	_, err := l.Client.Pass(ctx, "verify", each(len(r.guids), []string{"get", "path"}, &sa.Steps{
+	_, err := s.Pass(ctx, "verify", each(len(r.guids), []string{"get", "path"}, &sa.Steps{
 		OnStart: func(t *engine.Task) bool {
 			failure, failed := r.failures.at(int(t.ID))
 			return failure.refusedWith(mad.Invalid) || !failed && r.state[t.ID] != untouched
@@ -136,7 +134,7 @@ func (r *rereg) verify(ctx context.Context, s *job.Session, l *job.Load) error {
 	texts[foundOutside] += lostBecause(s)
 	for port, cause := range causes {
 		if cause != 0 {
-			s.Report.FailPort(r.guids[port], texts[cause])
+			s.FailPort(r.guids[port], texts[cause])
 		}
 	}
 	return err

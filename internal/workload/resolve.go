@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"sort"
 
 	"ibstress/engine"
 	"ibstress/internal/exit"
@@ -19,14 +20,18 @@ import (
 // endpoint is a port that the SA has a path to.
 type endpoint struct {
 	guid uint64
-	lid  uint16
+	// index is its place among the listed ports of all ranks.
+	index int32
+	lid   uint16
 	// limited marks a limited member of the partition, which has paths to full members only.
 	limited bool
 }
 
-// fabric is the ports of a run that the SM knows. One that it does not know
+func (e endpoint) missing() bool { return e.guid == 0 }
+
+// roster is the ports of a run that the SM knows. One that it does not know
 // would fail every pair that it is in, and with it healthy ports.
-type fabric struct {
+type roster struct {
 	// all is those of all ranks, and mine this rank's, which begin at all[first].
 	all, mine []endpoint
 	first     int
@@ -37,90 +42,97 @@ type fabric struct {
 }
 
 // resolve finds every port's LID and membership, and names this rank's ports that have no path.
-func (r *requests) resolve(ctx context.Context, s *job.Session, l *job.Load) (fabric, error) {
-	ports, err := s.Ports.For(ctx, l)
+func (r *requests) resolve(ctx context.Context) (roster, error) {
+	s := r.session
+	ports, err := s.Ports(ctx)
 	if err != nil {
-		return fabric{}, err
+		return roster{}, err
 	}
 	found, failed := make([]endpoint, len(ports.All)), make(failures, len(ports.All))
-	missing := func(port endpoint) bool { return port.guid == 0 }
-	// ask seeks the ports that are still missing, by their paths from another port, or with 0 from themselves.
-	ask := func(from uint64) error {
-		source := func(t *engine.Task) uint64 { return cmp.Or(from, ports.All[t.ID]) }
-		_, err := l.Client.Pass(ctx, "resolve", each(len(found), []string{"path"}, &sa.Steps{
-			OnStart: func(t *engine.Task) bool {
-				_, bad := failed.at(int(t.ID))
-				return missing(found[t.ID]) && !bad
-			},
-			OnFill: func(t *engine.Task, request *ring.MAD) { r.path(request, source(t), ports.All[t.ID]) },
-			OnJudge: func(t *engine.Task, reply []byte) engine.Verdict {
-				if mad.Status(t.Status) == mad.NoRecords {
-					return engine.VerdictExpected
-				}
-				verdict := judgePath(t, reply, source(t), ports.All[t.ID])
-				if verdict == engine.VerdictSucceeded {
-					_, lid := mad.PathLIDsOf(mad.Message(reply).Data())
-					found[t.ID] = endpoint{ports.All[t.ID], lid, from != 0}
-				}
-				return verdict
-			},
-			OnNext: func(t *engine.Task, end engine.End) bool {
-				failed.note(int(t.ID), stepPath, t, end)
-				return false
-			},
-		}))
-		return err
-	}
 	// Only a full member has a path to itself, and every member has one from a full member.
-	if err = ask(0); err == nil && slices.ContainsFunc(found, missing) {
+	err = r.seek(ctx, ports.All, 0, found, failed)
+	if err == nil && slices.ContainsFunc(found, endpoint.missing) {
 		from := r.local
-		if i := slices.IndexFunc(found, func(port endpoint) bool { return !missing(port) }); i >= 0 {
+		if i := slices.IndexFunc(found, func(port endpoint) bool { return !port.missing() }); i >= 0 {
 			from = found[i].guid
 		}
-		err = ask(from)
+		err = r.seek(ctx, ports.All, from, found, failed)
 	}
 	if err != nil {
-		return fabric{}, err
+		return roster{}, err
 	}
-	f, known, unknown := fabric{all: found[:0], listed: len(ports.Mine)}, 0, causeUnknown
-	if s.Settings.Target.PKey != 0 {
-		unknown = fmt.Sprintf("unknown to the SM, or without a path from a full member of partition %#x", s.Settings.Target.PKey)
+	unknown := causeUnknown
+	if s.Plan.PKey != 0 {
+		unknown = fmt.Sprintf("unknown to the SM, or without a path from a full member of partition %#x", s.Plan.PKey)
 	}
-	for i, port := range found {
-		if i == ports.First {
-			f.first = len(f.all)
-		}
-		mine := i >= ports.First && i < ports.First+len(ports.Mine)
-		if !missing(port) {
-			if !port.limited {
-				f.full = append(f.full, int32(len(f.all)))
-			}
-			if f.all = append(f.all, port); mine {
-				known++
-			}
-		} else if failure, ok := failed.at(i); mine && ok {
-			s.Report.FailPort(ports.All[i], failure.String())
-		} else if mine {
-			s.Report.FailPort(ports.All[i], unknown)
+	for i := ports.First; i < ports.First+len(ports.Mine); i++ {
+		if failure, ok := failed.at(i); ok {
+			s.FailPort(ports.All[i], failure.String())
+		} else if found[i].missing() {
+			s.FailPort(ports.All[i], unknown)
 		}
 	}
-	f.mine = f.all[f.first:][:known]
-	return f, nil
+	return newRoster(found, ports), nil
+}
+
+// seek asks for the ports that are still missing, by their paths from another port, or with 0 from themselves.
+func (r *requests) seek(ctx context.Context, guids []uint64, from uint64, found []endpoint, failed failures) error {
+	source := func(t *engine.Task) uint64 { return cmp.Or(from, guids[t.ID]) }
+	_, err := r.session.Pass(ctx, "resolve", each(len(found), []string{"path"}, &sa.Steps{
+		OnStart: func(t *engine.Task) bool {
+			_, bad := failed.at(int(t.ID))
+			return found[t.ID].missing() && !bad
+		},
+		OnFill: func(t *engine.Task, request *ring.MAD) { r.path(request, source(t), guids[t.ID]) },
+		OnJudge: func(t *engine.Task, reply []byte) engine.Verdict {
+			if mad.Status(t.Status) == mad.NoRecords {
+				return engine.VerdictExpected
+			}
+			verdict := judgePath(t, reply, source(t), guids[t.ID])
+			if verdict == engine.VerdictSucceeded {
+				_, lid := mad.PathLIDsOf(mad.Message(reply).Data())
+				found[t.ID] = endpoint{guid: guids[t.ID], index: int32(t.ID), lid: lid, limited: from != 0}
+			}
+			return verdict
+		},
+		OnNext: func(t *engine.Task, end engine.End) bool {
+			failed.note(int(t.ID), stepPath, t, end)
+			return false
+		},
+	}))
+	return err
+}
+
+// newRoster keeps the ports that were found, of which there is an entry for each that is listed.
+func newRoster(found []endpoint, listed job.Ports) roster {
+	f := roster{all: slices.DeleteFunc(found, endpoint.missing), listed: len(listed.Mine)}
+	position := func(index int) int {
+		return sort.Search(len(f.all), func(i int) bool { return int(f.all[i].index) >= index })
+	}
+	f.first = position(listed.First)
+	f.mine = f.all[f.first:position(listed.First+len(listed.Mine))]
+	for i, port := range f.all {
+		if !port.limited {
+			f.full = append(f.full, int32(i))
+		}
+	}
+	return f
 }
 
 // explainLimited says which paths are left out, and refuses a list that has no others.
-func (f *fabric) explainLimited(s *job.Session) error {
+func (f *roster) explainLimited(s *job.Session) error {
 	switch limited := len(f.all) - len(f.full); {
 	case limited > 0 && len(f.full) == 0:
-		return exit.Usagef("all of these ports are limited members of the partition, and so have no paths to each other: list a full member too")
+		return exit.Usagef("all of these ports are limited members of the partition, " +
+			"and so have no paths to each other: list a full member too")
 	case limited > 0:
-		s.Report.Warn(fmt.Sprintf("limited members have no paths to each other, so the %s here ask only for those to the %s",
+		s.Warn(fmt.Sprintf("limited members have no paths to each other, so the %s here ask only for those to the %s",
 			human.Plural(limited, "limited member"), human.Plural(len(f.full), "full member")))
 	}
 	return nil
 }
 
-func (f *fabric) guids() []uint64 {
+func (f *roster) guids() []uint64 {
 	guids := make([]uint64, len(f.mine))
 	for i, port := range f.mine {
 		guids[i] = port.guid
@@ -130,24 +142,24 @@ func (f *fabric) guids() []uint64 {
 
 // peer returns the index in all of a port to which port i of mine has a path:
 // another one for each shift below its peers. A lone port is its own peer.
-func (f *fabric) peer(i int, shift uint64) int {
-	if f.mine[i].limited {
+func (f *roster) peer(i int, shift uint64) int {
+	if f.mine[i].limited && len(f.full) > 0 {
 		return int(f.full[(uint64(f.first+i)+shift%f.peers(i))%f.peers(i)])
 	}
 	return int((uint64(f.first+i) + 1 + shift%f.others()) % uint64(len(f.all)))
 }
 
-func (f *fabric) peers(i int) uint64 {
+func (f *roster) peers(i int) uint64 {
 	if f.mine[i].limited {
 		return uint64(len(f.full))
 	}
 	return f.others()
 }
 
-func (f *fabric) others() uint64 { return uint64(max(len(f.all)-1, 1)) }
+func (f *roster) others() uint64 { return uint64(max(len(f.all)-1, 1)) }
 
 // needLIDs refuses a fabric with more ports than there are LIDs, as a model can be.
-func (f *fabric) needLIDs() error {
+func (f *roster) needLIDs() error {
 	for _, port := range f.all {
 		if port.lid == 0 {
 			return exit.Usagef("this load names ports by LID, and not all of these have one: a subnet has %d", mad.MaxLID)

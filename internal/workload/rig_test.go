@@ -2,6 +2,7 @@ package workload
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
@@ -15,6 +16,7 @@ import (
 	"ibstress/internal/job"
 	"ibstress/internal/lab/labtest"
 	"ibstress/internal/model"
+	"ibstress/internal/option"
 	"ibstress/internal/runner/runnertest"
 	"ibstress/internal/target"
 	"ibstress/mad"
@@ -115,17 +117,10 @@ func wantNoGroups(t *testing.T, on *target.Target) {
 
 // spy lets a test watch the requests of a measured load, and change their replies.
 type spy struct {
-	job.Job
 	engine.Workload
 	filled  func(request mad.Message)
 	replied func(reply mad.Message)
 	judged  func(t *engine.Task)
-}
-
-func (s *spy) Work() job.Work {
-	work := s.Job.Work()
-	s.Workload, work.SA.Workload = work.SA.Workload, s
-	return work
 }
 
 func (s *spy) Fill(t *engine.Task, request *ring.MAD) {
@@ -144,11 +139,34 @@ func (s *spy) Judge(t *engine.Task, reply []byte) engine.Verdict {
 	return s.Workload.Judge(t, reply)
 }
 
-func (s *spy) kind(name string) *job.Kind {
-	return &job.Kind{Name: name, SA: true, New: func() job.Job {
-		s.Job = Find(name).New()
-		return s
+// wrapped is a load whose set-up a test can watch, and whose work it can change.
+type wrapped struct {
+	job.Load
+	prepared func(s *job.Session, work *job.Work)
+}
+
+func (w wrapped) Check(s *job.Session) error {
+	if checker, ok := w.Load.(job.Checker); ok {
+		return checker.Check(s)
+	}
+	return nil
+}
+
+func (w wrapped) Prepare(ctx context.Context, s *job.Session) (job.Work, error) {
+	work, err := w.Load.Prepare(ctx, s)
+	w.prepared(s, &work)
+	return work, err
+}
+
+func wrap(name string, prepared func(s *job.Session, work *job.Work)) *Entry {
+	return &Entry{new: func() (job.Load, option.List) {
+		load, options := Find(name).New()
+		return wrapped{load, prepared}, options
 	}}
+}
+
+func (s *spy) kind(name string) *Entry {
+	return wrap(name, func(_ *job.Session, work *job.Work) { s.Workload, work.SA.Workload = work.SA.Workload, s })
 }
 
 func modelOf(on *target.Target) *model.SA { return on.Fabric.(target.ModelFabric).SA }

@@ -26,7 +26,7 @@ type storm struct {
 }
 
 func newStorm(f *failover) *storm {
-	record := results.Failover{Cause: f.cause, OwnLIDs: f.ownLIDs, Notes: slices.Clone(f.notes)}
+	record := results.Failover{Cause: string(cmp.Or(f.Cause, noCause)), OwnLIDs: f.ownLIDs, Notes: slices.Clone(f.notes)}
 	return &storm{hosts: newHosts(f), record: record}
 }
 
@@ -55,7 +55,7 @@ func (s *storm) beside(ctx context.Context, start time.Time, over <-chan struct{
 	case status := <-s.firstRefusal:
 		if s.policies[opJoinMain].Retries == engine.Forever {
 			refusal := failure{stepJoin, engine.Refused, status}
-			s.session.UI.Note(fmt.Sprintf("%v; hosts try again until --give-up, at %v", refusal, s.giveUp))
+			s.session.Run.UI.Note(fmt.Sprintf("%v; hosts try again until --give-up, at %v", refusal, s.giveUp))
 		}
 	case <-over:
 	}
@@ -75,7 +75,7 @@ func (s *storm) replaceSM(ctx context.Context, start time.Time) error {
 		unreached[port.guid] = i
 	}
 	var unasked []int
-	takeover, err := s.session.Target.Fabric.Do(ctx, lab.Action{Kind: s.cause}, func(port lab.Told) {
+	takeover, err := s.session.Run.Target.Fabric.Do(ctx, lab.Action{Kind: string(s.Cause)}, func(port lab.Told) {
 		i, first := unreached[port.GUID]
 		delete(unreached, port.GUID)
 		switch {
@@ -169,13 +169,13 @@ func (s *storm) splitTime(duration int64) {
 var errBacklog = errors.New("the SA is still working off the storm")
 
 // conclude names the ports that are not back, and verifies the others if the storm ran to its end.
-func (s *storm) conclude(ctx context.Context, l *job.Load, whole bool) (err error) {
+func (s *storm) conclude(ctx context.Context, whole bool) (err error) {
 	s.latest = nil
 	lost := make([]bool, len(s.mine))
 	if whole {
-		err = s.examine(ctx, l, lost)
+		err = s.examine(ctx, lost)
 	}
-	s.blame.report(s.session, &s.fabric, s.failures)
+	s.departures.report(s.session, &s.roster, s.failures)
 	s.reportPorts(lost)
 	s.countBack()
 	clear(s.failures)
@@ -183,26 +183,26 @@ func (s *storm) conclude(ctx context.Context, l *job.Load, whole bool) (err erro
 }
 
 // examine marks the ports that came back and have lost a membership, and finds those that have left the fabric.
-func (s *storm) examine(ctx context.Context, l *job.Load, lost []bool) error {
+func (s *storm) examine(ctx context.Context, lost []bool) error {
 	if s.gaveUp {
 		var cancel func()
 		ctx, cancel = context.WithTimeoutCause(ctx, hostTimeout, errBacklog)
 		defer cancel()
 	}
 	if s.reportedBack.Time.Count == 0 { // then no one port is the cause
-		return ignoreBacklog(s.blame.check(ctx, l, s.requests, &s.fabric))
+		return ignoreBacklog(s.departures.check(ctx, s.requests, &s.roster))
 	}
-	err := s.verify(ctx, l, lost)
+	err := s.verify(ctx, lost)
 	for i := range s.back {
 		if lost[i] || !s.back[i].isBack() && !s.collapsed {
-			s.blame[s.first+i].suspect.Store(true)
+			s.departures[s.first+i].suspect.Store(true)
 		}
 	}
 	if err == nil {
-		err = s.blame.check(ctx, l, s.requests, &s.fabric)
+		err = s.departures.check(ctx, s.requests, &s.roster)
 	}
 	if errors.Is(err, errBacklog) {
-		s.session.Report.Warn("the ports that came back are not all verified: " + errBacklog.Error())
+		s.session.Warn("the ports that came back are not all verified: " + errBacklog.Error())
 	}
 	return ignoreBacklog(err)
 }
@@ -215,10 +215,10 @@ func ignoreBacklog(err error) error {
 }
 
 // verify asks the SA for every membership of the ports that are back, and marks those that lack one.
-func (s *storm) verify(ctx context.Context, l *job.Load, lost []bool) error {
+func (s *storm) verify(ctx context.Context, lost []bool) error {
 	missing := make([]bool, s.memberships())
 	isBack := func(i int) bool { return s.back[i].isBack() }
-	err := s.lookUp(ctx, l, "verify", isBack, func(t *engine.Task, end engine.End) {
+	err := s.lookUp(ctx, "verify", isBack, func(t *engine.Task, end engine.End) {
 		i, _ := s.nth(t.ID)
 		missing[t.ID] = end == engine.Expected
 		s.failures.note(i, stepCheck, t, end)
@@ -253,7 +253,7 @@ func (s *storm) reportPorts(lost []bool) {
 			cause = causeLost
 		case event == notReached:
 			cause = causeNotReached
-		case s.back[i].isBack(), s.blame.excuses(s.first + i):
+		case s.back[i].isBack(), s.departures.excuses(s.first + i):
 			continue
 		case s.gaveUp:
 			cause = causeLate
@@ -261,10 +261,10 @@ func (s *storm) reportPorts(lost []bool) {
 			unreached++
 			continue
 		}
-		s.session.Report.FailPort(port.guid, cause)
+		s.session.FailPort(port.guid, cause)
 		s.back[i].failed = true
 	}
-	s.session.Report.Unreached(unreached)
+	s.session.Unreached(unreached)
 }
 
 // causeLate is the failure of the ports that were still trying at --give-up.

@@ -1,5 +1,5 @@
-// Package workload has the kinds of load, one file each. A file registers its
-// kind from an init function, and the kind is then a command and can be used in
+// Package workload has the built-in loads, one file each. A file registers its
+// load from an init function, and the load is then a command and can be used in
 // profiles, with every target, shared flag and output.
 package workload
 
@@ -9,41 +9,72 @@ import (
 	"sync"
 
 	"ibstress/internal/job"
+	"ibstress/internal/option"
 	"ibstress/profiles"
 )
 
+// Entry is a kind of load that can be named: as a command, and as a profile's "kind".
+type Entry struct {
+	// Usage is one line for the list of commands, and Help the rest.
+	Usage, Help string
+	new         func() (job.Load, option.List)
+}
+
+// New returns a load with its defaults, and the options that set its fields.
+func (e *Entry) New() (job.Load, option.List) { return e.new() }
+
+// Kind returns that of the entry's loads.
+func (e *Entry) Kind() job.Kind {
+	load, _ := e.New()
+	return load.Kind()
+}
+
 var (
-	kindsMu sync.Mutex
-	kinds   []*job.Kind
+	catalogMu sync.Mutex
+	catalog   []*Entry
 )
 
-// Register adds a kind of load, unless its name is taken.
-func Register(kind *job.Kind) error {
-	kindsMu.Lock()
-	defer kindsMu.Unlock()
-	if _, profile := profiles.Source(kind.Name); profile || kind.Name == "run" || slices.ContainsFunc(kinds, func(k *job.Kind) bool { return k.Name == kind.Name }) {
-		return fmt.Errorf("the name %s is taken", kind.Name)
+// register adds a built-in load.
+func register[L any, P interface {
+	*L
+	job.Load
+	options() option.List
+}](usage, help string) {
+	catalog = append(catalog, &Entry{Usage: usage, Help: help, new: func() (job.Load, option.List) {
+		load := P(new(L))
+		return load, load.options()
+	}})
+}
+
+// Register adds a load of another program, unless its name is taken.
+func Register(load job.Load) error {
+	name := load.Kind().Name
+	if !job.NameForm.MatchString(name) {
+		return fmt.Errorf("the load %q needs a name of small letters, digits and -", name)
 	}
-	kinds = append(kinds, kind)
+	catalogMu.Lock()
+	defer catalogMu.Unlock()
+	if _, isProfile := profiles.Source(name); isProfile || name == "run" || find(catalog, name) != nil {
+		return fmt.Errorf("the name %s is taken", name)
+	}
+	catalog = append(catalog, &Entry{new: func() (job.Load, option.List) { return load, nil }})
 	return nil
 }
 
-// register is Register for the kinds of this package.
-func register(kind *job.Kind) { kinds = append(kinds, kind) }
-
-// Kinds returns all kinds of load.
-func Kinds() []*job.Kind {
-	kindsMu.Lock()
-	defer kindsMu.Unlock()
-	return slices.Clone(kinds)
+// Catalog returns all loads that can be named.
+func Catalog() []*Entry {
+	catalogMu.Lock()
+	defer catalogMu.Unlock()
+	return slices.Clone(catalog)
 }
 
-// Find returns the kind of that name, or nil.
-func Find(name string) *job.Kind {
-	for _, kind := range Kinds() {
-		if kind.Name == name {
-			return kind
-		}
+// Find returns the load of that name, or nil.
+func Find(name string) *Entry { return find(Catalog(), name) }
+
+func find(entries []*Entry, name string) *Entry {
+	i := slices.IndexFunc(entries, func(e *Entry) bool { return e.Kind().Name == name })
+	if i < 0 {
+		return nil
 	}
-	return nil
+	return entries[i]
 }

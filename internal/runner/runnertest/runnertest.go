@@ -9,33 +9,31 @@ import (
 
 	"ibstress/internal/exit"
 	"ibstress/internal/job"
+	"ibstress/internal/option"
 	"ibstress/internal/runner"
-	"ibstress/internal/settings"
 	"ibstress/internal/target"
 	"ibstress/internal/ui"
 	"ibstress/results"
 )
 
-// Plan returns a checked plan of one load on a target. A flag is name=value, or the name of a switch.
-func Plan(tb testing.TB, t *target.Target, kind *job.Kind, flags ...string) *job.Plan {
+// Maker makes a load and its options, as an entry of the catalog does.
+type Maker interface {
+	New() (job.Load, option.List)
+}
+
+// Plan returns the plan of one load on a target. A flag is name=value, or the name of a switch.
+func Plan(tb testing.TB, t *target.Target, load Maker, flags ...string) *job.Plan {
 	tb.Helper()
-	runSettings, load := settings.New(true), job.NewLoad(kind)
-	runSettings.Target.Name = t.Name
+	spec, options := job.OneLoad(load.New())
+	words := []string{"--target=" + t.Name}
 	for _, flag := range flags {
-		name, value, ok := strings.Cut(flag, "=")
-		if !ok {
-			value = "true"
-		}
-		set := load.Options
-		if _, ok := runSettings.Options.Find(name); ok {
-			set = runSettings.Options
-		}
-		if err := set.Set(name, value); err != nil {
-			tb.Fatalf("%s: %v", name, err)
-		}
+		words = append(words, "--"+flag)
 	}
-	plan := &job.Plan{Command: kind.Name, Settings: runSettings, Phases: []job.Phase{{Name: "load", Loads: []*job.Load{load}}}}
-	if err := plan.Check(); err != nil {
+	if err := options.SetFrom(words); err != nil {
+		tb.Fatal(err)
+	}
+	plan, err := job.NewPlan(*spec, nil)
+	if err != nil {
 		tb.Fatal(err)
 	}
 	return plan
@@ -48,15 +46,16 @@ func Try(ctx context.Context, plan *job.Plan, t *target.Target) (*results.Result
 }
 
 // Run runs one load on a target, and fails the test unless it ends with the exit code.
-func Run(tb testing.TB, t *target.Target, code int, kind *job.Kind, flags ...string) *results.Result {
+func Run(tb testing.TB, t *target.Target, code int, load Maker, flags ...string) *results.Result {
 	tb.Helper()
-	r, got, err := Try(tb.Context(), Plan(tb, t, kind, flags...), t)
+	plan := Plan(tb, t, load, flags...)
+	r, got, err := Try(tb.Context(), plan, t)
 	if got != code || r == nil {
 		var summary strings.Builder
 		if r != nil {
 			_ = r.WriteText(&summary)
 		}
-		tb.Fatalf("%s %q ended with exit %d, and not %d: %v\n%s", kind.Name, flags, got, code, err, &summary)
+		tb.Fatalf("%s %q ended with exit %d, and not %d: %v\n%s", plan.Command, flags, got, code, err, &summary)
 	}
 	return r
 }

@@ -1,28 +1,26 @@
 package option_test
 
 import (
-	"errors"
 	"slices"
 	"strings"
 	"testing"
 
 	"ibstress/internal/job"
 	"ibstress/internal/option"
-	"ibstress/internal/settings"
 	"ibstress/internal/workload"
 )
 
-// normalize returns a command line as --name=value flags, then --, then the rest.
-func normalize(args []string, options []option.Option) (words []string, err error) {
-	flags, rest, err := option.Split(args, options, false)
+// normalize returns what the library has parsed, as --name=value flags, then --, then the rest.
+func normalize(args []string, options option.List) (words []string, err error) {
+	flags, rest, err := options.Parse(args)
 	for _, f := range flags {
-		words = append(words, f.String())
+		words = append(words, "--"+f.Name+"="+f.Text)
 	}
 	return slices.Concat(words, []string{"--"}, rest), err
 }
 
 func TestGetoptForms(t *testing.T) {
-	options := option.Union(settings.New(true).Options, job.NewLoad(workload.Find("mcm-rereg")).Options)
+	_, options := job.OneLoad(workload.Find("mcm-rereg").New())
 	for line, want := range map[string]string{
 		"-t100 -Fguids.list":     "--timeout=100 --guids=guids.list --",
 		"-cGt 100 -g::":          "--create=true --grh=true --timeout=100 --group=:: --",
@@ -36,8 +34,8 @@ func TestGetoptForms(t *testing.T) {
 	}
 }
 
-func FuzzSplit(f *testing.F) {
-	options := option.Union(settings.New(true).Options, job.NewLoad(workload.Find("mcm-rereg")).Options)
+func FuzzGetopt(f *testing.F) {
+	_, options := job.OneLoad(workload.Find("mcm-rereg").New())
 	f.Add("-cGt 100 --json - x -- -j")
 	f.Fuzz(func(t *testing.T, line string) {
 		once, err := normalize(strings.Split(line, " "), options)
@@ -51,7 +49,7 @@ func FuzzSplit(f *testing.F) {
 }
 
 func TestHelpAfterAnArgument(t *testing.T) {
-	if _, _, err := option.Split([]string{"x", "--help"}, nil, false); !errors.Is(err, option.ErrHelp) {
-		t.Errorf("got %v", err)
+	if words, err := (option.List{}).Getopt([]string{"x", "--help"}, false); !slices.Equal(words, []string{"--help"}) {
+		t.Errorf("got %q, %v", words, err)
 	}
 }

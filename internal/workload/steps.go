@@ -1,0 +1,185 @@
+package workload
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"ibstress/engine"
+	"ibstress/internal/exit"
+	"ibstress/internal/job"
+	"ibstress/mad"
+	"ibstress/ring"
+)
+
+// Port is a CA port of the run.
+type Port struct {
+	GUID uint64
+	GID  [16]byte
+	LID  uint16
+	// Index is its place in the session's Ports().All, and so in a slice of state for each port.
+	Index int
+}
+
+// Op is one kind of request to the SA. Workers call its functions side by side
+// for every MAD, so they should neither allocate nor block, nor keep the record.
+// The peer is another port of the run, and the next one in each round.
+type Op struct {
+	// Name is the operation's in the result, such as "join".
+	Name      string
+	Method    mad.Method
+	Attribute mad.Attribute
+	Mask      mad.Mask
+	// Fill, if not nil, writes the request's record, whose 200 bytes are zero.
+	Fill func(record []byte, port, peer Port)
+	// Size is the least number of bytes in the record of a good reply.
+	Size int
+	// Check, if not nil, reports whether the record of a reply with a good status
+	// fits the request. For a table it gets all records.
+	Check func(record []byte, port, peer Port) bool
+	// Expect, if not 0, is a refusal that is no failure.
+	Expect mad.Status
+	// Then, if not nil, hears of a reply that was good or expected, and names the port's next
+	// operation, or with "" ends its round. Without it, the next in the list follows.
+	Then func(status mad.Status, port Port) string
+}
+
+func (op Op) writes() bool { return op.Method == mad.Set || op.Method == mad.Delete }
+
+func checkOps(ops []Op) error {
+	if len(ops) == 0 {
+		return errors.New("it needs an operation")
+	}
+	for i, op := range ops {
+		if !job.NameForm.MatchString(op.Name) || indexOfOp(ops, op.Name) != i {
+			return fmt.Errorf("the operation %q needs a name of its own, of small letters, digits and -", op.Name)
+		}
+		if known := op.writes() || op.Method == mad.Get || op.Method == mad.GetTable; !known || op.Attribute == 0 || op.Size < 0 {
+			return fmt.Errorf("%s needs one of the four methods, an attribute, and no negative size", op.Name)
+		}
+	}
+	return nil
+}
+
+func indexOfOp(ops []Op, name string) int {
+	for i := range ops {
+		if ops[i].Name == name {
+			return i
+		}
+	}
+	return -1
+}
+
+// Sequence is a load in which every port goes through some operations in each round.
+type Sequence struct {
+	name string
+	ops  []Op
+}
+
+// NewSequence returns such a load, unless an operation is bad.
+func NewSequence(name string, ops []Op) (Sequence, error) {
+	if err := checkOps(ops); err != nil {
+		return Sequence{}, fmt.Errorf("load %s: %w", name, err)
+	}
+	return Sequence{name, slices.Clone(ops)}, nil
+}
+
+// Kind implements job.Load.
+func (l Sequence) Kind() job.Kind {
+	return job.Kind{Name: l.name, Safe: !slices.ContainsFunc(l.ops, Op.writes)}
+}
+
+// Prepare implements job.Load.
+func (l Sequence) Prepare(ctx context.Context, s *job.Session) (job.Work, error) {
+	return EachPort(ctx, s, l.ops...)
+}
+
+// EachPort returns the work in which every port starts with the first operation in each round.
+// It names the ports that fail, and those that the SM does not know.
+func EachPort(ctx context.Context, s *job.Session, ops ...Op) (job.Work, error) {
+	if err := checkOps(ops); err != nil {
+		return job.Work{}, exit.Usagef("load %s: %w", s.Kind.Name, err)
+	}
+	ports, err := newRequests(s).resolve(ctx)
+	if err != nil || len(ports.mine) == 0 {
+		return job.Work{}, err
+	}
+	w := &portSteps{ops: ops, session: s, roster: ports, failures: make(failures, len(ports.mine))}
+	s.Finally(func(context.Context, bool) error {
+		w.failures.report(s, w.guids())
+		return nil
+	})
+	load := &engine.Load{Workload: w, Tasks: int64(len(w.mine)), Exclusive: len(ops) > 1 || ops[0].Then != nil}
+	for _, op := range ops {
+		load.Ops = append(load.Ops, op.Name)
+	}
+	return job.Work{SA: load}, nil
+}
+
+// portSteps is the workload of EachPort. A task is a port, and its Step is the peer's index into all.
+type portSteps struct {
+	ops     []Op
+	session *job.Session
+	roster
+	failures failures
+}
+
+func (w *portSteps) Start(t *engine.Task) bool {
+	t.Step = w.peer(int(t.ID), uint64(t.Round))
+	return true
+}
+
+func (w *portSteps) port(e *endpoint) Port {
+	return Port{GUID: e.guid, GID: w.session.GID(e.guid), LID: e.lid, Index: int(e.index)}
+}
+
+func (w *portSteps) Fill(t *engine.Task, request *ring.MAD) {
+	op := &w.ops[t.Op]
+	record := w.session.Request(request, op.Method, op.Attribute, op.Mask)
+	if op.Fill != nil {
+		op.Fill(record, w.port(&w.mine[t.ID]), w.port(&w.all[t.Step]))
+	}
+}
+
+func (w *portSteps) Judge(t *engine.Task, reply []byte) engine.Verdict {
+	op, status := &w.ops[t.Op], mad.Status(t.Status)
+	switch {
+	case status != mad.OK && status == op.Expect:
+		return engine.VerdictExpected
+	case status != mad.OK && op.Method == mad.Delete && t.Unsure: // an earlier attempt may have taken effect
+		return engine.VerdictExpected
+	case status != mad.OK:
+		return engine.VerdictRefused
+	case !mad.Holds(reply, 0):
+		return engine.VerdictMalformed
+	case !mad.Holds(reply, op.Size):
+		return engine.VerdictWrong
+	case op.Check != nil && !op.Check(mad.Message(reply).Data(), w.port(&w.mine[t.ID]), w.port(&w.all[t.Step])):
+		return engine.VerdictWrong
+	}
+	return engine.VerdictSucceeded
+}
+
+func (w *portSteps) Next(t *engine.Task, end engine.End) bool {
+	op := &w.ops[t.Op]
+	failed := w.failures.note(int(t.ID), stepRequest, t, end)
+	if op.Then == nil {
+		t.Op++
+		return t.Op < len(w.ops)
+	}
+	if failed {
+		return false
+	}
+	next := op.Then(mad.Status(t.Status), w.port(&w.mine[t.ID]))
+	if next == "" {
+		return false
+	}
+	index := indexOfOp(w.ops, next)
+	if index < 0 {
+		w.failures.note(int(t.ID), stepUnknown, t, engine.Wrong)
+		return false
+	}
+	t.Op = index
+	return true
+}
