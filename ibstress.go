@@ -96,6 +96,9 @@ func (p *Plan) Run(ctx context.Context) (*results.Result, error) {
 	return runner.RunAndWrite(ctx, plan, runner.Env{UI: newUI(p.Stdout, p.Stderr), Cleanup: p.Cleanup, Target: p.target})
 }
 
+// ErrDryRun is what a run returns once it has written to its plan's Stdout what it would do.
+var ErrDryRun = runner.ErrDryRun
+
 // interruptible returns a context whose end, whatever its cause, counts as an interrupt and not as a fault of the SM.
 func interruptible(parent context.Context) (context.Context, func() bool) {
 	ctx, cancel := context.WithCancelCause(context.WithoutCancel(parent))

@@ -16,7 +16,8 @@ import (
 // Prepare sets up, and returns what to measure: from [EachPort], or with an
 // engine.Workload of your own. A value holds only settings, and may serve any
 // number of runs. With a method Check(*Session) error, it can refuse its
-// settings before anything is sent.
+// settings before anything is sent, and with Explain(*Session) Effects say
+// in a dry run what it would do.
 type Load = job.Load
 
 // What a load implements and uses.
@@ -27,6 +28,8 @@ type (
 	Session = job.Session
 	// Work is a load ready to run.
 	Work = job.Work
+	// Effects is what a load does to a fabric, in words.
+	Effects = job.Effects
 	// Op is one kind of request: how to fill it, how to judge its reply, and what follows.
 	Op = workload.Op
 	// Port is a CA port of the run.

@@ -41,6 +41,8 @@ type Spec struct {
 	MaxSilence time.Duration
 	// Force lifts the guards that protect a production fabric.
 	Force bool
+	// DryRun only says what would be sent and changed.
+	DryRun bool
 
 	Lab lab.Config
 	// SMPerf profiles a lab's OpenSM in the measured phases.

@@ -78,8 +78,15 @@ func Run(ctx context.Context, p *job.Plan, env Env) (*results.Result, error) {
 	return r.Result, r.conclude(err)
 }
 
+// ErrDryRun ends a dry run, which has no result. Its exit code is 0.
+var ErrDryRun error = &exit.Error{Code: exit.CodeOK, Err: errors.New("this was a dry run, and nothing was sent")}
+
 // RunAndWrite is Run, and then writes the summary and the files that the plan names.
+// Of a dry run it only writes what would be done.
 func RunAndWrite(ctx context.Context, p *job.Plan, env Env) (*results.Result, error) {
+	if p.DryRun {
+		return nil, cmp.Or(p.WriteDryRun(env.UI.Stdout), ErrDryRun)
+	}
 	result, err := Run(ctx, p, env)
 	if result == nil {
 		return nil, err

@@ -53,7 +53,10 @@ type HBL struct {
 	WorkQueues, WorkQueueEntries int
 }
 
-const defaultFillMax = 10000
+const (
+	defaultFillMax = 10000
+	verbsLength    = 5 * time.Second
+)
 
 func (l *Verbs) options() option.List {
 	return slices.Concat(l.cycleOptions(true), l.deviceOptions("libibverbs"))
@@ -198,7 +201,7 @@ func (l Verbs) config(generic bool) hbl.Config {
 func (l Verbs) Prepare(_ context.Context, s *job.Session) (job.Work, error) {
 	v := &cycles{VerbsLoad: job.VerbsOf(s), session: s}
 	s.Finally(v.finish)
-	work := job.Work{Verbs: v.run, Tasks: v.Devices.Cycles(v.Config), Duration: 5 * time.Second}
+	work := job.Work{Verbs: v.run, Tasks: v.Devices.Cycles(v.Config), Duration: verbsLength}
 	if l.Fill || l.CheckOnce {
 		work.Rounds, work.Duration = 1, 0
 	}
