@@ -35,10 +35,9 @@ func (s *Study) runRounds(ctx context.Context, sweep Sweep, round [][]value) err
 			s.code = exit.VerdictCode(s.gravest())
 			return nil
 		}
-		// Each look is a chance of a false alarm, so there are few.
 		done, count = count, min(2*count, most)
 		s.judged, s.planned = nil, count*len(round)
-		s.env.UI.Note(fmt.Sprintf("no verdict yet after %d trials of each value: going on to %d, of at most %d (--max-count)",
+		s.env.UI.Note(fmt.Sprintf("no clear verdict after %d trials of each value: going on to %d, of at most %d (--max-count)",
 			done, count, most))
 	}
 }

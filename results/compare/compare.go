@@ -72,8 +72,8 @@ type Comparison struct {
 
 	maxRegress float64
 	sides      [2]*Side
-	// tooFew counts the Obstacles that more repeats would remove.
-	tooFew int
+	// tooFew says that one of the Obstacles is the number of repeats.
+	tooFew bool
 }
 
 // Compare judges the side after a change against the side before it. A figure
@@ -150,9 +150,19 @@ func (c *Comparison) Outcome() results.Outcome {
 	return results.Pass
 }
 
-// NeedsRepeats reports whether only noise, or too few repeats, keep the comparison from a verdict.
+// NeedsRepeats reports whether more repeats would help: only noise or too few of them keep the
+// comparison from a verdict, or it has a narrow one. Who looks again and again must not stop at the
+// first narrow verdict, since each look is another chance of a wrong one.
 func (c *Comparison) NeedsRepeats() bool {
-	return c.Outcome() == results.CannotJudge && len(c.Obstacles) <= c.tooFew
+	switch c.Outcome() {
+	case results.Fail:
+		return !slices.ContainsFunc(c.Regressions(), Row.isPlain)
+	case results.Pass:
+		return slices.ContainsFunc(c.Rows, func(r Row) bool {
+			return (r.Outcome == Same || r.Outcome == Worse) && r.hidden(z99) > c.maxRegress
+		})
+	}
+	return len(c.Obstacles) == 0 || len(c.Obstacles) == 1 && c.tooFew
 }
 
 func (c *Comparison) has(o Outcome) bool {

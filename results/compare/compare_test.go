@@ -258,3 +258,24 @@ func TestNotesSidesThatDidNotRunInTurn(t *testing.T) {
 		}
 	}
 }
+
+// This follows a sweep with --count 6, in noise far above what is allowed.
+func TestLookingAgainAddsFewFalseAlarms(t *testing.T) {
+	const sweeps = 400
+	m, alarms := newMachine(t, 0.5), 0
+	for range sweeps {
+		var before, after []*results.Result
+		for _, more := range []int{6, 6, 12, 6} {
+			before = append(before, each(m.repeats(more, 1), ownQueue)...)
+			after = append(after, each(m.repeats(more, 1), ownQueue)...)
+			if c := compare.Compare(side(t, before), side(t, after), 0.1); !c.NeedsRepeats() || len(before) == 30 {
+				alarms += len(c.Regressions())
+				break
+			}
+		}
+	}
+	t.Log(alarms)
+	if alarms > sweeps/20 {
+		t.Errorf("%d false alarms in %d", alarms, sweeps)
+	}
+}

@@ -83,24 +83,32 @@ func (c *Comparison) judgeRow(row Row, level float64, varying int) Outcome {
 	case !row.isTheSMs():
 		return Unjudged
 	case bestP(n, m) > alpha(varying):
-		c.tooFew = 1
+		c.tooFew = true
 		c.Obstacles = append(c.Obstacles, fmt.Sprintf(
 			"too few samples: %d old and %d new, and it takes %d of each to tell a change from noise", n, m, LeastRepeats(varying)))
 		return Unjudged
 	}
-	significant := row.Change != 0 && row.P <= max(level, bestP(n, m)*(1+1e-9)) // sides wholly apart always count
+	significant := row.Change != 0 && (row.P <= level || row.isWhollyApart())
 	switch {
 	case significant && row.loss() < 0:
 		return Better
 	case significant && tooMuch:
 		return Regressed
-	case tooMuch || gated && row.hidden() > c.maxRegress:
+	case tooMuch || gated && row.hidden(z95) > c.maxRegress:
 		return Undecided
 	case significant:
 		return Worse
 	}
 	return Same
 }
+
+// isWhollyApart reports whether every repeat of one side is beyond every one of the other.
+func (r Row) isWhollyApart() bool {
+	return r.P <= bestP(len(r.Old.Values), len(r.New.Values))*(1+1e-9)
+}
+
+// isPlain reports whether a regression is beyond the doubt that several looks at the repeats leave.
+func (r Row) isPlain() bool { return r.P <= falseAlarms/10 || r.isWhollyApart() || r.newlyFails() }
 
 // newlyFails reports whether the new side has failures and the old has none. One such run is a fact, and no noise.
 func (r Row) newlyFails() bool {
@@ -166,9 +174,12 @@ func (r Row) lossFrom(old, now float64) float64 {
 	return (now - old) / math.Abs(old)
 }
 
+// The quantiles of the normal distribution for one-sided intervals.
+const z95, z99 = 1.645, 2.326
+
 // hidden returns the largest loss that the repeats do not rule out: the upper end
-// of the one-sided 95% interval of Hodges and Lehmann, over all pairs of repeats.
-func (r Row) hidden() float64 {
+// of the one-sided interval of Hodges and Lehmann, over all pairs of repeats.
+func (r Row) hidden(z float64) float64 {
 	var losses []float64
 	before, after := thinned(r.Old.Values), thinned(r.New.Values)
 	for _, old := range before {
@@ -178,7 +189,7 @@ func (r Row) hidden() float64 {
 	}
 	slices.Sort(losses)
 	n, m := float64(len(before)), float64(len(after))
-	beyond := int(n*m/2 - 1.645*math.Sqrt(n*m*(n+m+1)/12))
+	beyond := int(n*m/2 - z*math.Sqrt(n*m*(n+m+1)/12))
 	return losses[len(losses)-max(beyond, 1)]
 }
 

@@ -94,7 +94,7 @@ func (c *Comparison) describe(r Row) string {
 
 // describeHidden gives a row's change, and the largest loss that the repeats leave open.
 func (c *Comparison) describeHidden(r Row) string {
-	if loss := r.hidden(); !math.IsInf(loss, 0) {
+	if loss := r.hidden(z95); !math.IsInf(loss, 0) {
 		return fmt.Sprintf("%s and perhaps %.0f%% worse", c.describe(r), math.Ceil(100*loss))
 	}
 	return c.describe(r)
