@@ -123,6 +123,6 @@ func newUI(stdout, stderr io.Writer) *ui.UI {
 }
 
 // ExitCode returns the command's exit code for what a run has returned: 0 all
-// done; 1 something failed for good; 2 a bad flag or input; 3 no device,
-// permission or answer; 4 a limit was missed; 130 the context has ended.
+// done; 1 something failed for good; 2 a bad flag or input, or it cannot judge; 3 no
+// device, permission or answer; 4 a limit was missed; 130 the context has ended.
 func ExitCode(result *results.Result, err error) int { return exit.ResultCode(result, err) }

@@ -68,8 +68,8 @@ const purpose = "load an InfiniBand subnet administrator, and measure it"
 
 const description = `Try it with nothing installed:  ibstress mcm-rereg --target model --ports 4096
 
-Exit codes: 0 all done; 1 something failed for good; 2 bad flag or input; 3 no device,
-permission or answer; 4 a limit was missed, or a regression found; 130 interrupted.`
+Exit codes: 0 all done; 1 something failed for good; 2 bad flag or input, or cannot judge;
+3 no device, permission or answer; 4 a limit was missed, or a regression found; 130 interrupted.`
 
 // newApp returns the program as the library sees it.
 func newApp(ui *ui.UI) *cli.App {

@@ -36,8 +36,8 @@ func (s *Spec) LabOptions() option.List {
 		{Name: "mlids", Arg: "N", Value: option.Int(&c.MLIDs, 1, model.MaxMLIDs), Targets: names(Lab, Model),
 			Usage: fmt.Sprintf("multicast LIDs of a lab (default %d) or a model (%d)", model.MaxMLIDs, model.DefaultMLIDs)},
 		{Name: "lab-link", Arg: "LINK", Value: option.OneOf(&c.Link, link.Direct, link.Ibsim),
-			Traits: option.Incidental, Targets: names(Lab, Ibsim),
-			Usage: "how SA requests reach OpenSM: direct (the default, wherever it can be had) or ibsim"},
+			Targets: names(Lab, Ibsim),
+			Usage:   "how SA requests reach OpenSM: direct (the default, wherever it can be had) or ibsim"},
 		{Name: "opensm", Arg: "PATH", Value: option.Text(&c.OpenSM), Traits: option.Incidental | option.Path,
 			Privilege: "name a program to run", Usage: "your own build of OpenSM"},
 		// OpenSM's arguments can hold its keys.

@@ -12,6 +12,7 @@ import (
 	"ibstress/internal/job"
 	"ibstress/internal/option"
 	"ibstress/mad"
+	"ibstress/results"
 	"ibstress/ring"
 )
 
@@ -318,7 +319,7 @@ func (c *churn) finish(ctx context.Context, _ bool) error {
 		return nil // a group that still has members is no leak
 	}
 	if s.Run.SMChanges() > 0 {
-		s.Warn("the MLIDs were not checked for a leak: a new SM starts with all of them free")
+		s.Find(results.FindingUnverified, 1, "the MLIDs were not checked for a leak: a new SM starts with all of them free")
 		return nil
 	}
 	solicited := map[mad.GID]bool{}

@@ -202,7 +202,7 @@ func (s *storm) examine(ctx context.Context, lost []bool) error {
 		err = s.departures.check(ctx, s.requests, &s.roster)
 	}
 	if errors.Is(err, errBacklog) {
-		s.session.Warn("the ports that came back are not all verified: " + errBacklog.Error())
+		s.session.Find(results.FindingUnverified, 1, "the ports that came back are not all verified: "+errBacklog.Error())
 	}
 	return ignoreBacklog(err)
 }
