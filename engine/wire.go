@@ -137,7 +137,8 @@ func (w *wire) stageCopy(t *task) {
 
 func (w *wire) add(t *task) {
 	w.staged[w.out.Len] = t
-	mad := w.out.Add(ring.Envelope{Lane: int(t.lane), Timeout: t.flight.Timeout, SourceLID: t.SourceLID})
+	envelope := ring.Envelope{Lane: int(t.lane), Timeout: t.flight.Timeout, SourceLID: t.SourceLID, DestLID: t.DestLID}
+	mad := w.out.Add(envelope)
 	binary.BigEndian.PutUint64(mad[offTID:], w.slots.ID(t.serial)<<1|uint64(t.queue))
 	t.state = staged
 	t.returned = false

@@ -45,6 +45,8 @@ type Task struct {
 	// SourceLID, set by Start, Next or Fill, is the port that the task's requests come
 	// from, on a transport whose Limits say AnySource. 0 is the local port.
 	SourceLID uint16
+	// DestLID, likewise, is where they go. 0 is the SM that their port has now.
+	DestLID uint16
 	// Unsure says that an attempt of this operation timed out, and so may have taken effect.
 	Unsure bool
 }

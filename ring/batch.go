@@ -35,6 +35,8 @@ type Envelope struct {
 	// SourceLID, if not 0, is the port that the request is to come from. Only a
 	// transport whose limits say AnySource heeds it.
 	SourceLID uint16
+	// DestLID, if not 0, is where such a request goes, in place of the SM that its port has now.
+	DestLID uint16
 }
 
 // Outbox is a batch of MADs to send: the first Len of Frames and Envelopes.
