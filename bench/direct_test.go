@@ -17,12 +17,12 @@ import (
 )
 
 // bareDirect is the floor on the direct link. Like bare, it shares no code with the
-// transport, and has no timers, matching or histograms. Two chunks of requests take turns.
+// transport, and has no routes, timers, matching or histograms. Two chunks of requests take turns.
 type bareDirect struct {
 	socket     int
 	memory     []byte
 	lid        uint16
-	unread     *atomic.Int64
+	tickets    *atomic.Uint32
 	sent, read uint64 // in bytes
 }
 
@@ -31,7 +31,8 @@ const (
 	chunk                                = 1 << 16
 	requestQueue, replyQueue             = 64, 64 + 192 + 2<<13
 	queueRead, queueAsleep, queueChunks  = 64, 128, 192
-	requestMemory, replyMemory, wholeMap = chunk, 1025 * chunk, (1025 + 8192) * chunk
+	requestMemory, replyMemory, wholeMap = chunk, (1 + 8192) * chunk, (1 + 2*8192) * chunk
+	inboxSize, recordTicket              = 128, 60
 )
 
 func dialBareDirect(b *testing.B, l *lab.Lab, lid uint16) *bareDirect {
@@ -49,22 +50,27 @@ func dialBareDirect(b *testing.B, l *lab.Lab, lid uint16) *bareDirect {
 	file, err := os.OpenFile(l.LinkDir()+"/board", os.O_RDWR, 0)
 	check(err)
 	defer file.Close()
-	board := mapped(int(file.Fd()), 128)
+	info, err := file.Stat()
+	check(err)
+	inbox := mapped(int(file.Fd()), int(info.Size()))
+	for binary.NativeEndian.Uint32(inbox) == 0 { // up to the one port that has an SA
+		inbox = inbox[inboxSize:]
+	}
 	fd, err := unix.MemfdCreate("bare", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
 	check(err)
 	defer unix.Close(fd)
 	check(unix.Ftruncate(fd, wholeMap))
 	_, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK)
 	check(err)
-	c := &bareDirect{memory: mapped(fd, wholeMap), lid: lid, unread: (*atomic.Int64)(unsafe.Pointer(&board[64]))}
-	binary.NativeEndian.PutUint32(c.memory, 0x1b5a0001)
-	for i := range 1024 {
+	c := &bareDirect{memory: mapped(fd, wholeMap), lid: lid, tickets: (*atomic.Uint32)(unsafe.Pointer(&inbox[4]))}
+	binary.NativeEndian.PutUint32(c.memory, 0x1b5a0002)
+	for i := range 8192 {
 		binary.NativeEndian.PutUint16(c.memory[requestQueue+queueChunks+2*i:], uint16(i%2))
 	}
 	c.socket, err = unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	check(err)
 	b.Cleanup(func() { unix.Close(c.socket) })
-	check(unix.Connect(c.socket, &unix.SockaddrUnix{Name: fmt.Sprintf("%s/sm-%d", l.LinkDir(), binary.NativeEndian.Uint64(board)>>16)}))
+	check(unix.Connect(c.socket, &unix.SockaddrUnix{Name: fmt.Sprintf("%s/sa-%d", l.LinkDir(), binary.NativeEndian.Uint32(inbox))}))
 	check(unix.Sendmsg(c.socket, []byte{0}, unix.UnixRights(fd), nil, 0))
 	return c
 }
@@ -85,18 +91,21 @@ func (c *bareDirect) reply(offset uint64) []byte {
 func (c *bareDirect) run(b *testing.B, total int, fill func(i int, request *ring.MAD)) time.Duration {
 	var frame ring.Frame
 	var bell [64]byte
+	frame.Head[23] = 1 // the QP
 	binary.BigEndian.PutUint16(frame.Head[28:], c.lid)
 	record, requests := unsafe.Slice(&frame.Head[0], ring.FrameSize), c.memory[requestMemory:][:2*chunk]
 	start := time.Now()
 	for sent, answered := 0, 0; answered < total; {
-		first := sent
+		batch := uint32(min(answered+window, total) - sent)
+		ticket := c.tickets.Add(batch) - batch
 		for ; sent < min(answered+window, total); sent++ {
+			binary.NativeEndian.PutUint32(frame.Head[recordTicket:], ticket)
+			ticket++
 			fill(sent, &frame.MAD)
 			binary.BigEndian.PutUint32(frame.MAD[12:], uint32(sent+1))
 			copy(requests, record[copy(requests[c.sent%(2*chunk):], record):])
 			c.sent += ring.FrameSize
 		}
-		c.unread.Add(int64(sent - first))
 		if c.count(requestQueue).Store(c.sent); c.flag(requestQueue+queueAsleep).Swap(0) != 0 {
 			_, _ = unix.Write(c.socket, bell[:1])
 		}
@@ -130,7 +139,6 @@ func BenchmarkDirect(b *testing.B) {
 		return func(t *tally) { r.ours(b, t, "path", "pattern=incast", rounds) }
 	}
 	b.Run("path-beside-ibsim", func(b *testing.B) {
-		// A lab of its own: an OpenSM that has had a client on the link takes a little longer over ibsim's MADs.
 		versus(b, "ibsim", paths(direct, "rounds=16"), paths(newRig(b, link.Ibsim), "rounds=8"))
 	})
 	b.Run("path", func(b *testing.B) {

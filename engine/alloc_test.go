@@ -56,7 +56,7 @@ func TestSteadyStateAllocatesNothing(t *testing.T) {
 		check(t, rig)
 	})
 	t.Run("ibsim", func(t *testing.T) {
-		l := labtest.Start(t, ports)
+		l := labtest.StartOnIbsim(t, ports)
 		sim, err := umadio.DialSim(umadio.SimConfig{Socket: l.SockName(), Host: l.Host()})
 		if err != nil {
 			t.Fatal(err)

@@ -12,7 +12,7 @@ import (
 )
 
 func TestSimReachesOpenSM(t *testing.T) {
-	l := labtest.Start(t, 8)
+	l := labtest.StartOnIbsim(t, 8)
 	config := umadio.SimConfig{Socket: l.SockName(), Host: l.Host()}
 	for range 2 * umadio.SimClients { // more than there are slots, so Close must give each back
 		sim, err := umadio.DialSim(config)

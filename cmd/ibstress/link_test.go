@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"ibstress/internal/lab"
 	"ibstress/internal/lab/labtest"
 	"ibstress/internal/link"
 	"ibstress/internal/need"
@@ -32,7 +31,7 @@ func (p *process) usedLink(want string) *results.Result {
 func TestALabFallsBackOnIbsimAndSaysWhy(t *testing.T) {
 	labtest.Need(t)
 	t.Parallel()
-	wrapper := writeFile(t, "opensm", "#!/bin/sh\nLD_PRELOAD=${LD_PRELOAD#*:} exec "+need.Program(t, "opensm")+` "$@"`+"\n")
+	wrapper := writeFile(t, "opensm", "#!/bin/sh\ncase $LD_PRELOAD in *umad2sim*) ;; *) unset LD_PRELOAD ;; esac\nexec "+need.Program(t, "opensm")+` "$@"`+"\n")
 	mustDo(t, os.Chmod(wrapper, 0o700))
 	for why, spoil := range map[string]func(*process){
 		"no C compiler":   func(p *process) { p.Env = withoutLibrary(t, p.Env) },
@@ -56,10 +55,10 @@ func TestALabFallsBackOnIbsimAndSaysWhy(t *testing.T) {
 
 func TestRunsInALabUseItsLink(t *testing.T) {
 	t.Parallel()
-	const ports, nodes = 300, 304
+	const ports, nodes = 300, 318
 	l := labtest.Start(t, ports)
 	query := []string{"query", "--json=-", "-t5000"}
-	ibstress(t, l, 0, append(query, "--lab-link=ibsim")...).usedLink(link.Ibsim)
+	ibstress(t, l, 2, append(query, "--lab-link=ibsim")...).says("to `ibstress lab` itself")
 	ibstress(t, l, 0, append(query, "--workers=12", "-G")...).says("carry a GRH to fe80::2:c903:0:1").usedLink(link.Direct)
 
 	table := ibstress(t, l, 0, append(query, "--table", "--rounds=1")...).usedLink(link.Direct)
@@ -76,17 +75,15 @@ func TestRunsInALabUseItsLink(t *testing.T) {
 		t.Errorf("saquery lists %d nodes: %v", strings.Count(string(out), "NodeRecord dump"), err)
 	}
 
+	onIbsim := labtest.StartOnIbsim(t, 4)
+	ibstress(t, onIbsim, 0, query...).usedLink(link.Ibsim)
 	own := func(args ...string) *process { // the same simulator, as if the user had started it
-		p := prepare(t, l, append(query, args...)...)
+		p := prepare(t, onIbsim, append(query, args...)...)
 		p.Env = append(p.Env, "IBSTRESS_LAB=")
 		return p
 	}
 	own("--target=ibsim").exits(0).usedLink(link.Ibsim)
 	own("--target=ibsim", "--lab-link=direct").exits(2).says("is your own")
-
-	onIbsim := labtest.StartConfig(t, lab.Config{Ports: 4, Link: link.Ibsim})
-	ibstress(t, onIbsim, 0, query...).usedLink(link.Ibsim)
-	ibstress(t, onIbsim, 0, append(query, "--lab-link=direct")...).usedLink(link.Direct)
 }
 
 func TestDroppedRequestsAreCounted(t *testing.T) {

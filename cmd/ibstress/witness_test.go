@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"ibstress/internal/lab"
+	"ibstress/internal/target"
 	"ibstress/mad"
 	"ibstress/ring"
-	"ibstress/umadio"
 )
 
 // cue is a writer that tells when a text has been written to it.
@@ -66,22 +66,25 @@ func (p *process) exitsWith(codes ...int) *process {
 // witness asks a lab's OpenSM about memberships without the engine, one request at a time.
 func witness(t *testing.T, l *lab.Lab, mask mad.Mask, records ...mad.Member) (statuses []mad.Status) {
 	t.Helper()
-	sim, err := umadio.DialSim(umadio.SimConfig{Socket: l.SockName(), Host: l.Host()})
+	on, err := target.OnLab(l)
 	mustDo(t, err)
-	defer sim.Close()
+	conns, err := on.Connect(1)
+	mustDo(t, err)
+	conn := conns[0]
+	defer conn.Close()
 	out, in := ring.NewOutbox(1), ring.NewInbox(1)
 	for i, record := range records {
 		out.Len, in.Arrivals = 0, in.Arrivals[:0]
 		request := mad.Request(out.Add(ring.Envelope{}), mad.Get, mad.AttrMCMember, mask, 0)
 		record.Put(request.Data())
 		request.SetTID(uint32(i))
-		_, err := sim.Send(out)
+		_, err := conn.Send(out)
 		for end := time.Now().Add(30 * time.Second); len(in.Arrivals) == 0 || mad.Message(in.Arrivals[0].MAD).TID() != uint32(i); {
 			if mustDo(t, err); time.Now().After(end) {
 				t.Fatal("OpenSM no longer answers")
 			}
-			mustDo(t, sim.Wait(time.Second))
-			_, err = sim.Receive(in)
+			mustDo(t, conn.Wait(time.Second))
+			_, err = conn.Receive(in)
 		}
 		statuses = append(statuses, mad.Message(in.Arrivals[0].MAD).Status())
 	}

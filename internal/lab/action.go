@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"ibstress/internal/human"
+	"ibstress/internal/link"
 )
 
 // The kinds of Action.
@@ -35,8 +36,10 @@ var Kinds = []string{Unlink, Relink, Sweep, Freeze, Restart, Crash, Handover}
 // Action is something to do to a lab.
 type Action struct {
 	Kind string
-	// Node is for Unlink and Relink, and Duration for Freeze.
-	Node     string
+	// Node is for Unlink and Relink: a name, a description or a GUID. Port, if not 0, picks one of its cables.
+	Node string
+	Port int
+	// Duration is for Freeze.
 	Duration time.Duration
 }
 
@@ -67,32 +70,44 @@ const (
 	yieldingPriority = 0
 )
 
-// CheckActions refuses the first action that the lab of c would not have the nodes for. It starts nothing.
+// CheckActions refuses the first action that the lab of c could not do. It starts nothing.
 func (c Config) CheckActions(actions ...Action) error {
-	f, err := c.fabric()
+	y, err := c.layout()
 	if err != nil {
 		return err
 	}
-	return newLayout(f).Check(actions...)
+	return y.checkActions(c.Link, actions)
 }
 
-// Check refuses the first action that this fabric has not the nodes for.
-func (y *layout) Check(actions ...Action) error {
+// Check refuses the first action that the lab cannot do.
+func (l *Lab) Check(actions ...Action) error { return l.checkActions(l.link, actions) }
+
+func (y *layout) checkActions(over string, actions []Action) error {
 	for i, a := range actions {
-		var err error
-		switch _, known := y.switchOf[a.Node]; {
-		case !slices.Contains(Kinds, a.Kind):
-			err = fmt.Errorf("no such action as %.40q; there are %s", a.Kind, strings.Join(Kinds, ", "))
-		case a.MovesCables() && !known:
-			err = fmt.Errorf("the lab has no node named %.60q; it has %s", a.Node, y.examples)
-		case a.needsStandby() && len(y.hosts) < 2:
-			err = fmt.Errorf("a %s needs a second host for the standby, and the lab has one", a.Kind)
-		}
-		if err != nil {
+		if err := y.checkAction(over, a); err != nil {
 			return &ActionError{i, err}
 		}
 	}
 	return nil
+}
+
+func (y *layout) checkAction(over string, a Action) error {
+	switch {
+	case !slices.Contains(Kinds, a.Kind):
+		return fmt.Errorf("no such action as %.40q; there are %s", a.Kind, strings.Join(Kinds, ", "))
+	case a.needsStandby() && len(y.hosts) < 2:
+		return fmt.Errorf("a %s needs a second host for the standby, and the lab has one", a.Kind)
+	case a.Kind == Handover && over == link.Ibsim:
+		return errors.New("a handover needs --lab-link direct: ibsim drops the answer to a standby's trap, " +
+			"and has no timeouts, so the standby would wait for good")
+	case !a.MovesCables():
+		return nil
+	}
+	name, err := y.find(a.Node)
+	if ports := y.nodes[name].ports; err == nil && (a.Port < 0 || a.Port > ports) {
+		return fmt.Errorf("%s has the ports 1 to %d, and no port %d", name, ports, a.Port)
+	}
+	return err
 }
 
 // ActionError says which of several actions cannot be done.
@@ -141,7 +156,7 @@ func (l *Lab) readyStandby(ctx context.Context, master *opensm) (standby *opensm
 		}
 		// The clients' host comes last: a real client does not share its port with the SM.
 		for _, h := range l.hosts {
-			if h != master.host && !l.isCutOff(h) && (host == "" || host == l.host) {
+			if h != master.host && !l.isCutOff(h) && (host == "" || host == l.client) {
 				host = h
 			}
 		}
@@ -246,20 +261,15 @@ func (l *Lab) freeze(ctx context.Context, a Action, sm *opensm) error {
 // replace changes the master. Once the old one is gone it goes on after ctx has
 // ended, so that a lab that others share gets its SM back.
 func (l *Lab) replace(ctx context.Context, a Action, old *opensm, told func(Told)) (t Takeover, err error) {
-	if a.Kind == Handover && l.LinkDir() == "" {
-		// The standby may send the master a trap, and would wait for good for the answer, which ibsim drops.
-		return t, errors.New("a handover needs the timers of the direct link's library, and OpenSM runs without it")
-	}
 	var next *opensm
+	host := old.host
 	if a.needsStandby() {
 		if next, err = l.readyStandby(ctx, old); err != nil {
 			return t, err
 		}
+		host = next.host
 	}
-	feed, err := l.watchPorts(old, told)
-	if err != nil {
-		return t, err
-	}
+	feed := l.watchPorts(old, host, told)
 	defer feed.close()
 	l.locked(func() { l.replacing = true })
 	t.Down = l.record(a, old.host)
@@ -277,9 +287,7 @@ func (l *Lab) replace(ctx context.Context, a Action, old *opensm, told func(Told
 			err, waiting = context.Cause(ctx), false
 		case <-time.After(time.Millisecond):
 		}
-		if failure := feed.poll(); failure != nil {
-			err, waiting = failure, false
-		}
+		feed.poll()
 	}
 	l.readLogs()
 	l.locked(func() {

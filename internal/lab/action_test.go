@@ -13,6 +13,7 @@ import (
 
 	"ibstress/internal/lab"
 	"ibstress/internal/lab/labtest"
+	"ibstress/internal/link"
 )
 
 // quickPolls has a standby take over within a second. It may also do so unasked on a
@@ -88,6 +89,16 @@ func TestEachCauseEndsInANewMaster(t *testing.T) {
 	replace(t, l, remote, lab.Restart, 2, 2)
 }
 
+func TestAnSMOnIbsimIsReplacedToo(t *testing.T) {
+	t.Parallel()
+	l := labtest.StartConfig(t, lab.Config{Ports: 4, Link: link.Ibsim, SMOptions: quickPolls})
+	replace(t, l, l, lab.Restart, 0, 0)
+	replace(t, l, l, lab.Crash, 0, 2)
+	if err := l.Check(lab.Action{Kind: lab.Handover}); err == nil || !strings.Contains(err.Error(), "--lab-link direct") {
+		t.Errorf("a handover: %v", err)
+	}
+}
+
 func TestAnSMWithASilentLogIsProbed(t *testing.T) {
 	t.Parallel()
 	l := labtest.StartConfig(t, lab.Config{Ports: 4, SMOptions: []lab.SMOption{"log_flags=0", "sminfo_polling_timeout=200", "polling_retry_number=3"}})
@@ -136,9 +147,10 @@ func TestTheSMComesBackFromBehindItsOwnSwitch(t *testing.T) {
 	if !l.Status().CutOff {
 		t.Error("the SM is not cut off")
 	}
-	eventually(t, "the SM has noticed", func() bool {
+	eventually(t, "the SM has noticed", func() bool { // no trap can tell it
+		_, err := l.Do(t.Context(), lab.Action{Kind: lab.Sweep}, nil)
 		log, _ := os.ReadFile(filepath.Join(folder(l), "opensm.log"))
-		return strings.Contains(string(log), "SM port is down")
+		return err == nil && strings.Contains(string(log), "SM port is down")
 	})
 	must(t, l.Relink("L0"))
 	eventually(t, "the SA is open", func() bool { return !l.Status().Down })
@@ -148,6 +160,7 @@ func TestTheSMComesBackFromBehindItsOwnSwitch(t *testing.T) {
 func TestActionsThatALabCannotDo(t *testing.T) {
 	for want, a := range map[string]lab.Action{
 		`no node named "L1"; it has the hosts H0, and the switches L0`: {Kind: lab.Unlink, Node: "L1"},
+		"no port 65":          {Kind: lab.Unlink, Node: "0x200000", Port: 65},
 		"needs a second host": {Kind: lab.Crash},
 		"no such action":      {Kind: "reboot"},
 	} {

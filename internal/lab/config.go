@@ -1,14 +1,18 @@
 package lab
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
 	"ibstress/internal/exit"
+	"ibstress/internal/fabric"
+	"ibstress/internal/link"
 	"ibstress/internal/topology"
 )
 
@@ -48,7 +52,7 @@ type Config struct {
 	SMOptions []SMOption
 	// OpenSMArgs are their arguments, which override that file.
 	OpenSMArgs []string
-	// MLIDs is the number of multicast LIDs; 0 means ibsim's 1,024.
+	// MLIDs is the number of multicast LIDs; 0 means all 16,383.
 	MLIDs int
 	// Keep, if set, is a folder that gets the lab's logs, dumps, opensm.conf and perf.data when it closes.
 	Keep string
@@ -63,42 +67,94 @@ type Config struct {
 // Check reports bad input, as an error that wraps ErrBadConfig. It reads the
 // topology file and has OpenSM judge its options, and starts no lab.
 func (c Config) Check() error {
-	_, _, err := c.read()
-	return err
+	if _, err := c.layout(); err != nil {
+		return err
+	}
+	_, err := c.smConf()
+	return badConfig(err)
 }
 
-func (c Config) read() (*fabric, *smConf, error) {
-	f, err := c.fabric()
-	if err != nil {
-		return nil, nil, err
+func badConfig(err error) error {
+	if err == nil {
+		return nil
 	}
-	conf, err := c.smConf()
-	if err != nil {
-		return nil, nil, fmt.Errorf("%w: %w", ErrBadConfig, err)
-	}
-	return f, conf, nil
+	return fmt.Errorf("%w: %w", ErrBadConfig, err)
 }
 
-// fabric checks c and returns the fabric that it asks for.
-func (c Config) fabric() (*fabric, error) {
+// layout returns the layout that the lab will have, unless it must fall back on ibsim.
+func (c Config) layout() (*layout, error) {
+	s, err := c.subnet()
+	canHost := (*topology.Node).IsHost
+	if err == nil && c.Link == link.Ibsim {
+		canHost, err = canHostOnIbsim, s.fitIbsim()
+	}
+	if err != nil {
+		return nil, badConfig(err)
+	}
+	y, err := newLayout(s, canHost, c.Client)
+	return y, badConfig(err)
+}
+
+// checkValues refuses what is out of range, and what would have no effect.
+func (c Config) checkValues() error {
+	radix := cmp.Or(c.Radix, topology.DefaultRadix)
+	switch {
+	case c.Ports < 0 || c.Ports > MaxPorts || c.Ports == 0 && c.Topology == "":
+		return fmt.Errorf("a lab has 1 to %d ports, not %d", MaxPorts, c.Ports)
+	case c.Topology != "" && (c.Radix != 0 || c.Oversubscription != 0):
+		return errors.New("--radix and --oversubscription shape a generated tree; that of --topology has its own pattern")
+	case c.Topology != "" && c.LinkSpeed != 0 && c.Ports == 0:
+		return errors.New("--link-speed is for generated links, and those of --topology have their own")
+	case radix < MinRadix || radix > MaxRadix:
+		return fmt.Errorf("--radix: a switch has %d to %d ports, not %d", MinRadix, MaxRadix, radix)
+	case c.Oversubscription < 0 || c.Oversubscription >= radix:
+		return fmt.Errorf("--oversubscription: a leaf of %d ports has 1 to %d hosts for each uplink, not %d",
+			radix, radix-1, c.Oversubscription)
+	case c.LinkSpeed < 0 || c.LinkSpeed > topology.XDR:
+		return errors.New("--link-speed: there is no such speed")
+	case !slices.Contains([]int{0, 256, 512, 1024, 2048, 4096}, c.PortMTU):
+		return fmt.Errorf("--port-mtu is 256, 512, 1024, 2048 or 4096, not %d", c.PortMTU)
+	case c.SMPLatency < 0 || c.SMPLatency > MaxSMPLatency:
+		return fmt.Errorf("--smp-latency is at most %v, not %v", MaxSMPLatency, c.SMPLatency)
+	case c.MLIDs < 0 || c.MLIDs > fabric.MaxMLIDs:
+		return fmt.Errorf("--mlids is at most %d, not %d", fabric.MaxMLIDs, c.MLIDs)
+	case c.Link == link.Ibsim:
+		return c.checkForIbsim()
+	}
+	return nil
+}
+
+// subnet checks c and returns the nodes that it asks for.
+func (c Config) subnet() (*subnet, error) {
 	if c.OpenSM != "" {
 		if _, err := findProgram(c.OpenSM); err != nil {
-			return nil, fmt.Errorf("%w: cannot run OpenSM: %w", ErrBadConfig, err)
+			return nil, fmt.Errorf("cannot run OpenSM: %w", err)
 		}
 	}
-	switch {
-	case c.Topology != "" && c.Ports != 0:
-		return nil, fmt.Errorf("%w: give a number of ports or a topology file, not both", ErrBadConfig)
-	case c.Topology != "":
-		f, err := loadTopology(c.Topology)
-		if err != nil {
-			return nil, fmt.Errorf("%w: %w", ErrBadConfig, err)
-		}
-		return f, nil
-	case c.Ports < 1 || c.Ports > MaxPorts:
-		return nil, fmt.Errorf("%w: a lab has 1 to %d ports, not %d", ErrBadConfig, MaxPorts, c.Ports)
+	if err := c.checkValues(); err != nil {
+		return nil, err
 	}
-	return fatTree(c.Ports), nil
+	if c.Topology == "" {
+		return c.generate()
+	}
+	s, err := loadTopology(c.Topology)
+	if err != nil || c.Ports == 0 {
+		return s, err
+	}
+	if s.nodes, err = topology.Resize(s.nodes, c.Ports, c.LinkSpeed); err != nil {
+		return nil, fmt.Errorf("%s: %w", c.Topology, err)
+	}
+	return s, s.check()
+}
+
+func (c Config) generate() (*subnet, error) {
+	radix := cmp.Or(c.Radix, topology.DefaultRadix)
+	tree := topology.NewPattern(radix, cmp.Or(c.Oversubscription, 1)).Tree(c.Ports)
+	if tree.Cabled < c.Ports {
+		return nil, fmt.Errorf("with switches of %d ports, a subnet has LIDs for %d hosts, not %d: raise --radix",
+			radix, tree.Cabled, c.Ports)
+	}
+	return &subnet{nodes: tree.Nodes(topology.Link{Width: 4, Speed: cmp.Or(c.LinkSpeed, topology.HDR)})}, nil
 }
 
 func (c Config) progress(format string, args ...any) {
@@ -122,25 +178,11 @@ func findProgram(name string) (string, error) {
 	return "", err
 }
 
-// programs holds the paths of what a lab runs.
-type programs struct{ ibsim, ibsimRun, opensm string }
-
-func findPrograms(opensm string) (programs, error) {
-	var missing []string
-	find := func(name string) string {
-		path, err := findProgram(name)
-		if err != nil {
-			missing = append(missing, name)
-		}
-		return path
+func (c Config) findOpenSM() (string, error) {
+	path, err := findProgram(cmp.Or(c.OpenSM, "opensm"))
+	if err != nil {
+		return "", errors.New("the lab needs OpenSM, which is not installed; on Debian or Ubuntu run: " +
+			"sudo apt install opensm infiniband-diags")
 	}
-	if opensm == "" {
-		opensm = "opensm"
-	}
-	p := programs{find("ibsim"), find("ibsim-run"), find(opensm)}
-	if missing != nil {
-		return p, fmt.Errorf("the lab needs programs that are not installed (%s); on Debian or Ubuntu run: "+
-			"sudo apt install opensm ibsim-utils libumad2sim0 infiniband-diags", strings.Join(missing, ", "))
-	}
-	return p, nil
+	return path, nil
 }

@@ -1,108 +1,55 @@
 package lab
 
 import (
-	"bytes"
-	"crypto/rand"
+	"bufio"
+	"context"
+	"errors"
 	"fmt"
-	"io"
 	"os"
 	"regexp"
-	"syscall"
-	"time"
+	"strconv"
+	"strings"
 )
 
-// Files in a lab's folder, through which any process can use ibsim's console.
-const (
-	consoleIn  = "console"     // a FIFO: ibsim's standard input
-	consoleOut = "console.out" // what ibsim says in return
-)
+// consoleCommand is ibsim's form of the two commands that move cables: of a node, or of one of its ports.
+var consoleCommand = regexp.MustCompile(`(?i)^(unlink|relink)\s+"([^"]+)"\s*(?:\[(\d{1,3})\])?$`)
 
-const consoleTimeout = 10 * time.Second
-
-// Unlink pulls all the cables of a node. When it returns they are out; OpenSM
-// notices in the sweep that follows.
-func (l *Lab) Unlink(node string) error {
-	_, err := l.Do(l.life, Action{Kind: Unlink, Node: node}, nil)
-	return err
-}
-
-// Relink plugs in again the cables that Unlink pulled.
-func (l *Lab) Relink(node string) error {
-	_, err := l.Do(l.life, Action{Kind: Relink, Node: node}, nil)
-	return err
-}
-
-func (l *Lab) moveCables(a Action) error {
-	verb := "Unlink"
-	if a.Kind == Relink {
-		verb = "ReLink"
+// serveConsole carries out the lines that are written to the console of our own fabric.
+func (l *Lab) serveConsole() error {
+	in, err := os.OpenFile(l.box.path(consoleIn), os.O_RDWR, 0) // being a writer too, it never reads an end of file
+	if err != nil {
+		return err
 	}
-	l.record(a, a.Node)
-	var master *opensm
-	var masterAffected bool
-	l.locked(func() {
-		master = l.master
-		masterWas, clientsWere := l.isCutOff(master.host), l.isCutOff(l.host)
-		l.unlinked[a.Node] = a.Kind == Unlink
-		masterIs, clientsAre := l.isCutOff(master.host), l.isCutOff(l.host)
-		if masterAffected = masterIs != masterWas; (masterWas || clientsWere) && !masterIs && !clientsAre {
-			l.reconnecting = time.Now().Add(l.patience)
+	out, err := os.OpenFile(l.box.path(consoleOut), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return errors.Join(err, in.Close())
+	}
+	context.AfterFunc(l.life, func() { in.Close() })
+	go func() {
+		defer out.Close()
+		for l.life.Err() == nil { // a line that is too long ends a scanner
+			for lines := bufio.NewScanner(in); lines.Scan(); {
+				if answer := l.obey(strings.TrimSpace(lines.Text())); answer != "" {
+					fmt.Fprintln(out, answer)
+				}
+			}
 		}
-	})
-	if _, err := l.command(verb + ` "` + a.Node + `"`); err != nil {
-		return fmt.Errorf("%s %s: %w", a.Kind, a.Node, err)
-	}
-	if masterAffected {
-		// No trap tells an SM of its own link. It would find out in a timed sweep, and the lab makes none.
-		_ = master.Signal(syscall.SIGHUP) // if it has ended, the lab says so
-	}
+	}()
 	return nil
 }
 
-// isCutOff reports whether a host, or its switch, is unlinked. The caller holds the lock.
-func (l *Lab) isCutOff(host string) bool { return l.unlinked[host] || l.unlinked[l.switchOf[host]] }
-
-// detach frees the slot of a client that has died.
-func (l *Lab) detach(pid int) error {
-	clients, err := l.command("Attached")
-	if m := regexp.MustCompile(fmt.Sprintf(`Client (\d+): pid %d `, pid)).FindSubmatch(clients); m != nil {
-		_, err = l.command("X " + string(m[1]))
+// obey returns what the console says to a line. It echoes a comment, which so shows that all before it is done.
+func (l *Lab) obey(line string) string {
+	if line == "" || line[0] == '#' {
+		return line
 	}
-	return err
-}
-
-// command has ibsim carry out a line, and returns what it says. ibsim echoes
-// comments, so the echo of a comment sent behind the line shows that it is done.
-func (l *Lab) command(line string) ([]byte, error) {
-	l.console.Lock()
-	defer l.console.Unlock()
-	in, err := os.OpenFile(l.box.path(consoleIn), os.O_WRONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, fmt.Errorf("ibsim is not running: %w", err)
+	m := consoleCommand.FindStringSubmatch(line)
+	if m == nil {
+		return `# the console takes Unlink "NODE" and ReLink "NODE", and either with [PORT]; --lab-link ibsim has all of ibsim's`
 	}
-	defer in.Close()
-	out, err := os.Open(l.box.path(consoleOut))
-	if err != nil {
-		return nil, err
+	port, _ := strconv.Atoi(m[3])
+	if _, err := l.Do(l.life, Action{Kind: strings.ToLower(m[1]), Node: m[2], Port: port}, nil); err != nil {
+		return "# " + err.Error()
 	}
-	defer out.Close()
-	if _, err := out.Seek(0, io.SeekEnd); err != nil {
-		return nil, err
-	}
-	mark, deadline := "#"+rand.Text()[:12], time.Now().Add(consoleTimeout)
-	_ = in.SetWriteDeadline(deadline)
-	if _, err := in.WriteString(line + "\n" + mark + "\n"); err != nil {
-		return nil, err
-	}
-	var said bytes.Buffer
-	for time.Now().Before(deadline) {
-		if _, err := said.ReadFrom(out); err != nil {
-			return nil, err
-		}
-		if bytes.Contains(said.Bytes(), []byte(mark)) {
-			return said.Bytes(), nil
-		}
-		time.Sleep(time.Millisecond)
-	}
-	return nil, fmt.Errorf("ibsim did not answer within %v", consoleTimeout)
+	return ""
 }

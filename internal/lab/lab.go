@@ -1,6 +1,6 @@
-// Package lab runs a private OpenSM on a fabric simulated by ibsim. A lab needs
-// no privilege, any number can run at once, and none leaves a process or a file
-// behind, even if its owner is killed.
+// Package lab runs a private OpenSM on a simulated fabric: our own, or ibsim. A lab
+// needs no privilege, any number can run at once, and none leaves a process or a
+// file behind, even if its owner is killed.
 package lab
 
 import (
@@ -8,50 +8,51 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strconv"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
 
+	"ibstress/internal/link"
+	"ibstress/internal/topology"
 	"ibstress/results"
 )
 
-// Lab is a running OpenSM and ibsim. Its methods are safe for concurrent use.
+// Lab is a running OpenSM and its fabric. Its methods are safe for concurrent use.
 type Lab struct {
 	*layout
-	box      *sandbox
-	programs programs
-	conf     *smConf
-	setup    results.SMSetup
-	shape    results.Fabric
-	link     labLink
-	host     string
-	keep     string        // the folder that gets its files, if any
-	patience time.Duration // how long a program may take to come up
-	done     chan struct{}
+	box    *sandbox
+	opensm string // the program
+	conf   *smConf
+	setup  results.SMSetup
+	shape  results.Fabric
+	// link is link.Direct or link.Ibsim, and fallback why it is not the former although that was the default.
+	link, fallback string
+	network        network
+	direct         *direct       // the network, if it is our own
+	keep           string        // the folder that gets its files, if any
+	patience       time.Duration // how long a program may take to come up
+	done           chan struct{}
 	// life ends when the lab is closed.
 	life context.Context
 	end  context.CancelFunc
 
 	closeOnce sync.Once
 	closeErr  error
-	// acting lets one action at a time work on the SMs, and console one command on ibsim.
-	acting, console sync.Mutex
+	// acting lets one action at a time work on the SMs.
+	acting sync.Mutex
 
 	mu     sync.Mutex // guards the rest
 	closed bool
-	sim    *process
+	sim    *process // nil unless the lab is on ibsim
 	// sms has all SMs that were started, and master the latest to be or become the master.
-	sms      []*opensm
-	master   *opensm
-	profiler *Profiler
-	unlinked map[string]bool
-	// reconnecting is until when the sweep may take that brings a relinked SM or client back; zero once it has.
-	reconnecting time.Time
+	sms         []*opensm
+	master      *opensm
+	profiler    *Profiler
+	unlinked    map[string]bool
+	cablesMoved time.Time
 	// The rest is for Status.
 	version           string
 	events            []Event
@@ -65,30 +66,20 @@ type Lab struct {
 // Start brings up a lab, and returns when its SA answers. The context covers
 // only that: the lab stays until Close.
 func Start(ctx context.Context, c Config) (*Lab, error) {
-	f, conf, err := c.read()
+	s, err := c.subnet()
 	if err != nil {
-		return nil, err
+		return nil, badConfig(err)
 	}
-	smHost, client := f.hosts()
-	size := f.size()
-	l := &Lab{
-		layout:     newLayout(f),
-		conf:       conf,
-		setup:      results.SMSetup{Options: conf.options(), UnknownOptions: conf.unknown},
-		shape:      results.Fabric{Switches: size.switches},
-		host:       client.Name,
-		patience:   time.Minute + time.Duration(size.lids)*30*time.Millisecond,
-		done:       make(chan struct{}),
-		unlinked:   map[string]bool{},
-		complaints: map[string]*Complaint{},
-		warnings:   append(f.warnings, conf.warnings...),
+	l := &Lab{done: make(chan struct{}), unlinked: map[string]bool{}, complaints: map[string]*Complaint{}}
+	if l.conf, err = c.smConf(); err != nil {
+		return nil, badConfig(err)
 	}
-	if l.programs, err = findPrograms(c.OpenSM); err != nil {
+	if l.opensm, err = c.findOpenSM(); err != nil {
 		return nil, err
 	}
 	if c.Keep != "" {
 		if l.keep, err = claimFolder(c.Keep); err != nil {
-			return nil, fmt.Errorf("%w: --keep-lab: %w", ErrBadConfig, err)
+			return nil, badConfig(fmt.Errorf("--keep-lab: %w", err))
 		}
 		c.progress("its files will be kept in %s", l.keep)
 	}
@@ -96,35 +87,45 @@ func Start(ctx context.Context, c Config) (*Lab, error) {
 		return nil, err
 	}
 	l.life, l.end = context.WithCancel(context.WithoutCancel(ctx))
-	c.progress("starting ibsim (CA ports: %d, switches: %d)", size.caPorts, size.switches)
-	err = cmp.Or(l.writeFiles(f), l.openLink(ctx, c))
-	if err == nil {
-		err = l.startSim(ctx, size, c.MLIDs)
-	}
-	if err == nil {
-		c.progress("OpenSM is discovering the fabric")
-		err = l.startMaster(ctx, smHost.Name, asConfigured, func() { c.progress("OpenSM is assigning LIDs and routes") })
-	}
-	if err == nil {
-		l.locked(func() { l.events = nil }) // the first master is no change
-		err = l.serveControl()
-	}
-	if err == nil {
-		err = l.checkLink(c)
-	}
-	if err != nil {
+	if err := l.start(ctx, c, s); err != nil {
 		return nil, errors.Join(err, l.Close())
 	}
 	return l, nil
 }
 
-const (
-	netFile      = "fabric.net"
-	defaultMLIDs = 1024
-)
+func (l *Lab) start(ctx context.Context, c Config, s *subnet) error {
+	if err := syscall.Mkfifo(l.box.path(consoleIn), 0o600); err != nil {
+		return fmt.Errorf("cannot make the lab's console in %s: %w", l.box.dir, err)
+	}
+	if err := l.startNetwork(ctx, c, s); err != nil {
+		return err
+	}
+	c.progress("OpenSM is discovering the fabric")
+	err := l.startMaster(ctx, l.hosts[0], asConfigured, func() { c.progress("OpenSM is assigning LIDs and routes") })
+	if err != nil {
+		return err
+	}
+	l.locked(func() { l.events = nil }) // the first master is no change
+	if l.direct != nil {
+		go l.trackOwnTime()
+	}
+	return cmp.Or(l.writeWrappers(), l.serveControl())
+}
 
-func (l *Lab) writeFiles(f *fabric) error {
-	files := map[string][]byte{netFile: f.netFile()}
+// adopt takes what the lab keeps of a subnet that has been fitted to its network, and writes its files.
+func (l *Lab) adopt(c Config, s *subnet, canHost func(*topology.Node) bool) (err error) {
+	if l.layout, err = newLayout(s, canHost, c.Client); err != nil {
+		return badConfig(err)
+	}
+	size := s.size()
+	l.patience = time.Minute + time.Duration(size.lids)*(30*time.Millisecond+1000*c.SMPLatency)
+	l.setup = results.SMSetup{Options: l.conf.options(), UnknownOptions: l.conf.unknown}
+	l.shape = results.Fabric{Switches: size.switches, Levels: len(topology.Levels(s.nodes)), SMPLatencyNS: int64(c.SMPLatency)}
+	l.warnings = slices.Concat(s.warnings, l.conf.warnings)
+	files := map[string][]byte{linkFile: []byte(l.link)}
+	if l.link == link.Ibsim || l.keep != "" {
+		files[netFile] = s.netFile()
+	}
 	if l.conf.dumpsSA {
 		files[saDump] = l.conf.seed
 	}
@@ -133,47 +134,8 @@ func (l *Lab) writeFiles(f *fabric) error {
 			return err
 		}
 	}
-	if err := syscall.Mkfifo(l.box.path(consoleIn), 0o600); err != nil {
-		return fmt.Errorf("cannot make ibsim's console in %s: %w", l.box.dir, err)
-	}
+	c.progress("starting the fabric (CA ports: %d, switches: %d)", size.caPorts, size.switches)
 	return nil
-}
-
-func (s size) simArgs() []string {
-	return []string{
-		"-N", strconv.Itoa(s.nodes), "-S", strconv.Itoa(max(s.switches, 1)), "-P", strconv.Itoa(s.ports),
-		"-L", strconv.Itoa(maxLIDs + 1),
-		"-I", // the GUIDs have been checked, and ibsim would search all nodes again for each
-	}
-}
-
-func (l *Lab) startSim(ctx context.Context, s size, mlids int) error {
-	// Being a writer too, ibsim never reads an end of file, on which it would
-	// spin. os.OpenFile would make the descriptor non-blocking.
-	fd, err := syscall.Open(l.box.path(consoleIn), syscall.O_RDWR|syscall.O_CLOEXEC, 0)
-	if err != nil {
-		return fmt.Errorf("cannot open ibsim's console: %w", err)
-	}
-	console := os.NewFile(uintptr(fd), consoleIn)
-	defer console.Close()
-	cmd := exec.Command(l.programs.ibsim, append(s.simArgs(), "-M", strconv.Itoa(cmp.Or(mlids, defaultMLIDs)), "-s", "-f", consoleOut, netFile)...)
-	cmd.Stdin, cmd.Env = console, environ("IBSIM_SOCKNAME="+l.SockName())
-	sim, err := l.box.start("ibsim", cmd, nil)
-	if err != nil {
-		return err
-	}
-	l.locked(func() { l.sim = sim })
-	go l.watch(sim, func() bool { return false })
-	return l.await(ctx, sim, func() (bool, error) { return simListens(l.SockName()), nil })
-}
-
-// simListens reports whether ibsim has bound its control socket, whose name ends in a NUL.
-func simListens(sock string) bool {
-	conn, err := net.Dial("unixgram", "@"+sock+":ctl\x00")
-	if err == nil {
-		conn.Close()
-	}
-	return err == nil
 }
 
 // await polls until p is ready, less often as time passes.
@@ -220,7 +182,7 @@ func (l *Lab) watch(p *process, killed func() bool) {
 	}
 }
 
-// Close ends OpenSM and ibsim and removes the lab's folder. Further calls do nothing.
+// Close ends OpenSM and the fabric, and removes the lab's folder. Further calls do nothing.
 func (l *Lab) Close() error {
 	l.closeOnce.Do(func() {
 		l.end()
@@ -232,8 +194,10 @@ func (l *Lab) Close() error {
 		if l.keep != "" {
 			l.closeErr = errors.Join(l.closeErr, l.keepFiles())
 		}
+		if l.network != nil {
+			l.network.close()
+		}
 		l.closeErr = errors.Join(l.closeErr, l.box.close())
-		l.closeLink()
 	})
 	return l.closeErr
 }
@@ -248,9 +212,5 @@ func (l *Lab) Err() error {
 	return l.err
 }
 
-// SockName is the lab's IBSIM_SOCKNAME.
+// SockName is the lab's IBSIM_SOCKNAME. On our own fabric it only names the lab.
 func (l *Lab) SockName() string { return filepath.Base(l.box.dir) }
-
-// Host is the node that clients attach to, their SIM_HOST: the second CA, or
-// the first if there is only one.
-func (l *Lab) Host() string { return l.host }

@@ -14,6 +14,7 @@ import (
 
 	"ibstress/internal/lab"
 	"ibstress/internal/lab/labtest"
+	"ibstress/internal/link"
 	"ibstress/internal/need"
 )
 
@@ -83,7 +84,7 @@ func TestLoadedLabsKeepTheirPortGUIDs(t *testing.T) {
 	for file, want := range map[string][]uint64{
 		"ibnetdiscover.txt": {0x2c90300000071, 0x2c90300000061, 0x2c90300000051, 0x2c90300000041,
 			0x2c90300000031, 0x2c90300000021, 0x2c90300000001, 0x2c90300000011},
-		"mixed.txt": {0x2c90300a00002, 0xb8599f0300c00010, 0xb8599f0300c00011, 0x2c90300b00001, 0x2c90300b00002},
+		"mixed.txt": {0x2c90300a00002, 0xb8599f0300c00010, 0xb8599f0300c00011, 0x2c90300b00001, 0x2c90300b00009},
 		"pair.txt":  {0x100001, 0x100003},
 	} {
 		t.Run(file, func(t *testing.T) {
@@ -101,9 +102,9 @@ func TestLoadedLabsKeepTheirPortGUIDs(t *testing.T) {
 	}
 }
 
-func TestToolsWorkAndLeaveNothing(t *testing.T) {
+func TestToolsOnIbsimWorkAndLeaveNothing(t *testing.T) {
 	need.Program(t, "saquery")
-	l := labtest.Start(t, 4)
+	l := labtest.StartOnIbsim(t, 4)
 	for _, args := range [][]string{
 		{"saquery", "-g"}, {"ibsim-run", "saquery", "-g"}, {"sh", "-c", "saquery -g"}, {"sh", "-c", "ibsim-run saquery -g"},
 	} {
@@ -162,7 +163,11 @@ func TestCables(t *testing.T) {
 }
 
 func TestFaults(t *testing.T) {
-	l := labtest.Start(t, 4)
+	t.Run(link.Direct, func(t *testing.T) { testFaults(t, labtest.Start(t, 4)) })
+	t.Run(link.Ibsim, func(t *testing.T) { testFaults(t, labtest.StartOnIbsim(t, 4)) })
+}
+
+func testFaults(t *testing.T, l *lab.Lab) {
 	must(t, l.FreezeSM())
 	query := labtest.Command(t, l, "saquery", "-t", "30000", "-g")
 	must(t, query.Start())
@@ -237,8 +242,8 @@ func TestStartFailures(t *testing.T) {
 	checkNothingLeft(t, tmp)
 
 	t.Setenv("PATH", tmp)
-	if _, err := lab.Start(t.Context(), lab.Config{Ports: 2}); err == nil || errors.Is(err, lab.ErrBadConfig) ||
-		!strings.Contains(err.Error(), "apt install opensm ibsim-utils") {
+	if _, err := lab.Start(t.Context(), lab.Config{Ports: 2, Link: link.Ibsim}); err == nil || errors.Is(err, lab.ErrBadConfig) ||
+		!strings.Contains(err.Error(), "apt install ibsim-utils") {
 		t.Errorf("without ibsim: %v", err)
 	}
 }

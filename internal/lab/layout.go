@@ -1,46 +1,120 @@
 package lab
 
 import (
+	"errors"
+	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"ibstress/internal/topology"
 )
 
-// layout is what a running lab keeps of its fabric.
+// layout is what a running lab keeps of its subnet.
 type layout struct {
-	// hosts can run an SM, the first master's first.
+	// hosts can run a program, the first master's first.
 	hosts []string
-	guids []uint64
-	// switchOf has every node, and for a host the node at the far end of its first cable.
-	switchOf map[string]string
-	nodeOf   map[uint64]string
+	// client is the host of the loads and of the lab's commands.
+	client string
+	guids  []uint64
+	nodes  map[string]nodeSummary
+	// nodeOf has the CA ports, and byGUID the nodes.
+	nodeOf, byGUID map[uint64]string
+	// byDescription has "" for one that several nodes have.
+	byDescription map[string]string
 	// examples names some nodes, for a user who has named none of them.
 	examples string
 }
 
-func newLayout(f *fabric) *layout {
-	y := &layout{guids: f.guids(), switchOf: map[string]string{}, nodeOf: map[uint64]string{}}
+type nodeSummary struct {
+	ports int
+	// Of a host, port is the first with a cable, and peer the node at that cable's far end.
+	port int
+	peer string
+}
+
+// newLayout places the clients on a node that the user has named, or else on the second host.
+func newLayout(s *subnet, canHost func(*topology.Node) bool, client string) (*layout, error) {
+	y := &layout{
+		nodes:  make(map[string]nodeSummary, len(s.nodes)),
+		nodeOf: map[uint64]string{}, byGUID: map[uint64]string{}, byDescription: map[string]string{},
+	}
 	var switches []string
-	for _, n := range f.nodes {
-		y.switchOf[n.Name] = ""
-		if canHost(n) {
-			y.hosts, y.switchOf[n.Name] = append(y.hosts, n.Name), n.Ports[0].Peer
-		}
-		switch n.Kind {
-		case topology.Switch:
+	for _, n := range s.nodes {
+		y.add(n, canHost(n))
+		if n.Kind == topology.Switch {
 			switches = append(switches, n.Name)
-		case topology.CA:
-			for _, p := range n.Ports {
-				y.nodeOf[p.GUID] = n.Name
-			}
-		default:
 		}
 	}
-	if y.examples = "the hosts " + some(y.hosts); switches != nil {
+	if len(y.hosts) == 0 {
+		return nil, errors.New("ibsim runs programs only on a CA's port 1, and no host has a cable there; use --lab-link direct")
+	}
+	y.examples = "the hosts " + some(y.hosts)
+	if switches != nil {
 		y.examples += ", and the switches " + some(switches)
 	}
-	return y
+	if client == "" {
+		y.client = y.hosts[min(1, len(y.hosts)-1)]
+		return y, nil
+	}
+	var err error
+	if y.client, err = y.find(client); err != nil {
+		return nil, fmt.Errorf("--client: %w", err)
+	}
+	if y.nodes[y.client].port == 0 {
+		return nil, fmt.Errorf("--client: no program can run on %.60q; the lab has %s", client, y.examples)
+	}
+	return y, nil
+}
+
+func (y *layout) add(n *topology.Node, isHost bool) {
+	summary := nodeSummary{ports: n.NumPorts}
+	if isHost {
+		summary.port, summary.peer = n.Ports[0].Num, n.Ports[0].Peer
+		y.hosts = append(y.hosts, n.Name)
+	}
+	y.nodes[n.Name] = summary
+	y.byGUID[n.GUID] = n.Name
+	if _, shared := y.byDescription[n.Desc]; shared {
+		y.byDescription[n.Desc] = ""
+	} else if n.Desc != "" {
+		y.byDescription[n.Desc] = n.Name
+	}
+	for _, p := range n.Ports {
+		if n.Kind == topology.CA {
+			y.guids = append(y.guids, p.GUID)
+			y.nodeOf[p.GUID] = n.Name
+		}
+	}
+}
+
+// find returns the name of the node that has a name, a description or a GUID.
+func (y *layout) find(text string) (string, error) {
+	if _, known := y.nodes[text]; known {
+		return text, nil
+	}
+	if name, known := y.byDescription[text]; known && name == "" {
+		return "", fmt.Errorf("several nodes of the lab have the description %.64q; give a name or a GUID", text)
+	} else if known {
+		return name, nil
+	}
+	if guid, err := strconv.ParseUint(strings.TrimPrefix(text, "0x"), 16, 64); err == nil {
+		for _, names := range []map[uint64]string{y.nodeOf, y.byGUID} {
+			if name, known := names[guid]; known {
+				return name, nil
+			}
+		}
+	}
+	return "", fmt.Errorf("the lab has no node named %.60q; it has %s", text, y.examples)
+}
+
+// host returns the host that a program names, and its port; that is 0 if there is none. No name means the client.
+func (y *layout) host(text string) (name string, port int) {
+	name = y.client
+	if text != "" {
+		name, _ = y.find(text)
+	}
+	return name, y.nodes[name].port
 }
 
 // some returns a list of names with its middle left out.
@@ -50,6 +124,9 @@ func some(names []string) string {
 	}
 	return strings.Join(names, ", ")
 }
+
+// Host is the node that clients attach to, their SIM_HOST.
+func (y *layout) Host() string { return y.client }
 
 // GUIDs returns the CA port GUIDs, in the topology's order.
 func (y *layout) GUIDs() []uint64 { return slices.Clone(y.guids) }

@@ -6,14 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"slices"
 	"strconv"
 	"syscall"
 	"time"
 
-	"ibstress/internal/sa"
-	"ibstress/mad"
-	"ibstress/umadio"
+	"ibstress/internal/link"
 )
 
 // opensm is one OpenSM process. A lab has one master, and after Prepare a standby.
@@ -92,29 +91,12 @@ func (l *Lab) awaitSA(ctx context.Context, sm *opensm, routing func()) error {
 		return l.await(ctx, sm.process, func() (bool, error) { return isUp(), nil })
 	}
 	return l.await(ctx, sm.process, func() (bool, error) {
-		open, err := l.askSA(ctx, sm.host)
+		open, err := l.network.isSAOpen(ctx, sm.host)
 		if open {
 			l.locked(func() { l.noteUp(sm, time.Now()) })
 		}
 		return isUp(), err
 	})
-}
-
-// askSA reports whether the SM on a host has made its own port active, and answers there.
-func (l *Lab) askSA(ctx context.Context, host string) (bool, error) {
-	sim, err := umadio.DialSim(umadio.SimConfig{Socket: l.SockName(), Host: host})
-	if err != nil {
-		return false, err
-	}
-	defer sim.Close()
-	if port := sim.Port(); !port.Active || port.SMLID != port.LID {
-		return false, nil
-	}
-	client, err := sa.NewClient(sim, mad.GID{})
-	if err != nil {
-		return false, err
-	}
-	return client.IsOpen(ctx)
 }
 
 // isIn reports whether sm has entered a state, and is still in it.
@@ -144,8 +126,10 @@ func (l *Lab) launchSM(host string, priority int) (*opensm, error) {
 	if priority != asConfigured {
 		args = append(args, "-p", strconv.Itoa(priority))
 	}
-	cmd := l.smCommand(host, append([]string{l.programs.opensm}, args...))
-	cmd.Env = append(cmd.Env, "OSM_CACHE_DIR=.", "OSM_TMP_DIR=.")
+	env, words := l.network.launcher()
+	words = slices.Concat(words, []string{l.opensm}, args)
+	cmd := exec.Command(words[0], words[1:]...)
+	cmd.Env = append(environ(env...), envSocket+"="+l.SockName(), link.EnvHost+"="+host, "OSM_CACHE_DIR=.", "OSM_TMP_DIR=.")
 	var err error
 	if sm.process, err = l.box.start("OpenSM"+suffix, cmd, func(lines []byte) { l.readSMLog(sm, lines) }); err != nil {
 		return nil, err
@@ -198,9 +182,7 @@ func (l *Lab) killSM(sm *opensm) error {
 		return err
 	}
 	sm.readLog()
-	// ibsim would keep the dead client's slot, and hand it the MADs for its port.
-	// If ibsim has gone too, Done says so.
-	_ = l.detach(sm.Pid)
+	l.network.forget(sm.Pid)
 	return nil
 }
 
@@ -250,7 +232,7 @@ func (l *Lab) Settle(ctx context.Context, limit time.Duration) bool {
 				}
 			}
 		})
-		if used-before > step/20 {
+		if used-before > step/20 || l.direct != nil && l.direct.Activity().Busy {
 			quiet = -1
 		}
 		before = used
@@ -258,7 +240,7 @@ func (l *Lab) Settle(ctx context.Context, limit time.Duration) bool {
 	return true
 }
 
-// processes returns ibsim and the running SMs. The caller holds the lock.
+// processes returns the running SMs, and ibsim if there is one. The caller holds the lock.
 func (l *Lab) processes() []*process {
 	var all []*process
 	for _, sm := range l.sms {

@@ -111,9 +111,7 @@ func (p *process) sample() bool {
 	if p.hasEnded() {
 		return false
 	}
-	// The clock of clock_getcpuclockid(3): /proc counts only in steps of 10 ms.
-	var ts unix.Timespec
-	err := unix.ClockGettime(int32(^p.Pid<<3|2), &ts)
+	cpu, err := cpuTime(p.Pid)
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Pid))
 	m := memoryLines.FindSubmatch(status)
 	if err != nil || m == nil {
@@ -121,6 +119,14 @@ func (p *process) sample() bool {
 	}
 	peak, _ := strconv.ParseInt(string(m[1]), 10, 64)
 	rss, _ := strconv.ParseInt(string(m[2]), 10, 64)
-	p.cpu, p.rss, p.peakRSS = time.Duration(ts.Nano()), rss<<10, peak<<10
+	p.cpu = cpu
+	p.rss, p.peakRSS = rss<<10, max(peak<<10, p.peakRSS) // the kernel's count of the peak is not exact
 	return true
+}
+
+// cpuTime reads a process's clock of clock_getcpuclockid(3), since /proc counts only in steps of 10 ms.
+func cpuTime(pid int) (time.Duration, error) {
+	var used unix.Timespec
+	err := unix.ClockGettime(int32(^pid<<3|2), &used)
+	return time.Duration(used.Nano()), err
 }

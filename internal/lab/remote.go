@@ -8,12 +8,13 @@ import (
 	"io"
 	"net"
 	"os"
-	"path/filepath"
 	"time"
+
+	"ibstress/results"
 )
 
-// envLab names the variable that holds the lab's folder.
-const envLab = "IBSTRESS_LAB"
+// envLab names the variable that holds the lab's folder, and envSocket that of ibsim's socket.
+const envLab, envSocket = "IBSTRESS_LAB", "IBSIM_SOCKNAME"
 
 // controlSocket is where a lab's owner acts for the processes in the lab. The folder's
 // mode keeps other users out. A connection carries one request, and its replies, in JSON.
@@ -24,17 +25,20 @@ type request struct {
 	Actions []Action
 	GUID    uint64
 	Limit   time.Duration
+	// Pid is the asking process, whose work is ibstress's own.
+	Pid int
 }
 
 // reply is the last on its connection unless it has Told.
 type reply struct {
-	Told     *Told    `json:",omitempty"`
-	Status   Status   `json:",omitzero"`
-	Takeover Takeover `json:",omitzero"`
-	Node     string   `json:",omitempty"`
-	OK       bool     `json:",omitempty"`
-	Err      string   `json:",omitempty"`
-	Index    int      `json:",omitempty"`
+	Told     *Told           `json:",omitempty"`
+	Status   Status          `json:",omitzero"`
+	Takeover Takeover        `json:",omitzero"`
+	Stages   []results.Stage `json:",omitempty"`
+	Node     string          `json:",omitempty"`
+	OK       bool            `json:",omitempty"`
+	Err      string          `json:",omitempty"`
+	Index    int             `json:",omitempty"`
 }
 
 // atControl calls f with a name for dir's control socket that is short enough, however long dir's is.
@@ -75,6 +79,9 @@ func (l *Lab) serve(conn net.Conn) {
 		_, _ = io.Copy(io.Discard, conn)
 		cancel()
 	}()
+	if l.direct != nil {
+		l.direct.own.addGuest(q.Pid)
+	}
 	var r reply
 	var err error
 	out := json.NewEncoder(conn)
@@ -82,6 +89,8 @@ func (l *Lab) serve(conn net.Conn) {
 	case q.Op == "status":
 		r.Status = l.Status()
 		err = r.Status.Err
+	case q.Op == "stages":
+		r.Stages = l.Stages()
 	case q.Op == "node":
 		r.Node, r.OK = l.NodeOf(q.GUID)
 	case q.Op == "settle":
@@ -108,8 +117,8 @@ type Remote struct{ dir string }
 
 // Attach returns the lab that this process runs in, if any.
 func Attach() (*Remote, bool) {
-	r := &Remote{os.Getenv(envLab)}
-	if filepath.Base(r.dir) != os.Getenv("IBSIM_SOCKNAME") { // then the load goes to another simulator
+	r := &Remote{enclosingDir()}
+	if r.dir == "" {
 		return nil, false
 	}
 	_, err := r.call(context.Background(), request{Op: "check"}, nil)
@@ -123,6 +132,7 @@ func (r *Remote) call(ctx context.Context, q request, told func(Told)) (reply, e
 		return reply{}, fmt.Errorf("the lab has ended: %w", err)
 	}
 	defer conn.Close()
+	q.Pid = os.Getpid()
 	err = json.NewEncoder(conn).Encode(q)
 	defer context.AfterFunc(ctx, func() {
 		_ = conn.CloseWrite()
@@ -179,6 +189,12 @@ func (r *Remote) Status() Status {
 	answer, err := r.call(context.Background(), request{Op: "status"}, nil)
 	answer.Status.Err = err
 	return answer.Status
+}
+
+// Stages is Lab.Stages.
+func (r *Remote) Stages() []results.Stage {
+	answer, _ := r.call(context.Background(), request{Op: "stages"}, nil)
+	return answer.Stages
 }
 
 // Settle is Lab.Settle.

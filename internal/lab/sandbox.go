@@ -35,6 +35,30 @@ const (
 	sweeperScript = awaitEnd + `for d in "$1"/` + litterDir + `/*; do rm -rf -- "$d/sys-${d##*/}"; done; rm -rf -- "$1"`
 )
 
+// tieScript reads the id of a process, and kills it with all its descendants unless a second line follows.
+// Each is stopped first, so that it starts no further child.
+const tieScript = `trap '' HUP INT TERM; read -r pid || exit; read -r _ && exit
+end() { kill -STOP "$1"; for child in $(cat /proc/"$1"/task/*/children); do end "$child"; done; kill -KILL "$1"; }
+end "$pid"`
+
+// StartTied starts a command that ends, with all that it has started, if this process dies before it calls release.
+// Unlike the lab's own programs it stays in our process group, so it can read the terminal and gets Ctrl-C.
+func StartTied(cmd *exec.Cmd) (release func(), err error) {
+	tie, err := startWatchdog(tieScript, "")
+	if err != nil {
+		return nil, err
+	}
+	if err := cmd.Start(); err != nil {
+		tie.release()
+		return nil, err
+	}
+	fmt.Fprintln(tie.pipe, cmd.Process.Pid)
+	return func() {
+		fmt.Fprintln(tie.pipe)
+		tie.release()
+	}, nil
+}
+
 type watchdog struct {
 	cmd  *exec.Cmd
 	pipe *os.File

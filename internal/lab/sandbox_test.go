@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"ibstress/internal/lab"
+	"ibstress/internal/link"
 	"ibstress/internal/need"
 )
 
@@ -110,7 +111,7 @@ func checkNothingLeft(t *testing.T, tmp string) {
 }
 
 func TestKilledOwnerLeavesNothing(t *testing.T) {
-	for stage, processes := range map[string]int{"starting ibsim": 3, "discovering": 4, "routes": 5, "running": 5, "frozen": 5} {
+	for stage, processes := range map[string]int{"starting the fabric": 3, "discovering": 3, "routes": 4, "running": 4, "frozen": 4} {
 		t.Run(stage, func(t *testing.T) {
 			t.Parallel()
 			tmp := filepath.Join(t.TempDir(), `it's a "$folder"`)
@@ -151,7 +152,7 @@ func TestDoneAndClose(t *testing.T) {
 			go func() {
 				runtime.LockOSThread()
 				var err error
-				l, err = lab.Start(t.Context(), lab.Config{Ports: 2})
+				l, err = lab.Start(t.Context(), lab.Config{Ports: 2, Link: map[string]string{"ibsim": link.Ibsim}[victim]})
 				started <- err
 			}()
 			must(t, <-started)

@@ -21,6 +21,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"ibstress/internal/human"
+	"ibstress/internal/topology"
 )
 
 // confLine is a line of opensm.conf.
@@ -117,6 +118,8 @@ type smConf struct {
 	defaults, effective confLines
 	// unknown has the keys of a site's file that this OpenSM lacks.
 	unknown []string
+	// fastest is the fastest link speed that it knows.
+	fastest topology.Speed
 	// dumpsSA says that each master loads what the one before has dumped, and seed what the first loads.
 	dumpsSA  bool
 	seed     []byte
@@ -149,14 +152,15 @@ var (
 // The build in use judges them: it is run to print its configuration, which touches no device.
 func (c Config) smConf() (*smConf, error) {
 	conf := &smConf{args: anchorPaths(c.OpenSMArgs), lines: labDefaults.with(labLines)}
-	program, _ := findProgram(cmp.Or(c.OpenSM, "opensm"))
+	program, _ := c.findOpenSM()
 	if program == "" { // Start reports that
 		return conf, nil
 	}
-	var err error
-	if _, conf.defaults, err = printConf(program, []string{"-F", os.DevNull}, nil); err != nil {
+	_, manual, err := printConf(program, []string{"-F", os.DevNull}, nil)
+	if err != nil {
 		return nil, err
 	}
+	conf.defaults, conf.fastest = parseConf(manual), fastestSpeed(manual)
 	if len(c.OpenSMArgs)+len(c.SMOptions) == 0 {
 		conf.effective = conf.defaults.with(conf.lines)
 		return conf, nil
@@ -174,16 +178,31 @@ func (c Config) smConf() (*smConf, error) {
 		return nil, fmt.Errorf("--sm-option: %w", err)
 	}
 	conf.lines = labDefaults.with(site.anchored()).with(labLines).with(own.anchored())
-	said, conf.effective, err = printConf(program, slices.Concat(conf.args, []string{"-F", "/dev/stdin"}), conf.lines.text())
+	said, effective, err := printConf(program, slices.Concat(conf.args, []string{"-F", "/dev/stdin"}), conf.lines.text())
 	if err != nil {
 		return nil, err
 	}
+	conf.effective = parseConf(effective)
 	if conf.effective.get("daemon") == "TRUE" {
 		return nil, errors.New("as a daemon, OpenSM would outlive the lab")
 	}
 	conf.noteFaults(said)
 	conf.checkFiles(site, own)
 	return conf, nil
+}
+
+// fastestSpeed returns the fastest speed that an OpenSM knows: the comments of its opensm.conf list the lanes' rates.
+// It would take a faster link for one of the slowest.
+func fastestSpeed(conf []byte) topology.Speed {
+	fastest := topology.FDR
+	for speed, rate := range map[topology.Speed]string{
+		topology.EDR: "25.78125", topology.HDR: "53.125", topology.NDR: "106.25", topology.XDR: "212.5",
+	} {
+		if bytes.Contains(conf, []byte(rate)) {
+			fastest = max(fastest, speed)
+		}
+	}
+	return fastest
 }
 
 // judgeOptions returns the lines of the user's options, if OpenSM takes them all.
@@ -275,8 +294,8 @@ func hideReceived(fault string) string {
 	return strings.TrimSpace(fault)
 }
 
-// printConf runs OpenSM with -c, and returns what it says and the options that it would use.
-func printConf(program string, args []string, stdin []byte) (said string, conf confLines, err error) {
+// printConf runs OpenSM with -c, and returns what it says and the opensm.conf that it would use.
+func printConf(program string, args []string, stdin []byte) (said string, conf []byte, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, program, append(args, "-c", "/dev/stderr")...)
@@ -286,11 +305,11 @@ func printConf(program string, args []string, stdin []byte) (said string, conf c
 	if m := badOption.FindSubmatch(stderr.Bytes()); m != nil {
 		return "", nil, fmt.Errorf("OpenSM: %s", redact(string(m[1])))
 	}
-	if conf = parseConf(stderr.Bytes()); conf.get("sweep_interval") == "" {
+	if parseConf(stderr.Bytes()).get("sweep_interval") == "" {
 		return "", nil, fmt.Errorf("OpenSM does not take its arguments and options (%w): %s",
 			cmp.Or(err, errors.New("it printed no configuration")), lastLines(stdout.String()+stderr.String()))
 	}
-	return stdout.String(), conf, nil
+	return stdout.String(), stderr.Bytes(), nil
 }
 
 // readSite reads the file of -F, without the lines that name code to run or files to write.

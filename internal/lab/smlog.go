@@ -82,8 +82,10 @@ func (l *Lab) readSMLine(sm *opensm, line string) {
 		sm.loaded = true
 	}
 	if strings.HasSuffix(text, "SUBNET UP") || strings.HasSuffix(text, "Errors during initialization") {
-		l.reconnecting = time.Time{}
 		l.noteUp(sm, at)
+		if l.direct != nil && level != 0 && !sm.killed { // OpenSM also prints some lines without their time
+			l.direct.EndSweep(l.direct.portOf(sm.host), at)
+		}
 	}
 	wanted := l.conf.routing()
 	if m := routeLine.FindStringSubmatch(text); m != nil && wanted != "" && m[1] != wanted {

@@ -54,7 +54,7 @@ type Status struct {
 	Complaints []Complaint
 	// Warnings name the settings that have not taken effect.
 	Warnings []string
-	// Setup is what does not change: the SMs' options and the fabric's shape. Its Stages are nil.
+	// Setup has the SMs' options, and no Stages. Fabric counts the SMPs since the lab began to start.
 	Setup  results.SMSetup
 	Fabric results.Fabric
 	// Err says which program has ended by itself, with the end of its log.
@@ -67,15 +67,22 @@ func (l *Lab) Status() Status {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	s := Status{
-		Version: l.version, Events: slices.Clone(l.events), Down: l.replacing || l.frozen || time.Now().Before(l.reconnecting), Waiting: l.waiting,
-		Warnings: slices.Clone(l.warnings), Err: l.err, Setup: l.setup, Fabric: l.shape,
+		Version: l.version, Events: slices.Clone(l.events), Waiting: l.waiting, Err: l.err, Setup: l.setup, Fabric: l.shape,
+		CutOff: l.isCutOff(l.client) || l.isCutOff(l.master.host),
 	}
+	s.Down = l.replacing || l.frozen || !s.CutOff && l.awaitsRoute()
+	if l.direct != nil {
+		activity := l.direct.Activity()
+		s.Fabric.SMPs = activity.SMPs
+		if activity.DroppedSMPs > 0 {
+			l.warn("OpenSM's queue was full of SA requests, and dropped answers to its SMPs, as the kernel's would: " +
+				"OpenSM waits for those for good")
+		}
+	}
+	s.Warnings = slices.Clone(l.warnings)
 	for _, sm := range l.sms {
 		sm.sample()
 		s.CPU, s.PeakRSS = s.CPU+sm.cpu, max(s.PeakRSS, sm.peakRSS)
-	}
-	for _, host := range []string{l.host, l.master.host} {
-		s.CutOff = s.CutOff || l.isCutOff(host)
 	}
 	for _, c := range slices.SortedFunc(maps.Values(l.complaints), func(a, b *Complaint) int {
 		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Code, b.Code))

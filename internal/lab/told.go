@@ -1,12 +1,9 @@
 package lab
 
 import (
-	"fmt"
-	"os"
-	"strings"
 	"time"
 
-	"ibstress/internal/link"
+	"ibstress/internal/fabric"
 )
 
 // Told is a new master's first PortInfo Set to a host's port.
@@ -22,79 +19,70 @@ type portFeed struct {
 	lab  *Lab
 	old  *opensm
 	told func(Told)
-	// watch is nil if OpenSM runs without our library. untold has the hosts' GUIDs by their LIDs.
-	watch       *link.PortWatch
-	untold      map[uint16]uint64
-	batch       []link.Told
+	// sets has room for every host, so the fabric never waits for it. Only the fabric uses sender and seen.
+	sets        chan Told
+	sender      fabric.PortID
+	seen        map[uint64]bool
 	first, last time.Time
 }
 
-// watchPorts begins at the present. The caller closes the feed.
-func (l *Lab) watchPorts(old *opensm, told func(Told)) (f *portFeed, err error) {
-	f = &portFeed{lab: l, old: old, told: told, untold: map[uint16]uint64{}, batch: make([]link.Told, 1024)}
-	if l.LinkDir() == "" {
-		return f, nil
+// watchPorts follows the SM that will run on a host, from now on. The caller closes the feed.
+func (l *Lab) watchPorts(old *opensm, host string, told func(Told)) *portFeed {
+	f := &portFeed{lab: l, old: old, told: told, sets: make(chan Told, len(l.guids))}
+	if l.direct != nil {
+		f.sender, f.seen = l.direct.portOf(host), make(map[uint64]bool, len(l.guids))
+		l.direct.feed.Store(f)
 	}
-	// A Set names no GUID. A new master leaves each port the LID that it has in OpenSM's cache.
-	cache, err := os.ReadFile(l.box.path("guid2lid"))
-	if err != nil {
-		return nil, err
-	}
-	for line := range strings.Lines(string(cache)) {
-		var guid uint64
-		var lid uint16
-		if _, err := fmt.Sscan(line, &guid, &lid); err == nil && l.nodeOf[guid] != "" {
-			f.untold[lid] = guid
-		}
-	}
-	f.watch, err = link.WatchPorts(l.LinkDir())
-	return f, err
+	return f
 }
 
-// poll passes on what has been told since the last call. Without the
-// library, all hosts count as told when the new SM has become the master.
-func (f *portFeed) poll() error {
-	if f.watch == nil {
-		var at time.Time
-		f.lab.locked(func() {
-			if f.lab.master != f.old && f.first.IsZero() {
-				at = f.lab.master.master
-			}
-		})
-		for i := 0; !at.IsZero() && i < len(f.lab.guids); i++ {
-			f.tell(Told{f.lab.guids[i], at, f.lab.conf.effective.get("no_clients_rereg") != "TRUE"})
-		}
-		return nil
+func (f *portFeed) note(set fabric.PortSet) {
+	if set.Sender == f.sender && !f.seen[set.GUID] {
+		f.seen[set.GUID] = true
+		f.sets <- Told{set.GUID, time.Now(), set.Reregister}
 	}
-	for {
-		n, err := f.watch.Read(f.batch)
-		for _, set := range f.batch[:n] {
-			if guid, ok := f.untold[set.LID]; ok {
-				delete(f.untold, set.LID)
-				f.tell(Told{guid, time.Unix(0, set.UnixNano), set.Reregister})
-			}
+}
+
+// poll passes on what has been told since the last call.
+func (f *portFeed) poll() {
+	if f.lab.direct == nil && f.first.IsZero() {
+		f.tellAll()
+	}
+	for len(f.sets) > 0 {
+		t := <-f.sets
+		if f.first.IsZero() {
+			f.first = t.Time
+			f.lab.readLogs() // the SM has become the master first
+			f.lab.locked(func() {
+				f.lab.events = append(f.lab.events, Event{Name: HostsTold, Time: t.Time, Node: f.lab.master.host})
+			})
 		}
-		if n < len(f.batch) {
-			return err
+		f.last = t.Time
+		if f.told != nil {
+			f.told(t)
 		}
 	}
 }
 
-func (f *portFeed) tell(t Told) {
-	if f.last = t.Time; f.first.IsZero() {
-		f.first = t.Time
-		f.lab.readLogs() // the SM has become the master first
-		f.lab.locked(func() {
-			f.lab.events = append(f.lab.events, Event{Name: HostsTold, Time: t.Time, Node: f.lab.master.host})
-		})
+// tellAll is for ibsim, which does not show its SMPs: all hosts count as told when the new SM has become the master.
+func (f *portFeed) tellAll() {
+	var at time.Time
+	f.lab.locked(func() {
+		if f.lab.master != f.old {
+			at = f.lab.master.master
+		}
+	})
+	if at.IsZero() {
+		return
 	}
-	if f.told != nil {
-		f.told(t)
+	reregister := f.lab.conf.effective.get("no_clients_rereg") != "TRUE"
+	for _, guid := range f.lab.guids {
+		f.sets <- Told{guid, at, reregister}
 	}
 }
 
 func (f *portFeed) close() {
-	if f.watch != nil {
-		_ = f.watch.Close() // it was only read
+	if f.lab.direct != nil {
+		f.lab.direct.feed.Store(nil)
 	}
 }

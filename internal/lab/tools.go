@@ -14,21 +14,40 @@ import (
 	"ibstress/internal/link"
 )
 
-// C programs reach ibsim through a preloaded library. It cannot be preloaded
-// into everything in a lab: it takes over all descriptors from 1024 up, any
-// program that looks for an InfiniBand device takes a client slot, and Debian's
-// ibsim-run complains if LD_PRELOAD is set already. So each of the usual tools
-// gets a wrapper, first on PATH.
+// C programs reach the fabric through a preloaded library. It is not preloaded into everything
+// in a lab: a sanitizer's runtime must come first, and ibsim's library takes over all
+// descriptors from 1024 up. So each of the usual tools gets a wrapper, first on PATH.
 const (
 	binDir = "bin"
-	// litterDir notes where the library will put a sys-<pid> folder, which it
+	// litterDir notes where ibsim's library will put a sys-<pid> folder, which it
 	// leaves behind if its program is killed, as by "saquery | head".
 	litterDir = "litter"
+	// anyProgram is the wrapper for a program that has none of its own.
+	anyProgram = "ibsim-run"
 )
 
 var tools = strings.Fields(`check_lft_balance dump_fts dump_lfts dump_mfts ibaddr ibccconfig ibccquery
 	ibfindnodesusing ibhosts ibidsverify iblinkinfo ibnetdiscover ibnodes ibping ibportstate ibqueryerrors
 	ibroute ibrouters ibstat ibswitches ibsysstat ibtracert osmtest perfquery saquery sminfo smpdump smpquery vendstat`)
+
+// wrapperHead returns a wrapper up to the name of its program.
+func (l *Lab) wrapperHead() string {
+	lines := []string{"#!/bin/sh", "unset LD_PRELOAD"}
+	if l.link == link.Ibsim {
+		lines = append(lines,
+			"[ -w . ] || cd "+human.ShellQuote(l.box.dir),
+			`[ -e sys-$$ ] || ln -sfn "$PWD" `+human.ShellQuote(l.box.path(litterDir))+"/$$")
+	}
+	env, words := l.network.launcher()
+	for _, variable := range env {
+		lines = append(lines, "export "+human.ShellQuote(variable))
+	}
+	run := "exec"
+	for _, word := range words {
+		run += " " + human.ShellQuote(word)
+	}
+	return strings.Join(append(lines, run), "\n")
+}
 
 func (l *Lab) writeWrappers() error {
 	for _, dir := range []string{binDir, litterDir} {
@@ -36,16 +55,8 @@ func (l *Lab) writeWrappers() error {
 			return err
 		}
 	}
-	head := "#!/bin/sh\nunset LD_PRELOAD\n" +
-		"[ -w . ] || cd " + human.ShellQuote(l.box.dir) + "\n" +
-		`[ -e sys-$$ ] || ln -sfn "$PWD" ` + human.ShellQuote(l.box.path(litterDir)) + "/$$\n" +
-		"exec " + human.ShellQuote(l.programs.ibsimRun)
-	scripts := map[string]string{"ibsim-run": head + ` "$@"` + "\n"}
-	if l.link.name == link.Direct { // only for these: another program may poll its descriptor, which the link never wakes
-		for _, word := range l.link.preload {
-			head += " " + human.ShellQuote(word)
-		}
-	}
+	head := l.wrapperHead()
+	scripts := map[string]string{anyProgram: head + ` "${@:-bash}"` + "\n"}
 	for _, name := range tools {
 		if path, err := findProgram(name); err == nil {
 			scripts[name] = head + " " + human.ShellQuote(path) + ` "$@"` + "\n"
@@ -68,20 +79,20 @@ func (l *Lab) writeWrappers() error {
 // for the command itself: Command takes care of both.
 func (l *Lab) Env() []string {
 	env := []string{
-		"IBSIM_SOCKNAME=" + l.SockName(),
-		"SIM_HOST=" + l.Host(),
+		envSocket + "=" + l.SockName(),
+		link.EnvHost + "=" + l.Host(),
 		envLab + "=" + l.box.dir,
 		"PATH=" + l.box.path(binDir) + ":" + cmp.Or(os.Getenv("PATH"), "/usr/bin:/bin"),
 	}
 	if os.Getenv("IBSIM_SERVER_NAME") != "" {
-		env = append(env, "IBSIM_SERVER_NAME=") // or C programs would go to that host
+		env = append(env, "IBSIM_SERVER_NAME=") // or ibsim's library would go to that host
 	}
 	return env
 }
 
 // Command is exec.CommandContext for a command that is to run in the lab.
 func (l *Lab) Command(ctx context.Context, name string, args ...string) *exec.Cmd {
-	if name == "ibsim-run" || slices.Contains(tools, name) {
+	if name == anyProgram || slices.Contains(tools, name) {
 		if wrapper, err := exec.LookPath(filepath.Join(l.box.path(binDir), name)); err == nil {
 			name = wrapper
 		}

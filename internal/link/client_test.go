@@ -6,11 +6,11 @@ import (
 	"testing"
 	"time"
 
+	"ibstress/engine"
 	"ibstress/internal/lab"
 	"ibstress/internal/link"
 	"ibstress/mad"
 	"ibstress/ring"
-	"ibstress/umadio"
 )
 
 // patience bounds a wait for what must come.
@@ -23,31 +23,51 @@ func check(t testing.TB, err error) {
 	}
 }
 
-// portOf returns the configuration of a client on one of a lab's hosts.
-func portOf(t *testing.T, l *lab.Lab, host string) link.Config {
+// host is a client's configuration, and the address of its port.
+type host struct {
+	link.Config
+	LID uint16
+	GID mad.GID
+}
+
+func portOf(t *testing.T, l *lab.Lab, name string) host {
 	t.Helper()
-	sim, err := umadio.DialSim(umadio.SimConfig{Socket: l.SockName(), Host: host})
+	config := link.Config{Dir: l.LinkDir(), Host: name, Drops: new(link.Drops)}
+	conn, err := link.Dial(config)
 	check(t, err)
-	defer sim.Close()
-	port := sim.Port()
-	return link.Config{Dir: l.LinkDir(), LID: port.LID, GID: mad.MakeGID(port.Prefix, port.GUID), Drops: new(link.Drops)}
+	defer conn.Close()
+	port := conn.Address()
+	return host{config, port.LID, mad.MakeGID(port.Prefix, port.GUID)}
 }
 
 // client drives a connection by hand.
 type client struct {
 	*link.Conn
-	t   *testing.T
-	out *ring.Outbox
-	in  *ring.Inbox
-	tid uint64
+	sender engine.Transport
+	t      *testing.T
+	out    *ring.Outbox
+	in     *ring.Inbox
+	tid    uint64
 }
 
-func dial(t *testing.T, c link.Config) *client {
+func dial(t *testing.T, h host) *client {
 	t.Helper()
-	conn, err := link.Dial(c)
+	conn, err := link.Dial(h.Config)
 	check(t, err)
+	check(t, conn.Reserve(1))
+	return newClient(t, conn, conn)
+}
+
+func listen(t *testing.T, h host) *client {
+	t.Helper()
+	listener, err := link.Listen(h.Config)
+	check(t, err)
+	return newClient(t, listener.Conn, listener)
+}
+
+func newClient(t *testing.T, conn *link.Conn, sender engine.Transport) *client {
 	t.Cleanup(func() { check(t, conn.Close()) })
-	return &client{Conn: conn, t: t, out: ring.NewOutbox(128), in: ring.NewInbox(128), tid: 0x00ab_cdef << 32}
+	return &client{Conn: conn, sender: sender, t: t, out: ring.NewOutbox(128), in: ring.NewInbox(128), tid: 0x00ab_cdef << 32}
 }
 
 func request(method mad.Method, attribute mad.Attribute, mask mad.Mask, put func([]byte)) *ring.MAD {
@@ -65,11 +85,11 @@ func (c *client) send(m *ring.MAD, from uint16, n int) {
 	for n > 0 {
 		for c.out.Len = 0; n > 0 && !c.out.Full(); n-- {
 			c.tid++
-			sent := c.out.Add(ring.Envelope{SourceLID: from, Timeout: time.Second})
+			sent := c.out.Add(ring.Envelope{SourceLID: from, Timeout: patience})
 			*sent = *m
 			binary.BigEndian.PutUint64(sent[8:], c.tid)
 		}
-		if took, err := c.Send(c.out); took != c.out.Len || err != nil {
+		if took, err := c.sender.Send(c.out); took != c.out.Len || err != nil {
 			c.t.Fatalf("Send took %d of %d: %v", took, c.out.Len, err)
 		}
 	}
@@ -78,7 +98,7 @@ func (c *client) send(m *ring.MAD, from uint16, n int) {
 // receive hands each of the next n arrivals to see.
 func (c *client) receive(n int, see func(mad.Message)) {
 	for end := time.Now().Add(patience); n > 0; {
-		if time.Now().After(end) || !c.Connected() {
+		if time.Now().After(end) {
 			c.t.Fatalf("%d MADs did not come", n)
 		}
 		if err := c.Wait(10 * time.Millisecond); err != nil {
@@ -99,7 +119,7 @@ func (c *client) ask(m *ring.MAD, from uint16) (reply mad.Message) {
 	c.t.Helper()
 	c.send(m, from, 1)
 	c.receive(1, func(got mad.Message) {
-		if tid := binary.BigEndian.Uint64(got[8:]); tid != c.tid || got[18] != 0 || got[19] != 0 {
+		if tid := binary.BigEndian.Uint64(got[8:]); uint32(tid) != uint32(c.tid) || c.sender.Limits().WholeTID && tid != c.tid || got[18] != 0 || got[19] != 0 {
 			c.t.Errorf("a reply has the TID %#x and the reserved field %x, want %#x and 0", tid, got[18:20], c.tid)
 		}
 		reply = slices.Clone(got)
@@ -112,6 +132,16 @@ func (c *client) served() {
 	c.t.Helper()
 	if status := c.ask(classPortInfo, 0).Status(); status != mad.OK {
 		c.t.Errorf("the SA answers %v", status)
+	}
+}
+
+// unanswered fails the test if a request is answered by the time that a later one of a witness is.
+func (c *client) unanswered(witness *client, why string) {
+	c.t.Helper()
+	c.send(classPortInfo, 0, 1)
+	witness.served()
+	if _, err := c.Receive(c.in); err != nil || len(c.in.Arrivals) > 0 {
+		c.t.Errorf("a request %s was answered: %v", why, err)
 	}
 }
 

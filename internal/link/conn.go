@@ -2,9 +2,10 @@ package link
 
 import (
 	"cmp"
-	"encoding/binary"
 	"errors"
 	"fmt"
+	"path/filepath"
+	"slices"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -12,22 +13,19 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ibstress/engine"
+	"ibstress/internal/fabric"
 	"ibstress/mad"
 	"ibstress/ring"
 )
 
-// Config says as which port a client of the link acts.
+// Config says from where a client of the link asks, and whom.
 type Config struct {
-	Dir string
-	// LID and GID are the local port's.
-	LID uint16
-	GID mad.GID
-	// SMLID addresses the SA by hand; 0 follows the master.
+	// Dir is the link's folder, and Host the local port's node; empty means the lab's client.
+	Dir, Host string
+	// SMLID addresses the SA by hand; 0 means the SM that the asking port knows.
 	SMLID uint16
 	// GRH is the destination of every request's GRH, or zero for none.
 	GRH mad.GID
-	// Listen asks for the Reports that the SA sends to the local port.
-	Listen bool
 	// Drops, if not nil, counts for any number of connections.
 	Drops *Drops
 }
@@ -35,202 +33,268 @@ type Config struct {
 // Drops counts the MADs for which the link had no room.
 type Drops struct{ Requests, Replies atomic.Int64 }
 
-// Conn is one worker's connection to whichever SM is master. While there is
-// none, its requests are lost, as on a wire.
+// Conn is one worker's connection to the lab's SAs. A request or a reply is lost if the cables and
+// the tables do not take it to its LID, or if no SA runs there.
 type Conn struct {
-	config  Config
-	dir     int
-	mapped  []byte
-	board   *board
-	master  uint64   // the board's, when we last looked
-	session *session // nil without a master
-	counted uint64   // of the session's dropped replies
-	head    [ring.HeadSize]byte
+	config Config
+	shared [][]byte
+	wiring *fabric.Wiring
+	board  []inbox
+	local  fabric.PortID
+	// firstSM is the port that config.GRH was meant for. Any later SM is addressed by the SA's well-known GUID.
+	firstSM fabric.PortID
+	peers   []*peer
 	tables  []byte // holds what is longer than a frame, until the next Receive
-	poll    [1]unix.PollFd
+	poll    []unix.PollFd
+}
+
+// peer is a session with an SA, or with the server.
+type peer struct {
+	*session
+	port    fabric.PortID // NoPort for the server
+	program uint32
+	counted uint64 // of the session's dropped replies
 }
 
 var _ engine.Transport = (*Conn)(nil)
 
 // Dial opens a connection, which the caller must Close.
-func Dial(c Config) (_ *Conn, err error) {
-	if c.Drops == nil {
-		c.Drops = new(Drops)
-	}
-	conn := &Conn{config: c, dir: -1}
+func Dial(c Config) (*Conn, error) {
+	conn := &Conn{config: c}
+	conn.config.Drops = cmp.Or(c.Drops, new(Drops))
 	if err := conn.open(); err != nil {
-		return nil, errors.Join(fmt.Errorf("cannot open the link: %w", err), conn.Close())
+		return nil, errors.Join(fmt.Errorf("cannot open the direct link: %w", err), conn.Close())
 	}
 	return conn, nil
 }
 
-// Try reports why this process cannot use the link in a folder that Dir has returned, if it cannot.
-func Try(dir string) error {
-	if dir == "" {
-		return errors.New("OpenSM has not loaded its library, as happens if a wrapper sets LD_PRELOAD or libibumad is linked in statically")
-	}
-	c, err := Dial(Config{Dir: dir})
+func (c *Conn) open() error {
+	a, _, err := callFabric(c.config.Dir, c.config.Host, call{kind: callDescribe})
 	if err != nil {
 		return err
 	}
-	return c.Close()
-}
-
-func (c *Conn) open() (err error) {
-	if c.dir, err = unix.Open(c.config.Dir, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err != nil {
-		return err
-	}
-	fd, err := unix.Openat(c.dir, boardFile, unix.O_RDWR|unix.O_CLOEXEC, 0)
+	c.local = a.port
+	wiring, err := mapFile(filepath.Join(c.config.Dir, wiringFile), unix.PROT_READ)
 	if err != nil {
 		return err
 	}
-	defer unix.Close(fd)
-	if c.mapped, err = unix.Mmap(fd, 0, int(unsafe.Sizeof(board{})), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED); err != nil {
+	board, err := mapFile(filepath.Join(c.config.Dir, boardFile), unix.PROT_READ|unix.PROT_WRITE)
+	c.shared = [][]byte{wiring, board}
+	if err != nil {
 		return err
 	}
-	c.board = (*board)(unsafe.Pointer(&c.mapped[0]))
-	if c.config.GRH != (mad.GID{}) {
-		c.head[headGRH] = 1
-		copy(c.head[headGID:], c.config.GRH[:])
+	c.board = boardIn(board)
+	if c.wiring, err = fabric.OpenWiring(wiring); err != nil {
+		return err
 	}
-	return c.connect()
+	c.firstSM = c.wiring.PortOf(c.smLID(c.local))
+	return nil
 }
 
-// connect opens a session with the master, if there is one at the LID that we address.
-func (c *Conn) connect() (err error) {
-	c.disconnect()
-	before := c.master
-	c.master = c.board.master.Load()
-	lid := uint16(c.master)
-	if c.config.SMLID != 0 && c.config.SMLID != lid {
-		return nil
+// Address returns that of the local port, as it is now.
+func (c *Conn) Address() fabric.Address { return c.wiring.Address(c.local) }
+
+func (c *Conn) smLID(port fabric.PortID) uint16 {
+	return cmp.Or(c.config.SMLID, c.wiring.Address(port).SMLID)
+}
+
+// Close ends the connection. The SA still reads what was sent. Further calls do nothing.
+func (c *Conn) Close() error {
+	for _, p := range c.peers {
+		c.countDroppedReplies(p)
+		p.close()
 	}
-	if before != 0 && uint16(before) != lid { // another port would drop what bears the old one's GID
-		binary.BigEndian.PutUint64(c.head[headGID+8:], mad.WellKnownSAGUID)
-	}
-	var listensAt uint16
-	if c.config.Listen {
-		listensAt = c.config.LID
-	}
-	if c.session, err = openSession(c.dir, c.master>>16, c.config.GID, listensAt); errors.Is(err, errNoSM) {
-		return nil
-	}
+	err := unmap(c.shared...)
+	c.peers, c.shared = nil, nil
 	return err
 }
 
-func (c *Conn) disconnect() {
-	if c.session != nil {
-		c.countDroppedReplies()
-		c.session.close()
-	}
-	c.session, c.counted = nil, 0
-}
-
-func (c *Conn) countDroppedReplies() {
-	if n := c.session.shared.droppedReplies.Load(); n != c.counted {
-		c.config.Drops.Replies.Add(int64(n - c.counted))
-		c.counted = n
+func (c *Conn) countDroppedReplies(p *peer) {
+	if n := p.shared.droppedReplies.Load(); n != p.counted {
+		c.config.Drops.Replies.Add(int64(n - p.counted))
+		p.counted = n
 	}
 }
-
-func (c *Conn) followMaster() error {
-	if c.board.master.Load() == c.master {
-		return nil
-	}
-	return c.connect()
-}
-
-// Close ends the connection. The SM still reads what was sent. Further calls do nothing.
-func (c *Conn) Close() (err error) {
-	c.disconnect()
-	if c.mapped != nil {
-		err = unix.Munmap(c.mapped)
-	}
-	if c.dir >= 0 {
-		err = errors.Join(err, unix.Close(c.dir))
-	}
-	c.mapped, c.board, c.dir = nil, nil, -1
-	return err
-}
-
-// Connected reports whether there was a master to reach, when the connection was last used.
-func (c *Conn) Connected() bool { return c.session != nil && !c.session.gone }
 
 // Limits says that the link holds nothing back.
 func (*Conn) Limits() engine.Limits {
-	return engine.Limits{MaxWindow: engine.MaxWindow, OpenWindow: engine.MaxWindow, BatchWindow: 4096, AnySource: true, WholeTID: true}
+	return engine.Limits{
+		MaxWindow: engine.MaxWindow, OpenWindow: engine.MaxWindow, BatchWindow: 4096, AnySource: true, WholeTID: true,
+	}
 }
 
-// Reserve has nothing to do: the link has no lanes.
-func (*Conn) Reserve(int) error { return nil }
+// Reserve opens the session with the local port's SA, so that no request has to wait for that.
+func (c *Conn) Reserve(int) error {
+	_, err := c.saAt(c.wiring.PortOf(c.smLID(c.local)))
+	return err
+}
 
-// Refresh tries again to reach a master that turned us away.
+// Refresh lets go of the SAs that have ended, or turned us away; the next request tries those again.
 func (c *Conn) Refresh() {
-	if !c.Connected() {
-		_ = c.connect() // requests are lost until it works
-	}
+	c.peers = slices.DeleteFunc(c.peers, func(p *peer) bool {
+		done := p.port != fabric.NoPort && p.gone && p.in.unread() == 0
+		if done {
+			c.countDroppedReplies(p)
+			p.close()
+		}
+		return done
+	})
 }
 
-// Send takes the whole batch, since a port does not push back. What the SM has no room for is dropped.
-func (c *Conn) Send(out *ring.Outbox) (int, error) {
-	if err := c.followMaster(); err != nil {
-		return 0, err
+// saAt returns the session with the SA on a port, or nil if there is none.
+// It does not wait: an SM that is stopped finds a new session when it goes on.
+func (c *Conn) saAt(port fabric.PortID) (*peer, error) {
+	program := c.board[port].program.Load()
+	if program == 0 {
+		return nil, nil
 	}
-	s := c.session
-	if s == nil || s.gone || out.Len == 0 {
-		return out.Len, nil
-	}
-	n := max(min(out.Len, MaxUnread-int(c.board.unread.Load()), s.requests.room()/ring.FrameSize), 0)
-	if n < out.Len {
-		if s.checkSocket(); !s.gone {
-			c.config.Drops.Requests.Add(int64(out.Len - n))
+	for _, p := range c.peers {
+		if p.program == program && p.gone {
+			return nil, nil
+		} else if p.program == program {
+			return p, nil
 		}
 	}
-	for i := range out.Frames[:n] {
-		head := &out.Frames[i].Head
-		*head = c.head
-		binary.BigEndian.PutUint16(head[headLID:], cmp.Or(out.Envelopes[i].SourceLID, c.config.LID))
+	c.Refresh()
+	socket, err := dialSocket(c.config.Dir, fmt.Sprint("sa-", program), unix.SOCK_NONBLOCK)
+	if errors.Is(err, unix.ECONNREFUSED) || errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.ENOENT) {
+		return nil, nil // it has just died, or is long stopped
+	} else if err != nil {
+		return nil, fmt.Errorf("connect to OpenSM: %w", err)
 	}
-	s.requests.write(unsafe.Slice(&out.Frames[0].Head[0], n*ring.FrameSize))
-	c.board.unread.Add(int64(n))
-	s.publish()
-	return out.Len, nil
+	s, err := offerSession(socket, []byte{0})
+	if err != nil {
+		return nil, err
+	}
+	p := &peer{session: s, port: port, program: program}
+	c.peers = append(c.peers, p)
+	return p, nil
+}
+
+// address fills in the header with which a request from a LID arrives, and returns the port where it does.
+func (c *Conn) address(h *head, sourceLID uint16) fabric.PortID {
+	from := c.local
+	if sourceLID != 0 {
+		from = c.wiring.PortOf(sourceLID)
+	}
+	to := c.wiring.Route(from, c.smLID(from))
+	source := c.wiring.Address(from)
+	*h = head{qpn: [4]byte{3: 1}}
+	be.PutUint16(h.lid[:], cmp.Or(sourceLID, source.LID))
+	if c.config.GRH != (mad.GID{}) {
+		h.hasGRH, h.gid = 1, mad.MakeGID(source.Prefix, source.GUID)
+		if to == c.firstSM && !answersTo(c.wiring.Address(to), c.config.GRH) {
+			return fabric.NoPort
+		}
+	}
+	return to
+}
+
+// Send takes the whole batch, since a port does not push back.
+func (c *Conn) Send(out *ring.Outbox) (int, error) {
+	var h head
+	first, to := 0, fabric.NoPort
+	for i := range out.Len {
+		if source := out.Envelopes[i].SourceLID; i == 0 || source != out.Envelopes[i-1].SourceLID {
+			if next := c.address(&h, source); next != to {
+				if err := c.deliver(to, out.Frames[first:i]); err != nil {
+					return 0, err
+				}
+				first, to = i, next
+			}
+		}
+		recordIn(&out.Frames[i]).head = h
+	}
+	return out.Len, c.deliver(to, out.Frames[first:out.Len])
+}
+
+// deliver queues requests at the SA on a port, and drops those for which it has no room.
+func (c *Conn) deliver(to fabric.PortID, frames []ring.Frame) error {
+	if len(frames) == 0 {
+		return nil
+	}
+	sa, err := c.saAt(to)
+	if sa == nil {
+		return err
+	}
+	ticket, n := c.board[to].admit(min(len(frames), sa.out.room()/ring.FrameSize))
+	if n < len(frames) {
+		sa.checkSocket()
+		if !sa.gone {
+			c.config.Drops.Requests.Add(int64(len(frames) - n))
+		}
+	}
+	for i := range frames[:n] {
+		recordIn(&frames[i]).ticket = ticket + uint32(i)
+	}
+	sa.out.write(unsafe.Slice(&frames[0].Head[0], n*ring.FrameSize))
+	sa.publish()
+	return nil
 }
 
 // Receive takes what is waiting. It allocates only when tables arrive that are longer than any before.
 func (c *Conn) Receive(in *ring.Inbox) (more bool, err error) {
 	in.Arrivals, c.tables = in.Arrivals[:0], c.tables[:0]
-	if c.session == nil {
-		return false, c.followMaster()
-	}
-	c.countDroppedReplies()
-	q := &c.session.replies
-	written := q.written.Load()
-	if q.at == written {
-		return false, c.followMaster()
-	}
-	for q.at != written && len(in.Arrivals) < len(in.Frames) {
-		frame := &in.Frames[len(in.Arrivals)]
-		q.peek(frame.Head[:], q.at)
-		size := int(binary.NativeEndian.Uint32(frame.Head[headLength:])) - ring.HeadSize
-		if size < 0 || uint64(ring.HeadSize+size) > written-q.at {
-			return false, errors.New("the lab's direct link holds a broken record")
+	for _, p := range c.peers {
+		c.countDroppedReplies(p)
+		left, err := c.receiveFrom(p, in)
+		if err != nil {
+			return false, err
 		}
-		message := frame.MAD[:min(size, ring.MADSize)]
-		if size > ring.MADSize {
-			if message = c.tableRoom(size); message == nil {
+		more = more || left
+	}
+	return more, nil
+}
+
+func (c *Conn) receiveFrom(p *peer, in *ring.Inbox) (more bool, err error) {
+	unread := p.in.unread()
+	if unread == 0 {
+		return false, nil
+	}
+	reachedLID, reached := -1, false
+	for unread > 0 && len(in.Arrivals) < len(in.Frames) {
+		r := recordIn(&in.Frames[len(in.Arrivals)])
+		if err := p.in.peekRecord(r, unread); err != nil {
+			return false, err
+		}
+		if lid := be.Uint16(r.lid[:]); int(lid) != reachedLID {
+			reachedLID = int(lid)
+			reached = p.port == fabric.NoPort || c.wiring.Route(p.port, lid) != fabric.NoPort
+		}
+		if reached && r.status == 0 {
+			message := c.wholeMessage(p, r)
+			if message == nil {
 				break
 			}
+			in.Arrivals = append(in.Arrivals, ring.Arrival{MAD: message})
 		}
-		if q.peek(message, q.at+ring.HeadSize); size < ring.MADSize && frame.MAD[rmppFlags]&rmppActive == 0 {
-			clear(frame.MAD[size:])
-			message = frame.MAD[:]
-		}
-		in.Arrivals = append(in.Arrivals, ring.Arrival{MAD: message})
-		q.at += uint64(ring.HeadSize + size)
+		p.in.at += uint64(r.length)
+		unread -= uint64(r.length)
 	}
-	q.read.Store(q.at)
-	return q.at != written, nil
+	p.in.read.Store(p.in.at)
+	return unread > 0, nil
+}
+
+// wholeMessage returns the message of a peer's next record, of which r is the start, or nil if there is no room for it.
+func (c *Conn) wholeMessage(p *peer, r *record) []byte {
+	if p.port != fabric.NoPort { // the SA's library has noted the client there
+		r.mad[madTID] = 0
+		be.PutUint16(r.mad[madReserved:], 0)
+	}
+	size := int(r.length) - ring.HeadSize
+	if r.mad[rmppFlags]&rmppActive == 0 || size < rmppHeadersSize {
+		return r.mad[:]
+	}
+	message := r.mad[:min(size, ring.MADSize)]
+	if size > ring.MADSize {
+		if message = c.tableRoom(size); message == nil {
+			return nil
+		}
+		copy(message, r.mad[:])
+		p.in.peek(message[ring.MADSize:], ring.FrameSize)
+	}
+	markFirstSegment(message)
+	return message
 }
 
 // tableRoom returns room for a table, or nil if earlier ones have taken it.
@@ -248,24 +312,27 @@ func (c *Conn) tableRoom(size int) []byte {
 
 // Wait sleeps until a reply has come, for d at most.
 func (c *Conn) Wait(d time.Duration) error {
-	s := c.session
-	if s == nil || s.gone {
-		if s == nil || s.replies.written.Load() == s.replies.at {
-			engine.Sleep(d)
+	c.poll = c.poll[:0]
+	for _, p := range c.peers {
+		p.in.asleep.Store(1)
+		socket := int32(p.socket)
+		if p.gone {
+			socket = -1
 		}
-		return nil
+		c.poll = append(c.poll, unix.PollFd{Fd: socket, Events: unix.POLLIN})
 	}
-	s.replies.asleep.Store(1)
-	defer s.replies.asleep.Store(0)
-	if s.replies.written.Load() != s.replies.at {
-		return nil
+	var err error
+	if !slices.ContainsFunc(c.peers, func(p *peer) bool { return p.in.unread() > 0 }) {
+		err = engine.Poll(c.poll, d)
 	}
-	c.poll[0] = unix.PollFd{Fd: int32(s.socket), Events: unix.POLLIN}
-	if err := engine.Poll(c.poll[:], d); err != nil {
+	for i, p := range c.peers {
+		p.in.asleep.Store(0)
+		if c.poll[i].Revents != 0 {
+			p.checkSocket()
+		}
+	}
+	if err != nil {
 		return fmt.Errorf("wait for the lab's direct link: %w", err)
-	}
-	if c.poll[0].Revents != 0 {
-		s.checkSocket()
 	}
 	return nil
 }

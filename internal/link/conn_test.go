@@ -5,7 +5,6 @@ import (
 	"os"
 	"slices"
 	"testing"
-	"time"
 
 	"ibstress/internal/lab"
 	"ibstress/internal/lab/labtest"
@@ -66,17 +65,10 @@ func behavesAsTheKernel(t *testing.T, l *lab.Lab) {
 			routed := local
 			routed.GRH = gid
 			c := dial(t, routed)
-			if c.send(classPortInfo, 0, 1); arrives {
-				c.receive(1, func(mad.Message) {})
-				if c.in.Frames[0].Head[32] != 1 {
-					t.Errorf("the reply from %v has no GRH", gid)
-				}
-				continue
-			}
-			eventually(t, "OpenSM reads the request", func() bool { return c.Unread() == 0 })
-			dial(t, local).served()
-			if _, err := c.Receive(c.in); err != nil || len(c.in.Arrivals) > 0 {
-				t.Errorf("a request to another port's GID was answered: %v", err)
+			if !arrives {
+				c.unanswered(dial(t, local), "to another port's GID")
+			} else if c.served(); c.in.Frames[0].Head[32] != 1 {
+				t.Errorf("the reply from %v has no GRH", gid)
 			}
 		}
 	})
@@ -106,9 +98,7 @@ func behavesAsTheKernel(t *testing.T, l *lab.Lab) {
 
 	t.Run("Reports reach their subscriber, until answered", func(t *testing.T) {
 		const portGone = 65
-		listening, bystanding := local, other
-		listening.Listen, bystanding.Listen = true, true
-		c, listener, bystander := dial(t, local), dial(t, listening), dial(t, bystanding)
+		c, listener, bystander := dial(t, local), listen(t, local), listen(t, other)
 		listener.served()
 		bystander.served()
 		subscribe := func(on bool) {
@@ -135,7 +125,7 @@ func TestDirectLink(t *testing.T) {
 	local := portOf(t, l, "H1")
 
 	t.Run("only the lab's user can connect", func(t *testing.T) {
-		for _, path := range []string{local.Dir, socketOf(local.Dir, dial(t, local))} {
+		for _, path := range []string{local.Dir, dial(t, local).Socket()} {
 			if info, err := os.Stat(path); err != nil || info.Mode().Perm()&0o077 != 0 {
 				t.Errorf("%s: %v, %v", path, info, err)
 			}
@@ -178,35 +168,59 @@ func TestDirectLink(t *testing.T) {
 		}
 	})
 
+	t.Run("the requests of all clients are read in the order of their sending", func(t *testing.T) {
+		first, second := dial(t, local), dial(t, local)
+		first.served()
+		second.served()
+		check(t, l.FreezeSM())
+		for range 100 { // a leave is refused unless it follows a join
+			first.send(membership(mad.Set, local.GID), 0, 1)
+			second.send(membership(mad.Delete, local.GID), 0, 1)
+		}
+		check(t, l.ThawSM())
+		second.receive(100, func(m mad.Message) {
+			if m.Status() != mad.OK {
+				t.Fatalf("a leave overtook its join: %v", m.Status())
+			}
+		})
+	})
+
+	t.Run("a pulled cable loses requests at once, and the replies to earlier ones", func(t *testing.T) {
+		c, witness := dial(t, portOf(t, l, "H5")), dial(t, local)
+		c.served()
+		check(t, l.FreezeSM()) // so it cannot be OpenSM that takes the port away
+		c.send(classPortInfo, 0, 1)
+		check(t, l.Unlink("H5"))
+		c.send(classPortInfo, 0, 100)
+		if unread := c.Unread(); unread > 10 { // beside the first request there are traps
+			t.Errorf("%d MADs wait for OpenSM", unread)
+		}
+		check(t, l.ThawSM())
+		c.unanswered(witness, "from a host without a cable")
+		check(t, l.Relink("H5"))
+		eventually(t, "H5 is back", func() bool { return c.Address().Active })
+		l.Settle(t.Context(), patience)
+		c.served()
+	})
+
 	t.Run("a client follows the master, and meanwhile loses its requests", func(t *testing.T) {
 		local.Drops = new(link.Drops)
 		pinned := local
 		pinned.SMLID = portOf(t, l, "H0").LID
 		c, fixed := dial(t, local), dial(t, pinned)
+		c.CountDroppedReplies(3)
+		c.served()
 		fixed.served()
-		watch, err := link.WatchPorts(local.Dir)
-		check(t, err)
-		defer watch.Close()
 		check(t, l.KillSM())
 		c.send(classPortInfo, 0, link.MaxUnread+1000)
 		dial(t, local).send(classPortInfo, 0, 1)
-		before := time.Now().UnixNano()
 		check(t, l.StartSM(t.Context(), "H7"))
 		c.served()
-		if fixed.send(classPortInfo, 0, 1); fixed.Connected() || local.Drops.Requests.Load() != 0 {
-			t.Errorf("the old LID is answered: %v; %d count as dropped", fixed.Connected(), local.Drops.Requests.Load())
-		}
-		told := make([]link.Told, 4*nodes)
-		n, err := watch.Read(told)
-		check(t, err)
-		lids, master := map[uint16]bool{}, portOf(t, l, "H7").LID
-		for _, port := range told[:n] {
-			if lids[port.LID] = true; port.SMLID != master || !port.Reregister || port.UnixNano < before {
-				t.Errorf("%+v, from the SM at LID %d", port, master)
-			}
-		}
-		if len(lids) != nodes {
-			t.Errorf("%d ports were told", len(lids))
+		c.CountDroppedReplies(1)
+		c.served()
+		fixed.unanswered(c, "to the old SM's LID")
+		if requests, replies := local.Drops.Requests.Load(), local.Drops.Replies.Load(); requests != 0 || replies != 3+1 {
+			t.Errorf("%d requests and %d replies count as dropped", requests, replies)
 		}
 	})
 }

@@ -15,27 +15,44 @@ import (
 
 func TestLayoutsAgreeWithC(t *testing.T) {
 	var s sharedSession
-	source := "#include \"link.h\"\n#include <infiniband/umad.h>\n"
+	var h head
+	// The library's own definitions of libibumad's functions get other names, so that both can be seen.
+	source := "#define _GNU_SOURCE\n#include <infiniband/umad.h>\n"
+	for _, name := range strings.Fields(`get_port release_port get_ca release_ca get_ca_portguids get_ca_device_list
+		get_issm_path`) {
+		source += fmt.Sprintf("#define umad_%s our_%[1]s\n", name)
+	}
+	source += "#include \"device.c\"\n"
 	for c, want := range map[string]uintptr{
-		"CHUNK": chunk, "REQUEST_CHUNKS": requestChunks, "SESSION_SIZE": sessionSize, "SESSION_MAGIC": sessionMagic, "MAX_UNREAD": MaxUnread,
-		"offsetof(struct head, length)": headLength, "offsetof(struct head, lid_be)": headLID,
-		"offsetof(struct head, grh)": headGRH, "offsetof(struct head, gid)": headGID,
-		"offsetof(ib_user_mad_t, length)": headLength, "offsetof(ib_user_mad_t, addr.lid)": headLID,
-		"offsetof(ib_user_mad_t, addr.grh_present)": headGRH, "offsetof(ib_user_mad_t, addr.gid)": headGID,
-		"offsetof(ib_user_mad_t, addr.pkey_index) - offsetof(struct head, pkey_index)": 0,
-		"offsetof(umad_port_t, base_lid) - offsetof(struct port, lid)":                 0,
-		"offsetof(umad_port_t, gid_prefix) - offsetof(struct port, gid)":               0,
-		"sizeof(umad_port_t) <= sizeof(struct port)":                                   1,
-		"sizeof(struct record) - sizeof(ib_user_mad_t)":                                256,
+		"CHUNK": chunk, "CHUNKS": chunks, "SESSION_SIZE": sessionSize, "SESSION_MAGIC": sessionMagic,
+		"UNREGISTER":                                uintptr(callUnregister),
+		"sizeof(struct record)":                     unsafe.Sizeof(record{}),
+		"sizeof(ib_user_mad_t)":                     unsafe.Sizeof(h),
+		"offsetof(struct head, ticket)":             unsafe.Offsetof(h.ticket),
+		"offsetof(ib_user_mad_t, length)":           unsafe.Offsetof(h.length),
+		"offsetof(ib_user_mad_t, addr.lid)":         unsafe.Offsetof(h.lid),
+		"offsetof(ib_user_mad_t, addr.grh_present)": unsafe.Offsetof(h.hasGRH),
+		"offsetof(ib_user_mad_t, addr.gid)":         unsafe.Offsetof(h.gid),
+		"offsetof(ib_user_mad_t, addr.pkey_index)":  unsafe.Offsetof(h.pkeyIndex),
+		"offsetof(struct head, pkey_index)":         unsafe.Offsetof(h.pkeyIndex),
+
+		"offsetof(umad_port_t, gid_prefix) - offsetof(struct port, prefix_be)": 0,
+		"offsetof(umad_port_t, pkeys) - offsetof(struct port, pkeys)":          0,
+		"offsetof(umad_ca_t, node_guid) - offsetof(struct adapter, guid_be)":   0,
+		"sizeof(umad_port_t) - sizeof(struct port)":                            0,
+		"sizeof(umad_ca_t) - sizeof(struct adapter)":                           0,
 
 		"sizeof(struct session)":                    unsafe.Sizeof(s),
 		"offsetof(struct session, dropped_replies)": unsafe.Offsetof(s.droppedReplies),
-		"offsetof(struct session, replies)":         unsafe.Offsetof(s.replies),
-		"offsetof(struct shared_queue, read)":       unsafe.Offsetof(s.replies.read),
-		"offsetof(struct shared_queue, asleep)":     unsafe.Offsetof(s.replies.asleep),
-		"offsetof(struct shared_queue, chunks)":     unsafe.Offsetof(s.replies.chunks),
-		"sizeof(struct board)":                      unsafe.Sizeof(board{}),
-		"offsetof(struct board, unread)":            unsafe.Offsetof(board{}.unread),
+		"offsetof(struct session, down)":            unsafe.Offsetof(s.down),
+		"offsetof(struct shared_queue, read)":       unsafe.Offsetof(s.down.read),
+		"offsetof(struct shared_queue, asleep)":     unsafe.Offsetof(s.down.asleep),
+		"offsetof(struct shared_queue, chunks)":     unsafe.Offsetof(s.down.chunks),
+		"sizeof(struct inbox)":                      unsafe.Sizeof(inbox{}),
+		"offsetof(struct inbox, taken)":             unsafe.Offsetof(inbox{}.taken),
+		"sizeof(struct call)":                       unsafe.Sizeof(call{}),
+		"offsetof(struct call, host)":               unsafe.Offsetof(call{}.host),
+		"sizeof(struct answer)":                     unsafe.Sizeof(answer{}),
 	} {
 		source += fmt.Sprintf("_Static_assert((%s) == %d, %q);\n", c, want, c)
 	}

@@ -23,8 +23,6 @@ import (
 	"ibstress/ring"
 )
 
-func socketOf(dir string, c *client) string { return fmt.Sprintf("%s/sm-%d", dir, c.MasterPID()) }
-
 // sanitized returns what LD_PRELOAD needs for a library that ends its program at the first fault.
 func sanitized(t *testing.T) string {
 	gcc := need.Program(t, "gcc")
@@ -46,7 +44,7 @@ func TestMain(m *testing.M) {
 		m.Run()
 		return
 	}
-	conn, err := link.Dial(link.Config{Dir: dir, LID: 1})
+	conn, err := link.Dial(link.Config{Dir: dir})
 	out, in := ring.NewOutbox(8), ring.NewInbox(8)
 	for !out.Full() {
 		*out.Add(ring.Envelope{}) = *allNodes
@@ -67,11 +65,8 @@ func descriptors(pid int) int {
 func TestUnderSanitizers(t *testing.T) {
 	labtest.Need(t)
 	reports := t.TempDir()
-	// libumad2sim 0.10 reads 32 bytes past the buffer of each MAD; it never calls our library. And ASan
-	// looks at a request only after libibumad has written it, when its reply may have freed it.
-	check(t, os.WriteFile(reports+"/known", []byte("interceptor_via_lib:libumad2sim.so\ninterceptor_name:write\n"), 0o600))
 	// OpenSM leaks at exit. ASan misjudges the stack of a thread that is cancelled, if it has given it a signal stack.
-	t.Setenv("ASAN_OPTIONS", "detect_leaks=0:use_sigaltstack=0:symbolize=0:suppressions="+reports+"/known:log_path="+reports+"/asan")
+	t.Setenv("ASAN_OPTIONS", "detect_leaks=0:use_sigaltstack=0:symbolize=0:log_path="+reports+"/asan")
 	defer func() {
 		paths, _ := filepath.Glob(reports + "/asan*")
 		for _, path := range paths {
@@ -144,7 +139,7 @@ func TestUnderSanitizers(t *testing.T) {
 	})
 
 	connect := func(t *testing.T) *net.UnixConn {
-		conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: socketOf(local.Dir, good)})
+		conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: good.Socket()})
 		check(t, err)
 		t.Cleanup(func() { conn.Close() })
 		return conn
@@ -198,7 +193,7 @@ func TestUnderSanitizers(t *testing.T) {
 			if message.SetKey(0); message.Attribute() == mad.AttrSLToVL {
 				continue // OpenSM itself does not check this record's port numbers, on any link
 			}
-			c.send(&m, uint16(i%2*i), 1)
+			c.send(&m, uint16(i%2*i%nodes), 1)
 		}
 		c.send(classPortInfo, 0, 1)
 		for last := false; !last; {

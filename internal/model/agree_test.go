@@ -70,11 +70,11 @@ func TestRandomMemberRequestsGetOpenSMsBytes(t *testing.T) {
 // hand out LIDs in different orders, so LIDs are compared by their nodes.
 func TestFabricRecordsAgree(t *testing.T) {
 	const ports = 210
-	guids := []uint64{guid(0), guid(1), guid(205), 0x200000, 0x200001, 0x200002, 0x200003}
+	guids := []uint64{guid(0), guid(1), guid(205), 0x200000, 0x200001, 0x200006, 0x200007}
 	be := binary.BigEndian
 	transcript := func(c *client) (lines []string) {
 		lids, nodes := map[uint64]uint16{}, map[uint16]uint64{}
-		for lid := range uint16(ports + 5) {
+		for lid := range uint16(ports + 12) {
 			if reply := c.ask(request(mad.Get, mad.AttrNode, mad.ByLID, (&mad.Node{LID: lid + 1}).Put)); reply.Status() == mad.OK {
 				g := mad.ParseNode(reply.Data()).PortGUID
 				lids[g], nodes[lid+1] = lid+1, g
@@ -110,7 +110,7 @@ func TestFabricRecordsAgree(t *testing.T) {
 			what := func(s string) string { return fmt.Sprintf("%s of %#x", s, g) }
 			note(what("node"), request(mad.Get, mad.AttrNode, mad.NodeByPortGUID, (&mad.Node{PortGUID: g}).Put), node)
 			note(what("switch"), request(mad.Get, mad.AttrSwitchInfo, mad.ByLID, (&mad.Node{LID: lids[g]}).Put), func(b []byte) string { return fmt.Sprint(mad.LinearTopOf(b)) })
-			for _, port := range []uint8{0, 1, 2, 11, 202} {
+			for _, port := range []uint8{0, 1, 2, 11, 33, 64} {
 				at := func(b []byte) { mad.PutLID(b, lids[g]); b[2] = port }
 				note(what(fmt.Sprint("port ", port)), request(mad.Get, mad.AttrPortInfo, mad.ByLID|mad.PortByNumber, at), func(b []byte) string {
 					return fmt.Sprintf("%x %d, state %d", nodes[mad.LIDOf(b)], b[2], b[36]&0xf)

@@ -6,8 +6,11 @@ import (
 	"time"
 
 	"ibstress/engine"
+	"ibstress/internal/lab"
 	"ibstress/internal/lab/labtest"
+	"ibstress/internal/link"
 	"ibstress/internal/model"
+	"ibstress/internal/topology"
 	"ibstress/mad"
 	"ibstress/ring"
 	"ibstress/umadio"
@@ -31,7 +34,7 @@ func modelClient(t testing.TB, ports int) *client {
 }
 
 func labClient(t testing.TB, ports int) *client {
-	l := labtest.Start(t, ports)
+	l := labtest.StartConfig(t, lab.Config{Ports: ports, Link: link.Ibsim, LinkSpeed: topology.SDR, MLIDs: model.DefaultMLIDs})
 	sim, err := umadio.DialSim(umadio.SimConfig{Socket: l.SockName(), Host: l.Host()})
 	if err != nil {
 		t.Fatal(err)

@@ -6,7 +6,7 @@ import (
 )
 
 const (
-	// Every link is 4x SDR with an MTU of 2,048 bytes, as in the lab.
+	// Every link is 4x SDR with an MTU of 2,048 bytes.
 	linkMTU, linkRate = 4, 3
 	packetLife        = 18
 
@@ -35,12 +35,12 @@ func newFabric(ports int, guids []uint64) fabric {
 		}
 		ports = len(f.adopted)
 	}
-	f.Tree = topology.NewTree(max(ports, 1))
+	f.Tree = topology.NewPattern(topology.DefaultRadix, 1).Tree(max(ports, 1))
 	return f
 }
 
 func (f *fabric) client() int          { return min(1, f.Hosts-1) }
-func (f *fabric) topLID() uint16       { return uint16(f.Cabled + f.Leaves + f.Spines) }
+func (f *fabric) topLID() uint16       { return uint16(f.Cabled + f.Switches) }
 func (f *fabric) gid(node int) mad.GID { return mad.MakeGID(mad.DefaultPrefix, f.guid(node)) }
 
 // guid returns the GUID of a host's port, or of a switch's port 0.

@@ -9,7 +9,7 @@ func (sa *SA) link(q *query) mad.Status {
 	for node := nodes.first; node < nodes.limit && q.wantsMore(); node++ {
 		for port := 1; port <= sa.Ports(node) && sa.lid(node) != 0; port++ {
 			far, farPort := sa.Peer(node, port)
-			if sa.absent(node) || sa.absent(far) ||
+			if far == noNode || sa.absent(node) || sa.absent(far) ||
 				q.has(mad.LinkByFromPort) && port != int(q.record[2]) || q.has(linkByToPort) && farPort != int(q.record[3]) ||
 				q.has(mad.LinkByToLID) && sa.lid(far) != be.Uint16(q.record[4:]) {
 				continue

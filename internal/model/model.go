@@ -20,7 +20,7 @@ var be = binary.BigEndian
 const (
 	// MaxPorts is the most CA ports that a model is meant for.
 	MaxPorts = 1 << 20
-	// DefaultMLIDs is the number of multicast LIDs on ibsim.
+	// DefaultMLIDs is the number of multicast LIDs of a small switch.
 	DefaultMLIDs = 1024
 	// MaxMLIDs is the most that a subnet has.
 	MaxMLIDs = 0xffff - mad.FirstMLID

@@ -51,11 +51,11 @@ func TestOwnership(t *testing.T) {
 }
 
 func TestTablesAreWholeWithRMPP(t *testing.T) {
-	const hosts, switches, cables = 450, 3 + 2, 450 + 3*2
+	const hosts, switches, cables = 450, 15 + 8, 450 + 15*32
 	sa := model.New(model.Config{Ports: hosts, RMPP: true})
 	for attribute, want := range map[mad.Attribute]int{
 		mad.AttrNode: hosts + switches, mad.AttrSwitchInfo: switches, mad.AttrLink: 2 * cables,
-		mad.AttrPortInfo: 2*cables + switches, mad.AttrPath: (hosts + switches) * (hosts + switches),
+		mad.AttrPortInfo: hosts + 65*switches, mad.AttrPath: (hosts + switches) * (hosts + switches),
 	} {
 		if got := handle(sa, request(mad.GetTable, attribute, 0, nil), 0).Records(); got != want {
 			t.Errorf("attribute %#x: %d records, want %d", attribute, got, want)

@@ -48,7 +48,7 @@ func (f *fabric) putPortInfo(r []byte, node, port int, capabilities uint32) {
 	info[41], info[43] = linkMTU, 4<<4        // the highest MTU; VLs in use
 	info[50], info[51] = 32, packetLife       // GUIDs; the subnet's timeout
 	if f.IsSwitch(node) && port > 0 {
-		if far, _ := f.Peer(node, port); f.absent(far) {
+		if far, _ := f.Peer(node, port); far == noNode || f.absent(far) {
 			info[32], info[33] = 1<<4|1, 2<<4|2 // down, polling
 		}
 	}

@@ -103,7 +103,7 @@ var breakages = []struct {
 	{check: "sa/clean-up", fault: on(mad.Delete, mad.AttrService, answer(mad.OK)), says: "may remain"},
 
 	{check: "create/nodes", fault: cut, says: "cut within record 7"},
-	{check: "create/ports", fault: lastTwice, says: "port 6 of LID 0x7: the SA lists it twice"},
+	{check: "create/ports", fault: lastTwice, says: "port 64 of LID 0x7: the SA lists it twice"},
 	{check: "create/links", fault: answer(mad.NoResources), says: "0x0100"},
 	{check: "create/paths", fault: on(mad.GetTable, mad.AttrPath, silence), says: "no answer"},
 

@@ -23,8 +23,8 @@ func TestAllFlowsPassOnTheModel(t *testing.T) {
 	for rmpp, skipped := range map[bool][]string{true: nil, false: {"services/list by name", "validate/further whole tables"}} {
 		t.Run(fmt.Sprint("RMPP ", rmpp), func(t *testing.T) {
 			t.Parallel()
-			r := newRig(All, model.Config{Ports: 201, RMPP: rmpp}) // two leaves and two spines
-			r.Paths = 205 * 205
+			r := newRig(All, model.Config{Ports: 65, RMPP: rmpp}) // three leaves and two spines
+			r.Paths = 70 * 70
 			assertOutcomes(t, r.run(t), skipped...)
 			r.assertClean(t)
 			if n := r.sa.UnansweredReports(); n > 0 {
@@ -47,7 +47,7 @@ func TestEveryWayToAskGivesTheSameInventory(t *testing.T) {
 	tables, scan, one := newRig(Create, small(true)), newRig(Create, small(false)), newRig(Create, small(true))
 	one.OneQuery = true
 	want := saved(t, tables.inventory(t))
-	if n := strings.Count(want, "DEFINE_"); n != 7+13+49+12 {
+	if n := strings.Count(want, "DEFINE_"); n != 7+71+49+12 {
 		t.Errorf("%d records", n)
 	}
 	if saved(t, scan.inventory(t)) != want || saved(t, one.inventory(t)) != want {
@@ -89,7 +89,7 @@ func TestPathsCanBeSampledOrLeftOut(t *testing.T) {
 	for _, p := range r.Inventory.Records[inventory.Path] {
 		sources[p.Key().LID()] = true
 	}
-	if n := len(r.Inventory.Records[inventory.Path]); n != 500 || !r.Inventory.Sampled || len(sources) != 101 {
+	if n := len(r.Inventory.Records[inventory.Path]); n != 500 || !r.Inventory.Sampled || len(sources) != 106 {
 		t.Errorf("%d paths from %d sources", n, len(sources))
 	}
 	r.Paths = 50

@@ -24,7 +24,7 @@ func TestTheDefaultFlowIsLightOnARealPort(t *testing.T) {
 	}{
 		{"unasked", true, "", []string{"multicast", "qos", "events", "traps", "stress"}, "10,000 paths"},
 		{"asked", true, "-M2 --queries=5 --paths=11000", []string{"qos", "events", "traps"}, "11,000 paths"},
-		{"forced", false, "--queries=5", nil, "12,321 paths"},
+		{"forced", false, "--queries=5", nil, "13,456 paths"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"ibstress/internal/lab"
+	"ibstress/results"
 )
 
 // Fabric acts on a target's cables and SMs, and says what has happened to them.
@@ -22,6 +23,7 @@ type Fabric interface {
 	Do(ctx context.Context, a lab.Action, told func(lab.Told)) (lab.Takeover, error)
 
 	Status() lab.Status
+	Stages() []results.Stage
 	// Settle waits until the SM is idle, and reports whether it was within limit.
 	Settle(ctx context.Context, limit time.Duration) bool
 	Profile() (*lab.Profiler, error)
@@ -72,6 +74,7 @@ func (foreign) NodeOf(uint64) (string, bool)              { return "", false }
 func (foreign) Check(...lab.Action) error                 { return ErrNoLab }
 func (foreign) Prepare(context.Context, lab.Action) error { return ErrNoLab }
 func (foreign) Status() lab.Status                        { return lab.Status{} }
+func (foreign) Stages() []results.Stage                   { return nil }
 func (foreign) Profile() (*lab.Profiler, error)           { return nil, ErrNoLab }
 func (foreign) Close() error                              { return nil }
 

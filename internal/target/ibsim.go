@@ -2,7 +2,6 @@ package target
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -14,20 +13,19 @@ import (
 	"ibstress/umadio"
 )
 
+// openIbsim opens the lab that this process runs in, or else the user's own simulator.
 func openIbsim(c Config) (*Target, error) {
 	socket := cmp.Or(os.Getenv("IBSIM_SOCKNAME"), "sim")
-	defer takeTurn()()
-	t, err := attach(umadio.SimConfig{Socket: socket, Host: os.Getenv("SIM_HOST"), SMLID: c.SMLID})
+	over, dir := lab.EnclosingLink()
+	t, err := onSimulator(over, dir, umadio.SimConfig{Socket: socket, Host: os.Getenv(link.EnvHost)}, c)
 	if err != nil {
 		return nil, err
 	}
-	t.Name, t.Note = Ibsim, "a real SM, on a fabric simulated by ibsim"
+	t.Name, t.Note = Ibsim, "a real SM, "+t.Note
 	if l := attachedLab(); l != nil {
 		t.Fabric = l
 	}
-	if err := t.useEnclosingLink(c); err != nil {
-		return nil, err
-	} else if t.Link == link.Direct {
+	if t.Link == link.Direct {
 		return t, nil
 	}
 	want := umadio.SimBacklog / max(c.Ranks, 1)
@@ -65,35 +63,7 @@ func (t *Target) claim(socket string, want int) error {
 	return nil
 }
 
-func openLab(ctx context.Context, c Config) (*Target, error) {
-	l, err := lab.Start(ctx, c.Lab)
-	if err != nil {
-		return nil, err
-	}
-	t, err := onLab(l, c)
-	if err != nil {
-		return nil, errors.Join(err, l.Close())
-	}
-	return t, nil
-}
-
-// OnLab returns a target for a running lab, which its Close then ends.
-func OnLab(l *lab.Lab) (*Target, error) { return onLab(l, Config{}) }
-
-func onLab(l *lab.Lab, c Config) (*Target, error) {
-	t, err := attach(umadio.SimConfig{Socket: l.SockName(), Host: l.Host(), SMLID: c.SMLID})
-	if err != nil {
-		return nil, err
-	}
-	t.Name, t.Note = Lab, "a real SM ("+l.Version()+"), on a fabric simulated by ibsim"
-	t.Fabric, t.Disposable = l, true
-	if t.Link, t.Fallback = l.Link(); t.Link == link.Direct {
-		t.useDirect(l.LinkDir(), c)
-	}
-	return t, nil
-}
-
-func attach(c umadio.SimConfig) (*Target, error) {
+func onIbsim(c umadio.SimConfig) (*Target, error) {
 	sim, err := umadio.DialSim(c)
 	if err != nil {
 		return nil, err
@@ -107,7 +77,7 @@ func attach(c umadio.SimConfig) (*Target, error) {
 	}
 	t := &Target{
 		Local:   Local{Name: port.Host, GUID: port.GUID, Prefix: port.Prefix, LID: port.LID, SMLID: port.SMLID},
-		backlog: umadio.SimBacklog, Fabric: foreign{},
+		backlog: umadio.SimBacklog, Fabric: foreign{}, Note: "on a fabric simulated by ibsim",
 	}
 	t.smLID = func() uint16 {
 		sim, err := umadio.DialSim(c)

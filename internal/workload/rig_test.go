@@ -14,6 +14,7 @@ import (
 	"ibstress/internal/guidlist"
 	"ibstress/internal/human"
 	"ibstress/internal/job"
+	"ibstress/internal/lab"
 	"ibstress/internal/lab/labtest"
 	"ibstress/internal/model"
 	"ibstress/internal/option"
@@ -34,7 +35,7 @@ func onModel(faults model.Faults) *target.Target {
 func onBoth(t *testing.T, test func(t *testing.T, on *target.Target)) {
 	t.Run("model", func(t *testing.T) { test(t, onModel(model.Faults{})) })
 	t.Run("opensm", func(t *testing.T) {
-		on, err := target.OnLab(labtest.Start(t, testPorts))
+		on, err := target.OnLab(labtest.StartConfig(t, lab.Config{Ports: testPorts, MLIDs: model.DefaultMLIDs}))
 		if err != nil {
 			t.Fatal(err)
 		}

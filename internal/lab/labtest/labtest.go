@@ -1,4 +1,4 @@
-// Package labtest gives tests a real OpenSM on ibsim.
+// Package labtest gives tests a real OpenSM on a simulated fabric.
 package labtest
 
 import (
@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"ibstress/internal/lab"
+	"ibstress/internal/link"
 	"ibstress/internal/need"
 )
 
@@ -21,6 +22,12 @@ func Need(tb testing.TB) {
 func Start(tb testing.TB, ports int) *lab.Lab {
 	tb.Helper()
 	return StartConfig(tb, lab.Config{Ports: ports})
+}
+
+// StartOnIbsim is Start for a test of what only ibsim has.
+func StartOnIbsim(tb testing.TB, ports int) *lab.Lab {
+	tb.Helper()
+	return StartConfig(tb, lab.Config{Ports: ports, Link: link.Ibsim})
 }
 
 // StartConfig is Start for any configuration. The test fails if OpenSM or ibsim

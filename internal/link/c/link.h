@@ -1,6 +1,6 @@
-/* The direct link: a library that is preloaded, ahead of libumad2sim, into a
- * lab's OpenSM and into the tools that query it. The Go package's comment
- * describes the protocol, and layout.go has the same structures. */
+/* The direct link: a library that is preloaded into a lab's OpenSM and into the
+ * tools that query it, and stands in for libibumad's device. The Go package's
+ * comment describes the protocol, and layout.go has the same structures. */
 #define _GNU_SOURCE
 #include <endian.h>
 #include <errno.h>
@@ -9,19 +9,21 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
 
+#define EXPORT __attribute__((visibility("default")))
+
 enum {
-	MAD_SIZE = 256,
-	MAX_LID = 0xbfff,
-	CLASS_SMP = 0x01, CLASS_SA = 0x03, CLASS_DIRECTED_SMP = 0x81,
-	METHOD_GET = 0x01, METHOD_SET = 0x02, METHOD_TRAP = 0x05, METHOD_TRAP_REPRESS = 0x07, METHOD_REPORT = 0x06, METHOD_RESPONSE = 0x80,
-	ATTR_INFORM_INFO = 0x03, ATTR_PORT_INFO = 0x15, ATTR_SM_INFO = 0x20,
-	RMPP_ACTIVE = 1, RMPP_FIRST = 2, RMPP_LAST = 4,
+	MAD_SIZE = 256, MAD_HEADER = 24,
+	CLASS_SA = 0x03,
+	METHOD_GET = 0x01, METHOD_SET = 0x02, METHOD_RESPONSE = 0x80,
+	RMPP_ACTIVE = 1,
 };
 
 /* The kernel's struct ib_user_mad. It is spelled out, so that building needs no
@@ -31,8 +33,8 @@ struct head {
 	uint16_t lid_be;
 	uint8_t sl, path_bits, grh, gid_index, hop_limit, traffic_class, gid[16];
 	uint32_t flow_label_be;
-	uint16_t pkey_index;
-	uint8_t reserved[6];
+	uint16_t pkey_index, reserved;
+	uint32_t ticket; /* ours, in bytes that the kernel reserves: the record's place in the SM's queue */
 };
 
 struct mad {
@@ -43,8 +45,7 @@ struct mad {
 	uint16_t attribute_be, reserved;
 	uint32_t modifier_be;
 	uint8_t rmpp_version, rmpp_type, rmpp_flags, rmpp_status;
-	uint32_t segment_be, payload_be;
-	uint8_t sa_header[20], rest[200];
+	uint8_t rest[228];
 };
 
 struct record {
@@ -52,126 +53,104 @@ struct record {
 	struct mad mad;
 };
 
-static inline bool is_smp(const struct mad *m) { return m->class == CLASS_SMP || m->class == CLASS_DIRECTED_SMP; }
 static inline bool is_response(const struct mad *m) { return m->method & METHOD_RESPONSE; }
+static inline bool is_before(uint32_t ticket, uint32_t other) { return (int32_t)(ticket - other) < 0; }
 
-/* libumad2sim takes over close and poll, and libc's calls may cancel a thread that holds a lock. */
+/* libc's close may cancel a thread that holds a lock. */
 static inline void close_fd(int fd) { syscall(SYS_close, fd); }
 
-/* ---- queue.c: memory that a client shares with an SM */
+/* ---- queue.c: memory that two processes share */
 
 enum {
-	CHUNK = 1 << 16, REQUEST_CHUNKS = 1 << 10, REPLY_CHUNKS = 1 << 13,
-	SESSION_SIZE = (1 + REQUEST_CHUNKS + REPLY_CHUNKS) * CHUNK,
-	SESSION_MAGIC = 0x1b5a0001,
-	MAX_UNREAD = 200000,
+	CHUNK = 1 << 16, CHUNKS = 1 << 13,
+	SESSION_SIZE = (1 + 2 * CHUNKS) * CHUNK,
+	SESSION_MAGIC = 0x1b5a0002,
 };
 
 struct shared_queue {
 	_Alignas(64) _Atomic uint64_t written;
 	_Alignas(64) _Atomic uint64_t read;
 	_Alignas(64) _Atomic uint32_t asleep;
-	_Alignas(64) _Atomic uint16_t chunks[REPLY_CHUNKS];
+	_Alignas(64) _Atomic uint16_t chunks[CHUNKS];
 };
 
+/* The process that makes a session writes to up, and reads from down. */
 struct session {
 	uint32_t magic;
-	uint32_t listens_at; /* the LID whose Reports the client takes, or 0 */
-	uint8_t gid[16];
 	_Atomic uint64_t dropped_replies;
-	struct shared_queue requests, replies;
-};
-
-struct board {
-	_Atomic uint64_t master; /* its process id << 16 | its LID */
-	_Alignas(64) _Atomic int64_t unread;
+	struct shared_queue up, down;
 };
 
 /* One end of a queue. All that is trusted lies here, out of the other end's reach. */
 struct queue {
 	struct shared_queue *shared;
 	uint8_t *memory;
-	uint64_t chunks, at;
+	uint64_t at;
 	uint64_t fresh, reused; /* a writer's counts of chunks */
+	unsigned bells;         /* a reader's count of the bytes that may wait on its socket */
 };
 
-struct queue queue_of_requests(struct session *s);
-struct queue queue_of_replies(struct session *s);
-bool queue_has_room(const struct queue *q, size_t n);
-void queue_write(struct queue *q, const void *from, size_t n);
-void queue_publish(struct queue *q, int socket);
+struct queue queue_up(struct session *s);
+struct queue queue_down(struct session *s);
+bool queue_put(struct queue *q, const struct head *head, const void *mad, int socket);
 uint64_t queue_unread(const struct queue *q);
+uint32_t queue_ticket(const struct queue *q);
 void queue_peek(const struct queue *q, void *to, size_t n);
 void queue_skip(struct queue *q, size_t n);
-bool queue_sleep(struct queue *q);
-bool socket_is_open(int socket);
+bool queue_sleep(struct queue *q, int socket);
+void drain(int socket);
 
-/* ---- umad.c: libibumad's functions, and the link's folder */
+/* ---- call.c: questions to the fabric */
 
-/* The start of libibumad's umad_port_t, and room for the rest. */
-struct port {
-	char device[20];
-	int number;
-	unsigned lid, lmc, sm_lid, sm_sl, state, physical_state, rate, capabilities;
-	_Alignas(8) uint8_t gid[16];
-	uint8_t rest[256];
+enum { DESCRIBE = 1, OPEN, REGISTER, UNREGISTER };
+
+struct call {
+	uint32_t magic, kind, program, agent;
+	uint64_t methods[2];
+	uint8_t port, class, class_version, rmpp_version;
+	char host[220];
 };
 
-struct real_umad {
-	int (*send)(int port, int agent, void *record, int length, int timeout_ms, int retries);
-	int (*recv)(int port, void *record, int *length, int timeout_ms);
+struct answer {
+	int32_t error;
+	uint32_t id, port; /* a program's or an agent's number, and the fabric's for the port */
+	uint8_t node_info[64], port_info[64];
+	uint16_t pkeys_be[128];
 };
 
-/* The program's agent of the SA class. */
+int link_folder(void);
+struct sockaddr_un link_address(const char *name);
+int call_fabric(struct call c, int memory, struct answer *a);
+int ask_fabric(struct call c, struct answer *a);
+
+/* ---- device.c: the adapter */
+
+bool is_our_device(const char *name);
+
+/* ---- clients.c: those that send their SA requests past the fabric's thread */
+
+/* The board has one for each port. */
+struct inbox {
+	_Alignas(64) _Atomic uint32_t program; /* the one that is the SA there, or 0 */
+	_Atomic uint32_t arrived;              /* the next ticket */
+	_Alignas(64) _Atomic uint32_t taken;
+};
+
+/* The program's agent that answers as the SA. */
 struct agent {
-	int port, id, class_version;
-	unsigned long methods[16 / sizeof(long)];
-	uint16_t lid;
-	uint8_t gid[16];
+	int id, class_version;
+	uint64_t methods[2];
 };
 
-static inline bool takes_method(const struct agent *a, unsigned method) {
-	return method < 128 && a->methods[method / (8 * sizeof(long))] >> method % (8 * sizeof(long)) & 1;
+static inline bool takes_method(const uint64_t methods[2], unsigned method) {
+	return method < 128 && methods[method / 64] >> method % 64 & 1;
 }
 
-enum { NOTHING = -ETIMEDOUT }; /* what a function that receives gives in place of an agent */
-
-extern struct real_umad real;
-extern struct board *board;
-extern int folder;
-int64_t now_ms(void);
-struct sockaddr_un sm_address(unsigned pid);
-
-/* ---- sm.c and clients.c: inside OpenSM */
-
-bool sm_start(const struct agent *a);
-void sm_stop(void);
-int sm_send(int port, int agent, struct record *r, int length, int timeout_ms, int retries);
-int sm_recv(int port, struct record *r, int *length, int wait_ms);
-
-bool clients_open(const struct agent *a, int wake_fd);
-bool clients_ever(void);
-void clients_poll(int wait_ms);
-bool clients_take(struct record *r);
+bool clients_open(uint32_t program, uint32_t port, int events);
+void clients_serve(const struct agent *sa);
+void clients_close(void);
+void clients_notice(const struct epoll_event *event);
+bool clients_sleep(void);
+void clients_taken(uint32_t ticket);
+bool clients_take(struct record *r, const uint32_t *before);
 bool clients_reply(const struct record *r, size_t length);
-bool clients_report(const struct record *r);
-
-/* ---- tool.c: inside a program that asks the SA */
-
-bool tool_start(const struct agent *a);
-void tool_stop(void);
-int tool_send(int port, int agent, struct record *r, int length, int timeout_ms, int retries);
-int tool_recv(int port, struct record *r, int *length, int wait_ms);
-
-/* ---- timers.c: the kernel's timeouts, which ibsim lacks */
-
-void timer_start(const struct record *r, int agent, int timeout_ms, int retries, void (*resend)(const struct record *));
-bool timer_runs(const struct mad *m);
-bool timer_stop(const struct mad *m);
-int timer_expired(struct record *r);
-
-/* ---- ports.c: what the SM tells the ports */
-
-void ports_note_set(const struct mad *m);
-void ports_add_capability(struct mad *m);
-bool is_master(void);

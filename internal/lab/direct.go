@@ -1,0 +1,98 @@
+package lab
+
+import (
+	"cmp"
+	"context"
+	"sync/atomic"
+
+	"ibstress/internal/fabric"
+	"ibstress/internal/link"
+	"ibstress/internal/topology"
+)
+
+// direct is our own fabric, behind the direct link.
+type direct struct {
+	*link.Server
+	layout  *layout
+	dir     string
+	preload string
+	library *link.Library // nil if the Config names the preload
+	// feed, if set, gets the PortInfo Sets of a new master.
+	feed atomic.Pointer[portFeed]
+	own  ownTime
+}
+
+// startDirect returns a noDirectLink before it has changed the subnet, if it does.
+func (l *Lab) startDirect(ctx context.Context, c Config, s *subnet) (err error) {
+	d := &direct{dir: l.LinkDir(), preload: c.LinkPreload}
+	defer func() {
+		if err != nil && l.direct == nil {
+			d.close()
+		}
+	}()
+	if d.preload == "" {
+		d.library, err = link.Find(ctx, d.dir, func() { c.progress("building the direct link's library") })
+		if err != nil {
+			return noDirectLink{err}
+		}
+		d.preload = d.library.Preload()
+	}
+	if err := cmp.Or(link.Probe(ctx, l.opensm, d.preload, environ()), link.CheckLimits()); err != nil {
+		return noDirectLink{err}
+	}
+	s.fitLinks(l.conf.fastest, "this OpenSM")
+	if err := l.adopt(c, s, (*topology.Node).IsHost); err != nil {
+		return err
+	}
+	d.layout = l.layout
+	d.Server, err = link.Serve(d.dir, link.ServerConfig{
+		Nodes: s.nodes, SMPLatency: c.SMPLatency, Host: l.layout.host,
+		Fabric: fabric.Config{MTU: c.PortMTU, MLIDs: c.MLIDs, OnPortSet: d.onPortSet},
+	})
+	if err != nil {
+		return err
+	}
+	l.direct, l.network = d, d
+	return l.serveConsole()
+}
+
+func (d *direct) onPortSet(set fabric.PortSet) {
+	if feed := d.feed.Load(); feed != nil {
+		feed.note(set)
+	}
+}
+
+func (d *direct) portOf(host string) fabric.PortID { return d.Port(d.layout.host(host)) }
+
+func (d *direct) launcher() (env, words []string) {
+	return []string{"LD_PRELOAD=" + d.preload, link.EnvDir + "=" + d.dir}, nil
+}
+
+func (d *direct) moveCables(a Action) error {
+	d.SetCable(d.Port(a.Node, a.Port), a.Kind == Relink)
+	return nil
+}
+
+// forget has nothing to do: the server sees a program end.
+func (*direct) forget(int) {}
+
+func (d *direct) isSAOpen(ctx context.Context, host string) (bool, error) {
+	conn, err := link.Dial(link.Config{Dir: d.dir, Host: host})
+	if err != nil {
+		return false, err
+	}
+	defer conn.Close()
+	if port := conn.Address(); !port.Active || port.SMLID != port.LID {
+		return false, nil
+	}
+	return answers(ctx, conn)
+}
+
+func (d *direct) close() {
+	if d.Server != nil {
+		d.Close()
+	}
+	if d.library != nil {
+		_ = d.library.Close() // it was only read
+	}
+}
