@@ -144,7 +144,7 @@ func TestAResultSaysThatAForeignSMChanged(t *testing.T) {
 	tests := map[string]func(*testing.T){}
 	for _, host := range []string{"H0", "H5"} {
 		tests[host] = func(t *testing.T) {
-			l := labtest.Start(t, 8)
+			l := labtest.StartOnIbsim(t, 8)
 			for range 3 { // an SM that has run for a while
 				_, err := l.Do(t.Context(), lab.Action{Kind: lab.Sweep}, nil)
 				mustDo(t, err)
@@ -204,7 +204,7 @@ func TestTheSMIsProfiledAndItsFilesAreKept(t *testing.T) {
 	if !has("osm_mgrp_remove_port") || has("osm_switch_recommend_path") || sum > 1.001 || r.SM.BusiestThread <= 0 {
 		t.Errorf("%+v", r.SM.SMProfile)
 	}
-	for _, name := range []string{"opensm.conf", "opensm.log", "ibsim.log", "perf.data"} {
+	for _, name := range []string{"opensm.conf", "opensm.log", "fabric.net", "perf.data"} {
 		if text, err := os.ReadFile(filepath.Join(keep, name)); err != nil || strings.Contains(string(text)+p.stdout.String()+p.stderr.String(), "5ec2e7") {
 			t.Errorf("%s is missing, or a key is shown: %v", name, err)
 		}

@@ -96,7 +96,7 @@ func rescued(p *process) *results.Result {
 }
 
 func TestOutputFailures(t *testing.T) {
-	l := labtest.Start(t, 64)
+	l := labtest.StartOnIbsim(t, 64) // ulimit -f would bind the direct link's memory too
 	run := func(t *testing.T, args ...string) *process {
 		p := prepare(t, l, append([]string{"mcm-rereg", "--private"}, args...)...)
 		p.Env = append(p.Env, "TMPDIR="+t.TempDir())
@@ -121,7 +121,7 @@ func TestOutputFailures(t *testing.T) {
 		whole(t, rescued(p.exits(1).says("broken pipe")))
 	})
 	t.Run("both streams closed", func(t *testing.T) {
-		p := run(t, "--json=r.json", "-G", "--lab-link=ibsim") // on ibsim, -G makes it print a warning in mid-run
+		p := run(t, "--json=r.json", "-G") // on ibsim, -G makes it print a warning in mid-run
 		p.Stdout, p.Stderr = closedPipe(t), closedPipe(t)
 		whole(t, savedResult(t, filepath.Join(p.exits(0).Dir, "r.json")))
 	})

@@ -16,7 +16,7 @@ import (
 
 func init() {
 	register(&command{
-		name: "lab", category: toolCommands, usage: "run a command beside a private OpenSM on ibsim", args: "-- COMMAND...", wraps: true,
+		name: "lab", category: toolCommands, usage: "run a command beside a private OpenSM on a simulated fabric", args: "-- COMMAND...", wraps: true,
 		help: "The command starts once the SA answers, and the lab goes when it ends. The exit code is the command's.\n" +
 			"In a lab, ibstress defaults to --target ibsim, and saquery and the other tools reach its fabric.",
 		new: func() action { return new(labShell) },
@@ -67,9 +67,11 @@ func (c *labShell) run(in *invocation) error {
 func supervise(l *lab.Lab, in *invocation, signals <-chan os.Signal) error {
 	cmd := l.Command(context.Background(), in.args[0], in.args[1:]...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, in.ui.Stdout, in.ui.Stderr
-	if err := cmd.Start(); err != nil {
+	release, err := lab.StartTied(cmd)
+	if err != nil {
 		return exit.Usage(err)
 	}
+	defer release()
 	ended := make(chan error)
 	go func() { ended <- cmd.Wait() }()
 	for died := l.Done(); ; {

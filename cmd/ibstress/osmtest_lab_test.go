@@ -144,12 +144,12 @@ func TestToolsOnALimitedMember(t *testing.T) {
 
 func TestAnInventoryOfAnOlderLabStillValidates(t *testing.T) {
 	t.Parallel()
-	l := labtest.StartConfig(t, lab.Config{Ports: 4, Link: link.Direct})
+	l := labtest.StartConfig(t, lab.Config{Ports: 4, Link: link.Ibsim})
 	today := readText(t, filepath.Join(ibstress(t, l, 0, "osmtest", "-fc").Dir, "osmtest.dat"))
-	older := strings.ReplaceAll(today, "0x250C04A", "0x50C04A") // the SM's port could not re-register
+	older := strings.ReplaceAll(today, "0x50C04A", "0x250C04A") // the SM's port could re-register
 	if older == today {
 		t.Fatalf("no such capabilities in\n%.3000s", today)
 	}
 	ibstress(t, l, 0, "osmtest", "-fv", "-i", writeFile(t, "older.dat", older))
-	ibstress(t, l, 1, "osmtest", "-fv", "-i", writeFile(t, "wrong.dat", strings.ReplaceAll(today, "0x250C04A", "0x50C048"))).says("capability_mask")
+	ibstress(t, l, 1, "osmtest", "-fv", "-i", writeFile(t, "wrong.dat", strings.ReplaceAll(today, "0x50C04A", "0x50C048"))).says("capability_mask")
 }

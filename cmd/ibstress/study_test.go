@@ -58,7 +58,7 @@ func TestSweepOnLabs(t *testing.T) {
 	labtest.Need(t)
 	for vary, labs := range map[string]int{"ports=16,64": 4, "workers=1,2": 1} {
 		p := ibstress(t, nil, 0, "sweep", "mcm-rereg", "--target", "lab", "--vary", vary, "--count", "2", "--json", "-").says("SM CPU", "SM memory")
-		if got := strings.Count(p.stderr.String(), "starting ibsim"); got != labs {
+		if got := strings.Count(p.stderr.String(), "starting the fabric"); got != labs {
 			t.Errorf("%s: %d labs", vary, got)
 		}
 		s := p.study()

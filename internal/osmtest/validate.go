@@ -40,7 +40,7 @@ func comparing(name string, kind inventory.Kind, compare func(s *session, want [
 }
 
 func (s *session) compare(want inventory.Record, wire []byte) {
-	// A lab's library gives every port the capability to re-register, which inventories taken without it lack.
+	// Inventories of ibsim's ports have the capability to re-register only if an earlier lab's library has added it.
 	const at, canReregister = 24, 0x02
 	if s.OnIbsim && want.Kind == inventory.Port {
 		wire = slices.Clone(wire)

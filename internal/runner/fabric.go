@@ -108,12 +108,58 @@ func masters(events []results.Event) []results.Event {
 
 func (w *fabricWatch) smChanges() int { return len(masters(w.events(w.target.Fabric.Status()))) }
 
-// smTime returns the CPU time that a lab's SMs have used.
-func (r *runner) smTime() time.Duration {
+// smWork is what a lab's SMs have done.
+type smWork struct {
+	cpu  time.Duration
+	smps int64
+}
+
+func (r *runner) smWork() smWork {
 	if r.fabric == nil {
-		return 0
+		return smWork{}
 	}
-	return r.Target.Fabric.Status().CPU
+	s := r.Target.Fabric.Status()
+	return smWork{s.CPU, s.Fabric.SMPs}
+}
+
+// addSMWork adds what the SMs have done since a measured phase began.
+func (r *runner) addSMWork(before smWork) {
+	now := r.smWork()
+	r.measuredWork.cpu += max(now.cpu-before.cpu, 0)
+	r.measuredWork.smps += max(now.smps-before.smps, 0)
+}
+
+// measuredStages returns the stages of the SMs' sweeps that a measured phase has met.
+func (r *runner) measuredStages() []results.Stage {
+	return slices.DeleteFunc(r.Target.Fabric.Stages(), func(s results.Stage) bool {
+		return !slices.ContainsFunc(r.Result.Phases, func(p results.Phase) bool {
+			offset := int64(s.Start.Sub(p.Start))
+			return p.Measured && offset < p.DurationNS && offset+s.DurationNS > 0
+		})
+	})
+}
+
+// withComplaint adds to a run's error what a lab's SM has logged most often since the run began, if anything.
+func (w *fabricWatch) withComplaint(err error, s lab.Status) error {
+	complaints := complaintsSince(w.before.Complaints, s.Complaints)
+	if len(complaints) == 0 || complaints[0].Code == results.Shed {
+		return err
+	}
+	return fmt.Errorf("%w. OpenSM logged ERR %s: %s", err, complaints[0].Code, complaints[0].Example)
+}
+
+// complaintsSince returns what has been added to some earlier complaints, the most frequent first.
+func complaintsSince(before, now []lab.Complaint) (added []results.Complaint) {
+	for _, c := range now {
+		if i := slices.IndexFunc(before, func(old lab.Complaint) bool { return old.Code == c.Code }); i >= 0 {
+			c.Count -= before[i].Count
+		}
+		if c.Count > 0 {
+			added = append(added, results.Complaint(c))
+		}
+	}
+	slices.SortStableFunc(added, func(a, b results.Complaint) int { return cmp.Compare(b.Count, a.Count) })
+	return added
 }
 
 // reportFabric adds to the result what has happened to the fabric, and what a lab knows of its SM.
@@ -131,22 +177,20 @@ func (r *runner) reportFabric() {
 	if s.Version == "" {
 		return
 	}
-	sm := &results.SMUsage{Version: s.Version, CPUNS: int64(r.smCPU), PeakRSS: s.PeakRSS, SMProfile: r.finishProfile()}
-	log := &results.SMLog{Cautions: s.Warnings}
 	for _, warning := range s.Warnings {
 		r.Warn(warning)
 	}
-	for _, c := range s.Complaints {
-		// What OpenSM said before the run is this run's business only if it started the lab.
-		if i := slices.IndexFunc(r.fabric.before.Complaints, func(old lab.Complaint) bool { return old.Code == c.Code }); i >= 0 && !r.OwnTarget {
-			c.Count -= r.fabric.before.Complaints[i].Count
-		}
-		if c.Count > 0 {
-			log.Complaints = append(log.Complaints, results.Complaint(c))
-		}
+	s.Fabric.SMPs, s.Setup.Stages = r.measuredWork.smps, r.measuredStages()
+	r.Result.Fabric = &s.Fabric
+	r.Result.SM = &results.SMUsage{
+		Version: s.Version, CPUNS: int64(r.measuredWork.cpu), PeakRSS: s.PeakRSS, SMSetup: &s.Setup, SMProfile: r.finishProfile(),
 	}
-	if r.Result.SM = sm; len(log.Cautions)+len(log.Complaints) > 0 {
-		slices.SortStableFunc(log.Complaints, func(a, b results.Complaint) int { return cmp.Compare(b.Count, a.Count) })
-		sm.SMLog = log
+	earlier := r.fabric.before.Complaints
+	if r.OwnTarget { // what OpenSM said before the run is this run's business only if it started the lab
+		earlier = nil
+	}
+	log := &results.SMLog{Cautions: s.Warnings, Complaints: complaintsSince(earlier, s.Complaints)}
+	if len(log.Cautions)+len(log.Complaints) > 0 {
+		r.Result.SM.SMLog = log
 	}
 }

@@ -7,18 +7,14 @@ import (
 	"ibstress/internal/link"
 )
 
-// recordLink notes the link of a target on ibsim. The function that it returns adds what the link has dropped since.
+// recordLink notes the link of a simulated fabric. The function that it returns adds what the link has dropped since.
 func (r *runner) recordLink() (finish func()) {
 	t := r.Target
 	if t.Link != "" {
 		r.Result.Settings["lab-link"] = t.Link
 	}
-	switch warning := "SA requests go through ibsim, as there is no direct link: " + t.Fallback; {
-	case t.Fallback == "":
-	case t.Disposable: // the lab has said so as it started
-		r.Result.Warnings = append(r.Result.Warnings, warning)
-	default:
-		r.Warn(warning)
+	if t.Fallback != "" { // the lab has said so as it started
+		r.Result.Warnings = append(r.Result.Warnings, "the fabric is ibsim's, as there is no direct link: "+t.Fallback)
 	}
 	if t.Drops == nil {
 		return func() {}

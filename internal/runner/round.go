@@ -20,13 +20,13 @@ func (r *runner) runRound(ctx context.Context, rd round, lines *ui.Listener) (re
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	follower := r.follow(rd, lines)
-	var cpuBefore time.Duration
+	var smBefore smWork
 	var beside sync.WaitGroup
 	over := make(chan struct{})
 	begin := func() engine.Clock {
 		r.awaitStart(ctx, rd)
 		r.profile(rd.measured)
-		cpuBefore = r.smTime()
+		smBefore = r.smWork()
 		start := time.Now()
 		follower.begin(start)
 		r.starts.tell(start)
@@ -46,7 +46,7 @@ func (r *runner) runRound(ctx context.Context, rd round, lines *ui.Listener) (re
 	close(over)
 	beside.Wait()
 	if rd.measured {
-		r.smCPU += max(r.smTime()-cpuBefore, 0)
+		r.addSMWork(smBefore)
 		r.profile(false)
 	}
 	for i, e := range rd.entries {

@@ -42,10 +42,10 @@ type runner struct {
 	work  map[*job.Session]job.Work
 	whole []*job.Session
 
-	starts   starts
-	fabric   *fabricWatch // nil until the target is in use
-	smCPU    time.Duration
-	profiler *lab.Profiler
+	starts       starts
+	fabric       *fabricWatch // nil until the target is in use
+	measuredWork smWork
+	profiler     *lab.Profiler
 	// unlinked has the nodes that events have left out.
 	unlinked []string
 	// placed counts the workers that have been given CPUs.
@@ -174,8 +174,12 @@ func (r *runner) withSA(ctx context.Context, loads []*job.Session, body func(con
 	ctx, stop := r.watchFabric(ctx)
 	defer func() {
 		stop()
-		if dead := t.Fabric.Status().Err; dead != nil && !errors.Is(err, exit.ErrInterrupted) {
-			err = exit.Unavailable(dead) // the cause, of which a load may have seen an effect first
+		switch s := t.Fabric.Status(); {
+		case errors.Is(err, exit.ErrInterrupted):
+		case s.Err != nil:
+			err = exit.Unavailable(s.Err) // the cause, of which a load may have seen an effect first
+		case err != nil:
+			err = r.fabric.withComplaint(err, s)
 		}
 		r.reportFabric()
 		if !r.OwnTarget {
