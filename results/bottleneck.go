@@ -67,6 +67,12 @@ func (e *evidence) setBy(loads []folded) (s SetBy) {
 		}
 	}
 	s.P99 = cmp.Or(s.P50, s.P99)
+	// What a run itself records as not the SM's is a loss of MADs on its way to the SM or back.
+	for _, f := range e.Findings {
+		if rule := ruleFor(f.Name); rule.find == nil && rule.apply(f).Effect == NotTheSM {
+			return SetBy{ByLink, ByLink, ByLink}
+		}
+	}
 	return s
 }
 

@@ -137,7 +137,7 @@ func TestACountOfNoneHasNoEffect(t *testing.T) {
 	for drops, want := range map[float64]results.Effect{0: results.Note, 3: results.NotTheSM} {
 		r := newRun(t)
 		r.Findings = []results.Finding{{Name: "sa_cap_drops", Value: drops}}
-		if v := r.diagnose(t).Verdict; v.Gravest != want || v.Text != "all done" {
+		if v := r.diagnose(t).Verdict; v.Gravest != want || v.Text != "all done" || (r.Diagnose().SetBy.P99 == "") != (drops == 0) {
 			t.Errorf("%v drops: %+v", drops, v)
 		}
 	}
