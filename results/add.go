@@ -175,7 +175,9 @@ func regrid(duration int64, intervals []Interval) ([]Interval, error) {
 	latencies := make([][]Histogram, len(grid))
 	for _, from := range intervals {
 		start, _ := IntervalAt(from.OffsetNS + from.LengthNS/2)
-		i, _ := slices.BinarySearchFunc(grid, start, func(x Interval, at int64) int { return cmp.Compare(x.OffsetNS, at) })
+		i, _ := slices.BinarySearchFunc(grid, start, func(x Interval, at int64) int {
+			return cmp.Compare(x.OffsetNS, at)
+		})
 		i = min(i, len(grid)-1)
 		to := &grid[i]
 		to.Sent += from.Sent

@@ -43,7 +43,8 @@ func (r *Result) WriteBench(w io.Writer) error {
 		}
 		for _, op := range l.Ops {
 			t := Totals{Op: op, DurationNS: l.DurationNS}
-			benchLine(out, name+scope+"/op="+human.Word(op.Name)+ports, t, t.FailureShare(), e.setBy([]folded{l}).marks())
+			benchLine(out, name+scope+"/op="+human.Word(op.Name)+ports, t, t.FailureShare(),
+				e.setBy([]folded{l}).marks())
 		}
 	}
 	return out.Flush()
@@ -80,7 +81,8 @@ func benchLine(w io.Writer, name string, t Totals, failures float64, more string
 func (r *Result) scopeWords(l placed) (phase, load string) {
 	var phases, loads []string
 	for _, other := range r.firstRounds() {
-		if phases = append(phases, other.phase.planned()); other.phase.planned() == l.phase.planned() {
+		phases = append(phases, other.phase.planned())
+		if other.phase.planned() == l.phase.planned() {
 			loads = append(loads, other.Name)
 		}
 	}

@@ -71,7 +71,8 @@ func (r *Result) Canaries() ([]Canary, error) {
 				return nil, err
 			}
 			for _, step := range l.Timeline {
-				if step.OffsetNS += int64(l.phase.Start.Sub(end)); step.OffsetNS >= 0 {
+				step.OffsetNS += int64(l.phase.Start.Sub(end))
+				if step.OffsetNS >= 0 {
 					after = append(after, step)
 				}
 			}
@@ -94,7 +95,8 @@ func (c *Canary) watch(after []Interval) {
 		switch {
 		case c.Recovered && step.OffsetNS-calmSince >= int64(calmTime):
 		case step.Failed+step.TimedOut > 0 || step.Latency.P50 > calmFactor*c.Baseline.P99:
-			c.Recovered, c.RecoveryNS, c.UnwatchedNS = false, c.WatchedNS, 0
+			c.Recovered = false
+			c.RecoveryNS, c.UnwatchedNS = c.WatchedNS, 0
 		case step.Latency.Count > 0 && !c.Recovered: // an empty step may be a stall, and shows nothing
 			c.Recovered, calmSince = true, step.OffsetNS
 		}
@@ -115,7 +117,8 @@ func (c Canary) String() string {
 	case c.RecoveryNS == 0:
 		return s + "; back at its baseline as soon as the storm ended"
 	case c.UnwatchedNS > c.RecoveryNS/10:
-		return s + "; back at its baseline " + human.Duration(c.RecoveryNS) + " after the storm at the latest; it did not run in the last " + human.Duration(c.UnwatchedNS) + " of that"
+		return s + "; back at its baseline " + human.Duration(c.RecoveryNS) +
+			" after the storm at the latest; it did not run in the last " + human.Duration(c.UnwatchedNS) + " of that"
 	}
 	return s + "; back at its baseline " + human.Duration(c.RecoveryNS) + " after the storm"
 }

@@ -58,7 +58,8 @@ func negative(v reflect.Value) (path string, found bool) {
 				return fmt.Sprintf("[%d]%s", i, path), true
 			}
 		}
-	case v.Kind() == reflect.Struct && v.Type() != reflect.TypeFor[Finding]() && v.Type() != reflect.TypeFor[time.Time]():
+	case v.Kind() == reflect.Struct && v.Type() != reflect.TypeFor[Finding]() &&
+		v.Type() != reflect.TypeFor[time.Time]():
 		for i := range v.NumField() {
 			if path, found := negative(v.Field(i)); found {
 				name, _, _ := strings.Cut(v.Type().Field(i).Tag.Get("json"), ",")

@@ -242,7 +242,9 @@ func (e *evidence) limitBriefs() (briefs []string) {
 
 // With returns the findings that have an effect.
 func (d Diagnosis) With(effects ...Effect) []Finding {
-	return slices.DeleteFunc(slices.Clone(d.Findings), func(f Finding) bool { return !slices.Contains(effects, f.Effect) })
+	return slices.DeleteFunc(slices.Clone(d.Findings), func(f Finding) bool {
+		return !slices.Contains(effects, f.Effect)
+	})
 }
 
 // Finding returns the first finding of a name.

@@ -32,7 +32,8 @@ func (e Event) String() string {
 // AddEvents adds the events that r does not have yet, and keeps all in the order of time.
 func (r *Result) AddEvents(events ...Event) {
 	for _, e := range events {
-		if !slices.ContainsFunc(r.Events, func(x Event) bool { return x.Name == e.Name && x.Node == e.Node && x.Time.Equal(e.Time) }) {
+		same := func(x Event) bool { return x.Name == e.Name && x.Node == e.Node && x.Time.Equal(e.Time) }
+		if !slices.ContainsFunc(r.Events, same) {
 			r.Events = append(r.Events, e)
 		}
 	}

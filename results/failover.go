@@ -13,7 +13,7 @@ type Failover struct {
 	// Cause is none, restart, crash or handover.
 	Cause string `json:"cause"`
 	// These run from the start of the phase, and are 0 if they never came: the old master
-	// was down, the new one master, it told the first and the last host, and its SA was open.
+	// was down, the new one master, it reached the first and the last host, and its SA was open.
 	DownNS      int64 `json:"down_ns,omitempty"`
 	MasterNS    int64 `json:"master_ns,omitempty"`
 	FirstToldNS int64 `json:"first_told_ns,omitempty"`
@@ -52,7 +52,7 @@ func (f *Failover) takeover() string {
 		}
 		return what + " at " + human.Duration(ns)
 	}
-	return strings.Join([]string{at("old SM down", f.DownNS), at("new master", f.MasterNS), at("SA open", f.OpenNS)}, ", ")
+	return at("old SM down", f.DownNS) + ", " + at("new master", f.MasterNS) + ", " + at("SA open", f.OpenNS)
 }
 
 // spent says where the time of the last port went. With ours, requests waited long to leave.
@@ -84,7 +84,8 @@ func (p *page) storm(l folded) {
 		p.row("takeover", f.takeover())
 	}
 	if f.FirstToldNS > 0 && p.verbose {
-		p.row("", fmt.Sprintf("it reached the hosts from %s to %s", human.Duration(f.FirstToldNS), human.Duration(f.LastToldNS)))
+		p.row("", fmt.Sprintf("it reached the hosts from %s to %s",
+			human.Duration(f.FirstToldNS), human.Duration(f.LastToldNS)))
 	}
 	p.back(l.Back)
 	if l.by != ByRanks {

@@ -244,7 +244,8 @@ func generatorLimit(e *evidence, l folded) []Finding {
 			100*l.CPUShare)
 		return found(l.CPUShare, text, "more --workers, or a machine with CPUs to spare")
 	case l.sentLate:
-		text := "the generator sent up to " + human.Duration(l.Plan.BehindNS) + " late though the SM kept up, and that sets p99"
+		text := "the generator sent up to " + human.Duration(l.Plan.BehindNS) +
+			" late though the SM kept up, and that sets p99"
 		return found(l.CPUShare, text, "a machine with CPUs to spare")
 	}
 	return nil
@@ -255,14 +256,16 @@ func cpuQuota(e *evidence) []Finding {
 	if n == 0 {
 		return nil
 	}
-	return found(n, "a CPU quota stopped the generator "+human.Plural(n, "time")+", and those pauses are in the latencies", "")
+	return found(n, "a CPU quota stopped the generator "+human.Plural(n, "time")+
+		", and those pauses are in the latencies", "")
 }
 
 func collapse(_ *evidence, l folded) []Finding {
 	if l.collapse == 0 {
 		return nil
 	}
-	text := "collapse: for " + human.Duration(int64(l.collapse)) + " the SA kept answering, but mostly too late to count"
+	text := "collapse: for " + human.Duration(int64(l.collapse)) +
+		" the SA kept answering, but mostly too late to count"
 	return found(l.collapse.Seconds(), text, "")
 }
 

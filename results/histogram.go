@@ -47,7 +47,8 @@ func NewRecording() *Recording {
 // Reset empties the recording.
 func (r *Recording) Reset() {
 	r.buckets.Reset()
-	r.min, r.max, r.clamped = math.MaxInt64, 0, 0
+	r.min, r.max = math.MaxInt64, 0
+	r.clamped = 0
 }
 
 // Record adds n values of ns, without allocating. A negative ns counts as 0.

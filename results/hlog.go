@@ -45,7 +45,8 @@ func (r *Result) WriteHlog(w io.Writer) error {
 	}
 	slices.SortStableFunc(lines, func(a, b line) int { return a.start.Compare(b.start) })
 	out, log := bufio.NewWriter(w), NewIntervalLog(r.Start) // out keeps the first error for Flush
-	fmt.Fprint(out, log.Header(fmt.Sprintf("%s, target %s, simulated %t, partial %t", human.Word(r.Name()), human.Word(r.Target), r.Simulated, r.Partial)))
+	fmt.Fprint(out, log.Header(fmt.Sprintf("%s, target %s, simulated %t, partial %t",
+		human.Word(r.Name()), human.Word(r.Target), r.Simulated, r.Partial)))
 	for _, l := range lines {
 		fmt.Fprint(out, log.Line(l.tag, l.start, time.Duration(l.LengthNS), l.Latency))
 	}
@@ -83,5 +84,6 @@ func (l IntervalLog) Line(tag string, start time.Time, length time.Duration, lat
 		tag = "Tag=" + tag + ","
 	}
 	offset, encoded := start.Sub(l.base), cmp.Or(latency.Encoded, emptyHistogram())
-	return fmt.Sprintf("%s%.6f,%.6f,%.6f,%s\n", tag, offset.Seconds(), length.Seconds(), float64(latency.Max)/1e6, encoded)
+	return fmt.Sprintf("%s%.6f,%.6f,%.6f,%s\n",
+		tag, offset.Seconds(), length.Seconds(), float64(latency.Max)/1e6, encoded)
 }

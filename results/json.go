@@ -80,7 +80,8 @@ func Read(r io.Reader) (Saved, error) {
 	}
 	switch {
 	case head.FormatVersion > FormatVersion:
-		return Saved{}, fmt.Errorf("format version %d is from a newer ibstress; this one reads up to %d", head.FormatVersion, FormatVersion)
+		return Saved{}, fmt.Errorf("format version %d is from a newer ibstress; this one reads up to %d",
+			head.FormatVersion, FormatVersion)
 	case head.FormatVersion < 1:
 		return Saved{}, errors.New("not an ibstress result: it has no format_version")
 	case head.Study != "":

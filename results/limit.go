@@ -95,7 +95,8 @@ func (l *Limit) setFigure(name string) error {
 	default:
 		m := rankedForm.FindStringSubmatch(name)
 		if m == nil {
-			return fmt.Errorf("unknown figure %q: use p50, p99, p99.9 or another percentile, max, qps, timeouts, failures, silence, back50, back99 or back", name)
+			return fmt.Errorf("unknown figure %q: use p50, p99, p99.9 or another percentile, max, qps, timeouts, "+
+				"failures, silence, back50, back99 or back", name)
 		}
 		if m[1] == "back" {
 			l.figure = backFigure
@@ -181,7 +182,8 @@ func (l Limit) measure(t Totals, back *Back) (value float64, got string, ok bool
 		}
 		ns, ok := back.Until(l.percent)
 		if !ok {
-			return 0, fmt.Sprintf("only %s of %s were back at the end", human.Count(back.Time.Count-back.lost), human.Plural(back.Ports, "port")), false
+			return 0, fmt.Sprintf("only %s of %s were back at the end",
+				human.Count(back.Time.Count-back.lost), human.Plural(back.Ports, "port")), false
 		}
 		return float64(ns), human.Duration(ns), true
 	}
@@ -203,15 +205,20 @@ func (l Limit) measure(t Totals, back *Back) (value float64, got string, ok bool
 		return 0, "no latency was measured", false
 	}
 	ns := latency.Percentile(l.percent)
-	if got = human.Duration(ns); l.percent < 100 && !t.Latency.resolves(l.percent) {
+	got = human.Duration(ns)
+	if l.percent < 100 && !t.Latency.resolves(l.percent) {
 		got += " (the slowest of only " + human.Count(t.Latency.Count) + ")"
 	}
-	if lost := t.Failures(); l.isUpper() && l.holds(float64(ns)) && lost > t.Latency.Count-rankOf(l.percent, t.Latency.Count) {
-		return 0, fmt.Sprintf("unknown, as %s of %s failed or were cut off", human.Count(lost), human.Plural(t.Operations(), "operation")), false
+	// An operation that did not complete has no latency, and so must be among those beyond the percentile.
+	lost, beyond := t.Failures(), t.Latency.Count-rankOf(l.percent, t.Latency.Count)
+	if lost > beyond && l.isUpper() && l.holds(float64(ns)) {
+		return 0, fmt.Sprintf("unknown, as %s of %s failed or were cut off",
+			human.Count(lost), human.Plural(t.Operations(), "operation")), false
 	}
 	if steady := t.steady(l.percent); steady > ns && l.holds(float64(ns)) && !l.holds(float64(steady)) {
-		return float64(steady), fmt.Sprintf("%s for a client that kept asking, as the SA stalled for %s; this load paused, and saw %s",
-			human.Duration(steady), human.Duration(t.Stalls.Max), got), true
+		return float64(steady),
+			fmt.Sprintf("%s for a client that kept asking, as the SA stalled for %s; this load paused, and saw %s",
+				human.Duration(steady), human.Duration(t.Stalls.Max), got), true
 	}
 	return float64(ns), got, true
 }

@@ -36,7 +36,9 @@ func Merge(parts []Part, partial bool) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	parts = slices.SortedFunc(slices.Values(parts), func(a, b Part) int { return slices.Compare(a.Shard.Ranks, b.Shard.Ranks) })
+	parts = slices.SortedFunc(slices.Values(parts), func(a, b Part) int {
+		return slices.Compare(a.Shard.Ranks, b.Shard.Ranks)
+	})
 	first := parts[0]
 	sum := &Result{
 		FormatVersion: FormatVersion, Command: first.Command, Profile: first.Profile,
@@ -48,10 +50,11 @@ func Merge(parts []Part, partial bool) (*Result, error) {
 		Errors:      gather(parts, func(r *Result) []string { return r.Errors }, prefixed),
 		Warnings:    gather(parts, func(r *Result) []string { return r.Warnings }, prefixed),
 		// Findings cannot be added: two ranks may have seen the same MLID.
-		Findings: gather(parts, func(r *Result) []Finding { return r.Findings }, func(prefix string, f Finding) Finding {
-			f.Text = prefix + f.Text
-			return f
-		}),
+		Findings: gather(parts, func(r *Result) []Finding { return r.Findings },
+			func(prefix string, f Finding) Finding {
+				f.Text = prefix + f.Text
+				return f
+			}),
 	}
 	for _, part := range parts {
 		sum.addTop(part.Result)
@@ -82,11 +85,13 @@ func checkLaunch(parts []Part) (missing []int, err error) {
 	listed := parts[max(slices.IndexFunc(parts, func(p Part) bool { return p.Ports.List != "" }), 0)]
 	for _, part := range parts {
 		shard := part.Shard
-		if shard.Of > maxRanks || len(shard.Ranks) == 0 || slices.Min(shard.Ranks) < 0 || slices.Max(shard.Ranks) >= shard.Of {
+		if shard.Of > maxRanks || len(shard.Ranks) == 0 || slices.Min(shard.Ranks) < 0 ||
+			slices.Max(shard.Ranks) >= shard.Of {
 			return nil, fmt.Errorf("%s is damaged: it claims ranks %v of %d", part.Name, shard.Ranks, shard.Of)
 		}
 		if shard.Of == 1 && len(parts) > 1 {
-			return nil, fmt.Errorf("%s is a whole run, not one rank of a launch; report and compare take separate runs", part.Name)
+			return nil, fmt.Errorf("%s is a whole run, not one rank of a launch; report and compare take separate "+
+				"runs", part.Name)
 		}
 		both := first.Name + " and " + part.Name
 		if found := first.differences(part.Result, first.local); len(found) > 0 {
@@ -96,7 +101,8 @@ func checkLaunch(parts []Part) (missing []int, err error) {
 			return nil, fmt.Errorf("%s are from different launches (%q and %q)", both, first.Shard.Launch, shard.Launch)
 		}
 		if list := part.Ports.List; list != "" && list != listed.Ports.List {
-			return nil, fmt.Errorf("%s and %s read different lists of GUIDs, or one list in two orders, so their shares do not make one fabric", listed.Name, part.Name)
+			return nil, fmt.Errorf("%s and %s read different lists of GUIDs, or one list in two orders, so their "+
+				"shares do not make one fabric", listed.Name, part.Name)
 		}
 		for _, rank := range shard.Ranks {
 			if other, taken := owner[rank]; taken {
@@ -202,7 +208,8 @@ func (r *Result) mergePhases(parts []Part) error {
 		start := slices.MinFunc(shares[name], byStart).Start
 		stagger := slices.MaxFunc(shares[name], byStart).Start.Sub(start)
 		if stagger > maxStagger {
-			return fmt.Errorf("the ranks began %s %s apart: they are from different launches, or their clocks disagree", name, human.Duration(int64(stagger)))
+			return fmt.Errorf("the ranks began %s %s apart: they are from different launches, or their clocks "+
+				"disagree", name, human.Duration(int64(stagger)))
 		}
 		phase, err := mergePhase(shares[name], start)
 		if err != nil {
@@ -215,7 +222,8 @@ func (r *Result) mergePhases(parts []Part) error {
 }
 
 func mergePhase(shares []*Phase, start time.Time) (Phase, error) {
-	sum := Phase{Name: shares[0].Name, Repeats: shares[0].Repeats, Measured: shares[0].Measured, Start: start, Loads: []Load{}}
+	sum := Phase{Name: shares[0].Name, Repeats: shares[0].Repeats, Measured: shares[0].Measured, Start: start,
+		Loads: []Load{}}
 	intervals := map[string][]Interval{}
 	for _, p := range shares {
 		shift := int64(p.Start.Sub(start))
@@ -227,7 +235,8 @@ func mergePhase(shares []*Phase, start time.Time) (Phase, error) {
 		for _, l := range p.Loads {
 			i := slices.IndexFunc(sum.Loads, func(x Load) bool { return x.Name == l.Name })
 			if i < 0 {
-				i, sum.Loads = len(sum.Loads), append(sum.Loads, Load{Name: l.Name, Kind: l.Kind, Canary: l.Canary, Settings: l.Settings})
+				i = len(sum.Loads)
+				sum.Loads = append(sum.Loads, Load{Name: l.Name, Kind: l.Kind, Canary: l.Canary, Settings: l.Settings})
 			}
 			// Timelines are added once, at the end: each sum of histograms costs an encoding.
 			intervals[l.Name], l.Timeline = append(intervals[l.Name], shifted(l.Timeline, shift)...), nil

@@ -100,7 +100,8 @@ func (r *Result) differences(other *Result, ignore func(option string) bool) []s
 	differ("run", r.Name(), other.Name())
 	differ("target", r.Target, other.Target)
 	differ("number of ranks", strconv.Itoa(max(r.Shard.Of, 1)), strconv.Itoa(max(other.Shard.Of, 1)))
-	if r.SM != nil && other.SM != nil && (r.Fabric == nil || other.Fabric == nil || r.Ports.Total == other.Ports.Total) {
+	if r.SM != nil && other.SM != nil &&
+		(r.Fabric == nil || other.Fabric == nil || r.Ports.Total == other.Ports.Total) {
 		differ("fabric", r.Fabric.Shape(), other.Fabric.Shape())
 	}
 	if len(found) > 0 {
@@ -110,7 +111,8 @@ func (r *Result) differences(other *Result, ignore func(option string) bool) []s
 	if r.cutShort() || other.cutShort() {
 		a, b = r.sharedWith(other), other.sharedWith(r)
 	}
-	if differ("loads", a.loadNames(), b.loadNames()); len(found) > 0 {
+	differ("loads", a.loadNames(), b.loadNames())
+	if len(found) > 0 {
 		return found
 	}
 	mine, theirs := a.shape(ignore), b.shape(ignore)

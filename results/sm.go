@@ -23,7 +23,8 @@ type Complaint struct {
 	Example string `json:"example"`
 }
 
-// Shed is the Code of the requests that OpenSM drops, without an error code, as its queue is older than max_msg_fifo_timeout.
+// Shed is the Code of the requests that OpenSM drops, without an error code, as its queue is older
+// than max_msg_fifo_timeout.
 const Shed = "shed"
 
 const (
@@ -51,8 +52,10 @@ func (p *page) sm(withLog bool) {
 			lines = append(lines, fmt.Sprintf("%4.1f%%  %s", 100*hot.Share, hot.Symbol))
 		}
 		if profile.Unnamed >= mostlyUnnamed {
-			lines = append(lines, fmt.Sprintf("%.0f%% is in code without names: install the debug symbols (Debian: opensm-dbgsym and its libraries'), "+
-				"or give your own build to --opensm", 100*profile.Unnamed))
+			lines = append(lines,
+				fmt.Sprintf("%.0f%% is in code without names: install the debug symbols (Debian: opensm-dbgsym and "+
+					"its libraries'), "+
+					"or give your own build to --opensm", 100*profile.Unnamed))
 		}
 		p.row("SM's time", lines...)
 	}
@@ -73,7 +76,8 @@ func (sm *SMUsage) complaintLines() (lines []string) {
 		if c.Code != Shed {
 			c.Code = "ERR " + c.Code
 		}
-		lines = append(lines, fmt.Sprintf("%s, %s: %.*s", c.Code, human.Plural(c.Count, "time"), exampleWidth, c.Example))
+		lines = append(lines,
+			fmt.Sprintf("%s, %s: %.*s", c.Code, human.Plural(c.Count, "time"), exampleWidth, c.Example))
 	}
 	if more := len(sm.Complaints) - namesShown; more > 0 {
 		lines = append(lines, "and "+human.Plural(more, "other code")+"; --json has all, in sm.complaints")

@@ -138,7 +138,8 @@ func (s *Study) trialFindings(own Diagnosis) (findings []Finding, notPassed int)
 			}
 		}
 		if d.SetBy.P50 == ByOwnQueue {
-			text := "p50 and p99 are our own queue; without load the SM answers in " + human.Duration(trial.Result.UnloadedLatencyNS)
+			text := "p50 and p99 are our own queue; without load the SM answers in " +
+				human.Duration(trial.Result.UnloadedLatencyNS)
 			add(string(ByOwnQueue), Finding{Name: string(ByOwnQueue), Effect: Caution, Text: text})
 		}
 		for _, text := range trial.Result.AllWarnings() {

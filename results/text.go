@@ -107,7 +107,8 @@ func (e *evidence) figures() string {
 	case t.Operations() == 0:
 		return ""
 	case back == nil || e.Ports.Total == 0:
-		return fmt.Sprintf("%s succeeded in %s: %s", human.Plural(t.Succeeded, "operation"), human.Duration(t.DurationNS), rate)
+		return fmt.Sprintf("%s succeeded in %s: %s",
+			human.Plural(t.Succeeded, "operation"), human.Duration(t.DurationNS), rate)
 	}
 	done := min(int64(max(e.Ports.Total-len(e.Ports.Failed)-e.Ports.Unreached, 0)), back.Time.Count)
 	ports := human.Count(done) + " of " + human.Plural(e.Ports.Total, "port")
@@ -143,7 +144,8 @@ func (e *evidence) description() string {
 }
 
 var effectLabels = map[Effect]string{
-	Note: "found", Caution: "caution", NotTheSM: "caution", Undecided: "NO VERDICT", Failure: "FAILED", Missed: "FAILED",
+	Note: "found", Caution: "caution", NotTheSM: "caution", Undecided: "NO VERDICT", Failure: "FAILED",
+	Missed: "FAILED",
 }
 
 func (p *page) findings(all []Finding) {

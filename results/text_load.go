@@ -23,7 +23,8 @@ func (p *page) loadRows() {
 			p.WriteString("\n" + l.title() + "\n")
 			p.load(l)
 		case !l.Canary || len(p.headline) == len(p.loads):
-			p.row("load", fmt.Sprintf("%s: %s %s/s, %s", l.title(), human.Rate(t.Rate()), l.unit(), latencies(t.Latency)))
+			p.row("load", fmt.Sprintf("%s: %s %s/s, %s",
+				l.title(), human.Rate(t.Rate()), l.unit(), latencies(t.Latency)))
 			p.storm(l)
 		}
 	}
@@ -52,14 +53,17 @@ func (p *page) load(l folded) {
 		p.row("latency", latencies(t.Latency))
 	}
 	if l.ownQueue() && !l.by.InFlightLimit() {
-		p.row("", "mostly the wait behind our own requests; without load the SM answers in "+human.Duration(l.unloaded()))
+		p.row("", "mostly the wait behind our own requests; without load the SM answers in "+
+			human.Duration(l.unloaded()))
 	}
 	if t.Records > t.Succeeded || t.Records > 0 && p.verbose {
-		p.row("records", fmt.Sprintf("%s records/s, %s/s", human.Rate(t.perSecond(t.Records)), human.Bytes(t.perSecond(t.Bytes))))
+		p.row("records", fmt.Sprintf("%s records/s, %s/s",
+			human.Rate(t.perSecond(t.Records)), human.Bytes(t.perSecond(t.Bytes))))
 	}
 	if l.AllToAll > 0 && t.Rate() > 0 && l.Plan == nil { // a chosen rate says nothing of the SM
 		ns := int64(min(float64(l.AllToAll)/t.Rate()*1e9, math.MaxInt64/2))
-		p.row("all-to-all", fmt.Sprintf("a job start (%s) would take %s at this rate", human.Plural(l.AllToAll, "path"), human.Duration(ns)))
+		p.row("all-to-all", fmt.Sprintf("a job start (%s) would take %s at this rate",
+			human.Plural(l.AllToAll, "path"), human.Duration(ns)))
 	}
 	if l.hasRate() || l.Plan != nil && p.verbose {
 		p.row("pace", l.Plan.describe())
@@ -143,7 +147,8 @@ func (p *page) operations(l *Load) {
 	if len(used) == 0 {
 		return
 	}
-	fmt.Fprintf(p, "\n  %-*s %11s %9s  %9s  %9s  %9s  %9s\n", width, "latency", "count", "p50", "p90", "p99", "p99.9", "max")
+	fmt.Fprintf(p, "\n  %-*s %11s %9s  %9s  %9s  %9s  %9s\n",
+		width, "latency", "count", "p50", "p90", "p99", "p99.9", "max")
 	for _, op := range used {
 		h := op.Latency
 		fmt.Fprintf(p, "  %-*s %11s %10s %10s %10s %10s %9s\n", width, op.Name, human.Count(h.Count),
@@ -156,7 +161,8 @@ func (p *page) operations(l *Load) {
 	for _, op := range used {
 		if details := append(op.attempts(), op.refusals()...); len(details) > 0 || op.Succeeded < op.Latency.Count {
 			outcomes = append(outcomes, op.Name+": "+strings.Join(op.endings(l.Storm), ", "))
-			outcomes = append(outcomes, "  "+human.Count(op.Requests.Sent)+" sent: "+cmp.Or(strings.Join(details, ", "), "none repeated"))
+			outcomes = append(outcomes,
+				"  "+human.Count(op.Requests.Sent)+" sent: "+cmp.Or(strings.Join(details, ", "), "none repeated"))
 		}
 	}
 	p.row("outcomes", outcomes...)
@@ -193,7 +199,8 @@ func (o *Op) attempts() []string {
 func (o *Op) refusals() (parts []string) {
 	for _, s := range o.Statuses {
 		if busy := s.Code == busyStatus && s.Count == o.Requests.Busy; s.Code != 0 && !busy {
-			parts = append(parts, human.Count(s.Count)+" answered: "+cmp.Or(s.Name, fmt.Sprintf("status 0x%04x", s.Code)))
+			parts = append(parts,
+				human.Count(s.Count)+" answered: "+cmp.Or(s.Name, fmt.Sprintf("status 0x%04x", s.Code)))
 		}
 	}
 	return parts

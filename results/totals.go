@@ -54,7 +54,8 @@ func totalOf(duration int64, loads ...*Load) (Totals, error) {
 	for _, l := range loads {
 		t.LongestSilenceNS, stalls = max(t.LongestSilenceNS, l.LongestSilenceNS), append(stalls, l.Stalls)
 		t.WorkerNS += l.DurationNS * int64(l.Workers)
-		if ops = append(ops, l.Ops...); l.Plan != nil {
+		ops = append(ops, l.Ops...)
+		if l.Plan != nil {
 			t.Unsent += l.Plan.Unsent
 		}
 	}

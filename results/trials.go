@@ -91,7 +91,8 @@ func (r *Result) Costs() map[string]float64 {
 
 // IsCurve reports whether a sweep is there for its curve: that more is slower is then no verdict.
 func (s *Study) IsCurve() bool {
-	return s.Series == "" && s.MaxRegress == nil && slices.Contains([]string{"ports", "qps", "window", "workers"}, s.Vary)
+	return s.Series == "" && s.MaxRegress == nil &&
+		slices.Contains([]string{"ports", "qps", "window", "workers"}, s.Vary)
 }
 
 // Judged reports whether a study is a sweep with repeats, and values to hold against the first.

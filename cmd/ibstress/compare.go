@@ -49,7 +49,8 @@ func maxRegressOption(share *float64) option.Option {
 		}
 		return percent / 100, nil
 	}
-	return option.Option{Name: "max-regress", Arg: "PERCENT", Value: option.One(share, option.Form[float64]{Parse: parse}),
+	return option.Option{Name: "max-regress", Arg: "PERCENT",
+		Value: option.One(share, option.Form[float64]{Parse: parse}),
 		Usage: "exit 4 if a figure is significantly worse by more than this, such as 10%"}
 }
 
@@ -68,7 +69,8 @@ func compareSides(oldPath, newPath string, maxRegress float64) (*compare.Compari
 
 func (c *comparison) run(in *invocation) error {
 	if len(in.args) != 2 {
-		return exit.Usagef("compare takes two sides, OLD and NEW, and got %d; put the repeats of each in a folder", len(in.args))
+		return exit.Usagef("compare takes two sides, OLD and NEW, and got %d; put the repeats of each in a folder",
+			len(in.args))
 	}
 	judged, err := compareSides(in.args[0], in.args[1], c.maxRegress)
 	if err != nil {

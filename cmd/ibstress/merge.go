@@ -36,7 +36,8 @@ func (m *merger) options() option.List {
 		{Name: "bench", Arg: "FILE", Traits: option.Path,
 			Usage: "write Go benchmark lines, for benchstat", Value: option.Text(&m.Bench)},
 		{Name: "verbose", Usage: "print the whole summary", Value: option.Bool(&m.Verbose)},
-		{Name: "partial", Usage: "merge even if ranks are missing, and mark the result partial", Value: option.Bool(&m.partial)},
+		{Name: "partial", Usage: "merge even if ranks are missing, and mark the result partial",
+			Value: option.Bool(&m.partial)},
 	}
 }
 

@@ -36,8 +36,9 @@ func (r *reporter) options() option.List {
 	limit := maxRegressOption(&r.maxRegress)
 	limit.Usage = "judge OLD and NEW by this limit, as compare does, such as 10%"
 	return option.List{
-		{Name: "output", Short: "o", Arg: "FILE", Value: option.Text(&r.output), Default: "report.html", Traits: option.Path,
-			Usage: "the page to write; - is standard output"},
+		{Name: "output", Short: "o", Arg: "FILE", Value: option.Text(&r.output), Default: "report.html",
+			Traits: option.Path,
+			Usage:  "the page to write; - is standard output"},
 		limit,
 	}
 }
@@ -68,7 +69,8 @@ func (r *reporter) run(in *invocation) error {
 func draw(w io.Writer, paths []string, maxRegress float64) error {
 	if maxRegress != compare.NoGate || slices.ContainsFunc(paths, isFolder) {
 		if len(paths) != 2 {
-			return errors.New("folders and --max-regress are for two sides, OLD and NEW; to overlay results, name their files")
+			return errors.New("folders and --max-regress are for two sides, OLD and NEW; to overlay results, name " +
+				"their files")
 		}
 		judged, err := compareSides(paths[0], paths[1], maxRegress)
 		if err != nil {
@@ -94,7 +96,8 @@ func isFolder(path string) bool {
 
 // shortName drops a file's folder, unless that is what tells it from another.
 func shortName(file string, all []string) string {
-	if slices.ContainsFunc(all, func(other string) bool { return other != file && filepath.Base(other) == filepath.Base(file) }) {
+	if slices.ContainsFunc(all,
+		func(other string) bool { return other != file && filepath.Base(other) == filepath.Base(file) }) {
 		return file
 	}
 	return filepath.Base(file)

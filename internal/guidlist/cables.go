@@ -22,7 +22,8 @@ var portsLine = regexp.MustCompile(`^` + portsEnd + `\s+(?:(\d+x)\s+(\S+))?(?:[^
 // readPorts reads the output of "ibnetdiscover -p".
 func readPorts(c *cabling) error {
 	return c.scanFor("ibnetdiscover -p", portsLine, func(m []string) error {
-		return c.cable(end{m[1], m[3], m[2], m[9] + m[11]}, end{m[6], m[8], m[7], m[10]}, cmp.Or(m[4]+m[5], topology.DefaultLink))
+		return c.cable(end{m[1], m[3], m[2], m[9] + m[11]}, end{m[6], m[8], m[7], m[10]},
+			cmp.Or(m[4]+m[5], topology.DefaultLink))
 	})
 }
 
@@ -77,7 +78,8 @@ func readLinkInfo(c *cabling) error {
 	switch {
 	case err != nil:
 	case !hasCA:
-		return errors.New("this output of iblinkinfo has the GUIDs of switches only; run it without options, or with -l")
+		return errors.New("this output of iblinkinfo has the GUIDs of switches only; run it without options, or " +
+			"with -l")
 	case missing > 0:
 		c.warn("cables lead to %d nodes whose GUIDs are not in the file", missing)
 	}

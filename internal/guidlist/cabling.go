@@ -143,7 +143,8 @@ func (c *cabling) cableByLIDs(aLID, aPort, bLID, bPort, link string) {
 	c.later(func() error {
 		a, b := c.byLID[aLID], c.byLID[bLID]
 		if a == nil || b == nil {
-			return fmt.Errorf("the file does not name both ends of the cable from LID %.20s to LID %.20s; is it cut short, or of only some nodes?", aLID, bLID)
+			return fmt.Errorf("the file does not name both ends of the cable from LID %.20s to LID %.20s; is it cut "+
+				"short, or of only some nodes?", aLID, bLID)
 		}
 		aNum, aErr := portNumber(aPort, topology.MaxNodePorts)
 		bNum, bErr := portNumber(bPort, topology.MaxNodePorts)
@@ -166,14 +167,16 @@ func (c *cabling) finish() error {
 				switches++
 			}
 		}
-		if c.at = p.at; p.kind == topology.CA {
+		c.at = p.at
+		if p.kind == topology.CA {
 			if err := c.mention(p.guid, p.desc); err != nil {
 				return err
 			}
 		}
 	}
 	if untyped && switches > 0 {
-		c.warn("this form does not tell switches from CAs; %d GUIDs with several ports, or a port above %d, are taken for switches, and the rest for CAs", switches, maxCAPorts)
+		c.warn("this form does not tell switches from CAs; %d GUIDs with several ports, or a port above %d, are "+
+			"taken for switches, and the rest for CAs", switches, maxCAPorts)
 	} else if untyped {
 		c.warn("this form does not tell switches from CAs, so the list may hold both")
 	}
@@ -186,10 +189,12 @@ const maxCAPorts = 2
 // node returns the GUID of p's node, and the name that ibnetdiscover would give it.
 // Where the file has no node GUIDs, it is what ibsim needs for the port to keep its own.
 func (p *endPort) node() (guid uint64, name string) {
-	if guid = p.guid; p.kind != topology.Switch {
+	guid = p.guid
+	if p.kind != topology.Switch {
 		guid = cmp.Or(p.nodeGUID, p.guid-uint64(p.cables[0].num))
 	}
-	return guid, fmt.Sprintf("%s-%016x", map[topology.Kind]string{topology.CA: "H", topology.Switch: "S", topology.Router: "R"}[p.kind], guid)
+	return guid, fmt.Sprintf("%s-%016x",
+		map[topology.Kind]string{topology.CA: "H", topology.Switch: "S", topology.Router: "R"}[p.kind], guid)
 }
 
 func (c *cabling) makeNodes() error {
@@ -200,7 +205,8 @@ func (c *cabling) makeNodes() error {
 		}
 		guid, name := p.node()
 		n := byName[name]
-		if c.at = p.at; n == nil {
+		c.at = p.at
+		if n == nil {
 			n = &topology.Node{Kind: p.kind, Name: name, Desc: p.desc, GUID: guid, Line: p.at.number}
 			byName[name] = n
 			if err := c.keep(n); err != nil {
@@ -209,7 +215,8 @@ func (c *cabling) makeNodes() error {
 		}
 		for _, cb := range p.cables {
 			port := topology.Port{Num: cb.num, PeerPort: cb.farNum, Link: cb.link, Line: cb.line}
-			if _, port.Peer = cb.far.node(); p.kind != topology.Switch {
+			_, port.Peer = cb.far.node()
+			if p.kind != topology.Switch {
 				port.GUID = p.guid
 			}
 			n.NumPorts = max(n.NumPorts, cb.num, min(p.numPorts, topology.MaxNodePorts))
@@ -223,7 +230,8 @@ func (c *cabling) makeNodes() error {
 
 // kindOf knows every tool's words for a type of node. It returns "" for others.
 func kindOf(word string) topology.Kind {
-	if code, err := strconv.ParseFloat(strings.Replace(word, ",", ".", 1), 64); err == nil { // a spreadsheet may write 2.0
+	// a spreadsheet may write 2.0
+	if code, err := strconv.ParseFloat(strings.Replace(word, ",", ".", 1), 64); err == nil {
 		word = fmt.Sprint(code)
 	}
 	switch strings.ToLower(word) {

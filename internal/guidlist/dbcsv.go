@@ -67,12 +67,14 @@ func (db *dbCSV) applyNodes() error {
 	var several tally
 	alone, byGUID := len(db.order) == 0, map[uint64]dbNode{}
 	for _, n := range db.nodes {
-		if byGUID[n.guid], db.at = n, n.at; alone && n.portGUID != "" {
+		byGUID[n.guid], db.at = n, n.at
+		if alone && n.portGUID != "" {
 			p, err := db.cabling.port(n.portGUID, n.kind, n.desc)
 			if err != nil {
 				return err
 			}
-			if p.nodeGUID = n.guid; n.kind == topology.CA && n.numPorts > 1 {
+			p.nodeGUID = n.guid
+			if n.kind == topology.CA && n.numPorts > 1 {
 				db.note(&several, n.desc)
 			}
 		}
@@ -105,7 +107,8 @@ func (db *dbCSV) table(name string, each func(cell func(column string) string) e
 			return nil
 		case marker == "" || isComment(marker):
 		case h == nil:
-			if h = parseHeader(db.at.raw, defaultSeparators); h == nil {
+			h = parseHeader(db.at.raw, defaultSeparators)
+			if h == nil {
 				err = fmt.Errorf("the header of %s names no column of GUIDs", name)
 			}
 		default:
@@ -121,7 +124,8 @@ func (db *dbCSV) table(name string, each func(cell func(column string) string) e
 }
 
 func (db *dbCSV) node(cell func(string) string) (err error) {
-	n := dbNode{kind: kindOf(cell("nodetype")), portGUID: cell("portguid"), desc: cell("nodedesc"), at: line{number: db.at.number}}
+	n := dbNode{kind: kindOf(cell("nodetype")), portGUID: cell("portguid"), desc: cell("nodedesc"),
+		at: line{number: db.at.number}}
 	if n.kind == "" && cell("nodetype") != "" {
 		return fmt.Errorf("NodeType %.20q is not 1 (CA), 2 (switch) or 3 (router)", cell("nodetype"))
 	}
@@ -137,7 +141,8 @@ func (db *dbCSV) node(cell func(string) string) (err error) {
 // PortInfo's codes for widths, and for speeds, with the extended ones in the second byte.
 var (
 	dbWidths = map[string]string{"1": "1", "2": "4", "4": "8", "8": "12", "16": "2"}
-	dbSpeeds = map[string]string{"": "SDR", "1": "SDR", "2": "DDR", "4": "QDR", "256": "FDR", "512": "EDR", "1024": "HDR", "2048": "NDR", "65536": "FDR10"}
+	dbSpeeds = map[string]string{"": "SDR", "1": "SDR", "2": "DDR", "4": "QDR", "256": "FDR", "512": "EDR",
+		"1024": "HDR", "2048": "NDR", "65536": "FDR10"}
 )
 
 func (db *dbCSV) port(cell func(string) string) error {
@@ -156,7 +161,8 @@ func (db *dbCSV) port(cell func(string) string) error {
 		p.seen(num)
 	}
 	if db.wantCables {
-		db.ports[dbPort{p.nodeGUID, text}] = dbEnd{p, cmp.Or(dbWidths[cell("linkwidthactv")], "4") + "x" + cmp.Or(dbSpeeds[cell("linkspeedactv")], "???")}
+		db.ports[dbPort{p.nodeGUID, text}] = dbEnd{p,
+			cmp.Or(dbWidths[cell("linkwidthactv")], "4") + "x" + cmp.Or(dbSpeeds[cell("linkspeedactv")], "???")}
 	}
 	return nil
 }

@@ -38,7 +38,8 @@ var signatures = func() []signature {
 		{regexp.MustCompile(`^(?:\w+_routes: Switch|Switch: guid|Switch) 0x[[:xdigit:]]+$|^Multicast mlids \[`),
 			refuse("this is a dump of switches' tables, which names no CA; " + howToGetPortGUIDs)},
 		{regexp.MustCompile(`(?i)^(?:SwitchName|BlockName)\s*=`),
-			refuse("this is Slurm's topology.conf, which has names and no GUIDs or cables; save the output of ibnetdiscover")},
+			refuse("this is Slurm's topology.conf, which has names and no GUIDs or cables; save the output of " +
+				"ibnetdiscover")},
 		{regexp.MustCompile(`^PK\x03\x04|^\x1f\x{FFFD}`),
 			refuse("this is a workbook or a compressed file; save it as CSV, or unpack it")},
 	}

@@ -70,8 +70,10 @@ func read(name string, r io.Reader, wantCables bool) (*reader, error) {
 		return in, fmt.Errorf("%s:%d: %w", name, in.at.number, err)
 	}
 	in.report(in.passed, human.Plural(in.passed.count, "line")+" of prompts, banners or progress passed over")
-	in.report(in.toolWarnings, human.Plural(in.toolWarnings.count, "warning")+" of the tool passed over; it may have missed some nodes")
-	in.report(in.sharp, human.Plural(in.sharp.count, "SHARP aggregation node")+" among the CA ports: these are not hosts, but loads count them as hosts")
+	in.report(in.toolWarnings,
+		human.Plural(in.toolWarnings.count, "warning")+" of the tool passed over; it may have missed some nodes")
+	in.report(in.sharp, human.Plural(in.sharp.count, "SHARP aggregation node")+
+		" among the CA ports: these are not hosts, but loads count them as hosts")
 	return in, in.err
 }
 
@@ -237,7 +239,8 @@ type tally struct {
 }
 
 func (in *reader) note(t *tally, what string) {
-	if t.count++; t.count == 1 || in.at.number < t.line {
+	t.count++
+	if t.count == 1 || in.at.number < t.line {
 		t.line, t.first = in.at.number, what
 	}
 }

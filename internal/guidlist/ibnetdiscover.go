@@ -34,7 +34,8 @@ type netFile struct {
 }
 
 func readNetFile(in *reader) error {
-	f := netFile{reader: in, nextGUID: map[string]uint64{"caguid": 0x100000, "switchguid": topology.FirstSwitchGUID, "rtguid": 0x300000}}
+	f := netFile{reader: in,
+		nextGUID: map[string]uint64{"caguid": 0x100000, "switchguid": topology.FirstSwitchGUID, "rtguid": 0x300000}}
 	return in.scan("ibnetdiscover", func(text string) (err error) {
 		if slices.ContainsFunc(unusedKeys, func(key string) bool { return strings.HasPrefix(text, key) }) {
 			return nil // half of a dump's lines, which need no pattern
@@ -65,7 +66,8 @@ func portNumber(text string, limit int) (int, error) {
 func (f *netFile) addNode(kind topology.Kind, ports, name, desc string) error {
 	key := topology.GUIDKey[kind]
 	numPorts, err := portNumber(ports, topology.MaxNodePorts)
-	f.node = &topology.Node{Kind: kind, Name: name, Desc: desc, GUID: f.nextGUID[key], NumPorts: numPorts, Line: f.at.number}
+	f.node = &topology.Node{Kind: kind, Name: name, Desc: desc, GUID: f.nextGUID[key], NumPorts: numPorts,
+		Line: f.at.number}
 	if f.nextGUID[key]++; kind != topology.Switch {
 		f.nextGUID[key] += uint64(numPorts)
 	}
@@ -85,7 +87,8 @@ func (f *netFile) addPort(num, guid, peer, peerPort, peerGUID, rest string) erro
 	switch {
 	case n.Kind == topology.Switch:
 	case guid != "":
-		if p.GUID, errs[2] = ParseGUID("0x" + guid); errs[2] == nil && n.Kind == topology.CA {
+		p.GUID, errs[2] = ParseGUID("0x" + guid)
+		if errs[2] == nil && n.Kind == topology.CA {
 			errs[3] = f.mention(p.GUID, n.Desc)
 		}
 	case n.Kind == topology.CA && !f.wantCables:
@@ -95,7 +98,8 @@ func (f *netFile) addPort(num, guid, peer, peerPort, peerGUID, rest string) erro
 	}
 	if peerGUID != "" && strings.HasPrefix(peer, "H-") {
 		var far uint64
-		if far, errs[4] = ParseGUID("0x" + peerGUID); errs[4] == nil {
+		far, errs[4] = ParseGUID("0x" + peerGUID)
+		if errs[4] == nil {
 			errs[4] = f.mention(far, quotedIn(rest))
 		}
 	}

@@ -13,7 +13,8 @@ var (
 )
 
 // localFields are the fields of a port that matter, by columnName.
-var localFields = map[string]string{"portguid": "guid", "defaultgid": "guid", "gid0": "guid", "state": "state", "linklayer": "layer"}
+var localFields = map[string]string{"portguid": "guid", "defaultgid": "guid", "gid0": "guid", "state": "state",
+	"linklayer": "layer"}
 
 // readLocal reads what ibstat, ibstatus and "ibv_devinfo -v" say of any number
 // of devices and ports, also after grep has picked some of its lines.
@@ -23,10 +24,12 @@ func readLocal(in *reader) error {
 	finishPort := func() error {
 		guid, ok := port["guid"]
 		state, layer, here := strings.ToLower(port["state"].value), port["layer"].value, in.at
-		if clear(port); !ok {
+		clear(port)
+		if !ok {
 			return nil
 		}
-		if in.at = guid.at; layer == "Ethernet" {
+		in.at = guid.at
+		if layer == "Ethernet" {
 			in.note(&ethernet, guid.value)
 		} else if err := cmp.Or(checkWhole(guid.value), in.add(guid.value)); err != nil {
 			return err
@@ -49,7 +52,8 @@ func readLocal(in *reader) error {
 		switch {
 		case name != "":
 			port[name] = field{strings.TrimSpace(value), in.at}
-		case key == "Node GUID" || key == "System image GUID" || key == "Capability mask" || strings.HasPrefix(key, "CA") || localPort.MatchString(text):
+		case key == "Node GUID" || key == "System image GUID" || key == "Capability mask" ||
+			strings.HasPrefix(key, "CA") || localPort.MatchString(text):
 		case devinfo && !strings.HasPrefix(in.at.raw, text): // its hundreds of other lines are all indented
 		case !hasColon || holdsGUID(text):
 			return errUnknown

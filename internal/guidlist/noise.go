@@ -17,11 +17,13 @@ var (
 	sourceLine = regexp.MustCompile(`^\S+\.c:\d+; `)
 
 	bannerStarts = []string{
-		"=~=~=~=", "Script started on ", "Script done on ", "Last login: ", "login as: ", "Using username ", "[sudo] password for ",
+		"=~=~=~=", "Script started on ", "Script done on ", "Last login: ", "login as: ", "Using username ",
+		"[sudo] password for ",
 		"Warning: Permanently added ", "DR path slid ", "ibstress: ", "-I- ",
 	}
 	bannerEnds    = []string{"'s password:", " closed."}
-	warningStarts = []string{"ibwarn: ", "ibpanic: ", "ibdebug: ", "libibverbs: ", "WARNING failed ", "sudo: ", "-W- ", "-E- "}
+	warningStarts = []string{"ibwarn: ", "ibpanic: ", "ibdebug: ", "libibverbs: ", "WARNING failed ", "sudo: ",
+		"-W- ", "-E- "}
 
 	spreadsheetError = regexp.MustCompile(`^#(?:N/A|REF!|VALUE!|NAME\?|NUM!)`)
 )
@@ -36,9 +38,11 @@ func (in *reader) passOver() bool {
 	case hasHexPrefix(text):
 		return false
 	case slices.ContainsFunc(warningStarts, starts) ||
-		strings.Contains(text, ":") && (strings.Contains(text, ": iberror: ") || strings.Contains(text, ".c:") && sourceLine.MatchString(text)):
+		strings.Contains(text, ":") &&
+			(strings.Contains(text, ": iberror: ") || strings.Contains(text, ".c:") && sourceLine.MatchString(text)):
 		in.note(&in.toolWarnings, text)
-	case slices.ContainsFunc(bannerStarts, starts) || slices.ContainsFunc(bannerEnds, ends) || text == "logout" || text == "exit" || isPrompt(text):
+	case slices.ContainsFunc(bannerStarts, starts) || slices.ContainsFunc(bannerEnds, ends) || text == "logout" ||
+		text == "exit" || isPrompt(text):
 		in.note(&in.passed, text)
 	default:
 		return false

@@ -83,7 +83,8 @@ func (c *cabling) record(r record) error {
 	}
 	for _, name := range []string{"portgid", "sgid", "dgid", "servicegid", "guid", "guid0"} {
 		// An inventory's GIDs are two numbers, and of ports that its nodes name anyway.
-		if f := r.fields[name]; strings.Trim(f.value, "0x:") != "" && !strings.Contains(f.value, " ") && !strings.HasPrefix(f.value, "ff") {
+		if f := r.fields[name]; strings.Trim(f.value, "0x:") != "" && !strings.Contains(f.value, " ") &&
+			!strings.HasPrefix(f.value, "ff") {
 			c.at = f.at
 			if _, err := c.wholePort(f.value, "", r.get("nodedescription")); err != nil {
 				return err

@@ -64,7 +64,8 @@ func parseHeader(raw, separators string) *header {
 		for _, cell := range cells {
 			h.names = append(h.names, columnName(cell))
 		}
-		if h.ports = h.columns(portColumn); h.ports == nil {
+		h.ports = h.columns(portColumn)
+		if h.ports == nil {
 			h.ports = h.columns(bareColumn)
 			if sep == ' ' { // "GUID" may be half of "Node GUID"
 				return nil
@@ -137,7 +138,8 @@ func (h *header) row(in *reader) ([]string, error) {
 		}
 	}
 	if len(cells) > len(h.names) && !h.spare(cells) || h.aligned() && len(cells) != len(h.names) {
-		return nil, fmt.Errorf("the row has %d cells and the header %d, so its columns cannot be told apart", len(cells), len(h.names))
+		return nil, fmt.Errorf("the row has %d cells and the header %d, so its columns cannot be told apart",
+			len(cells), len(h.names))
 	}
 	return cells, nil
 }
@@ -195,7 +197,8 @@ type switchFinder struct {
 func (s switchFinder) has(cells []string) bool {
 	for _, i := range s.types {
 		// Only under "Node Type" can a number be taken for NodeInfo's code.
-		if i < len(cells) && cmp.Or(kindOf(cells[i]), topology.CA) != topology.CA && (s.names[i] == "nodetype" || unicode.IsLetter(rune(cells[i][0]))) {
+		if i < len(cells) && cmp.Or(kindOf(cells[i]), topology.CA) != topology.CA &&
+			(s.names[i] == "nodetype" || unicode.IsLetter(rune(cells[i][0]))) {
 			return true
 		}
 	}

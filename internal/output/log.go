@@ -61,7 +61,8 @@ func (l *Log) Listener(tags []string, headline bool) *ui.Listener {
 func (l *Log) add(text string) error {
 	if r := l.result; l.file == nil {
 		l.file = userfile.Grow(l.name, l.ui.Stdout)
-		text = l.lines.Header(fmt.Sprintf("%s, target %s, simulated %t", human.Word(r.Name()), human.Word(r.Target), r.Simulated)) + text
+		text = l.lines.Header(fmt.Sprintf("%s, target %s, simulated %t",
+			human.Word(r.Name()), human.Word(r.Target), r.Simulated)) + text
 	}
 	return l.file.Append(text)
 }
@@ -83,7 +84,8 @@ func (l *Log) Close() error {
 	partial := l.result.Partial
 	_ = l.add(fmt.Sprintf("#[ibstress ended, partial %t]\n", partial)) // Close has the error
 	if partial && l.file.Beside != "" {
-		l.ui.Note(fmt.Sprintf("the log of this partial run is in %s, and %s is still the earlier one", l.file.Beside, l.name))
+		l.ui.Note(fmt.Sprintf("the log of this partial run is in %s, and %s is still the earlier one",
+			l.file.Beside, l.name))
 	}
 	return l.file.Close(!partial)
 }

@@ -24,7 +24,8 @@ func (s *Study) concludeRate(found bracket, whole bool) {
 	if found.passed == 0 {
 		if whole {
 			s.endOfSearch(found.failed)
-			s.answer(name, 0, "no rate passes: even at qps "+human.Number(found.failed)+", "+s.latest(found.failed).Fault)
+			s.answer(name, 0, "no rate passes: even at qps "+human.Number(found.failed)+", "+
+				s.latest(found.failed).Fault)
 		}
 		return
 	}
@@ -62,7 +63,9 @@ func (s *Study) concludeRate(found bracket, whole bool) {
 // It returns the words that then qualify the answer.
 func (s *Study) endOfSearch(failed float64) (atLeast string) {
 	r := &s.latest(failed).Result
-	missedByTheSM := func(q results.Requirement) bool { return !q.Met && !q.Undecided && (s.sizing() || !wantsSpeed(q)) }
+	missedByTheSM := func(q results.Requirement) bool {
+		return !q.Met && !q.Undecided && (s.sizing() || !wantsSpeed(q))
+	}
 	ours := r.Diagnose().With(results.NotTheSM)
 	if len(ours) == 0 || slices.ContainsFunc(r.Requirements, missedByTheSM) {
 		return ""
@@ -71,7 +74,8 @@ func (s *Study) endOfSearch(failed float64) (atLeast string) {
 	if f.Name != results.FindingWindowLimit {
 		f.Value = failed
 	}
-	s.find(f.Name, f.Value, "it was not the SM that ended the search: at %s %s, %v", s.Saved.Vary, human.Number(failed), f)
+	s.find(f.Name, f.Value, "it was not the SM that ended the search: at %s %s, %v",
+		s.Saved.Vary, human.Number(failed), f)
 	return "at least "
 }
 
@@ -100,7 +104,8 @@ func (s *Study) concludeSize(found bracket, whole bool) {
 	if found.passed == 0 {
 		if whole {
 			s.endOfSearch(found.failed)
-			s.answer(name, 0, "no fabric passes: even at "+human.Number(found.failed)+" ports, "+s.latest(found.failed).Fault)
+			s.answer(name, 0, "no fabric passes: even at "+human.Number(found.failed)+" ports, "+
+				s.latest(found.failed).Fault)
 		}
 		return
 	}
@@ -112,7 +117,8 @@ func (s *Study) concludeSize(found bracket, whole bool) {
 	case !whole:
 		s.find(name+"_at_least", found.passed, "the search was cut short; the largest fabric has at least %s", size)
 	case found.failed == 0:
-		s.find(results.FindingSearchLimit, found.passed, "the bound of the search (--max-ports) ended it, and not the SM")
+		s.find(results.FindingSearchLimit, found.passed,
+			"the bound of the search (--max-ports) ended it, and not the SM")
 		s.answer(name, found.passed, "largest fabric at least "+size)
 	default:
 		s.answer(name, found.passed, fmt.Sprintf("largest fabric %s%s; %s did not pass (%s)",

@@ -55,7 +55,8 @@ func (s *Study) concludeCurves() {
 		c := curve{vary: s.Saved.Vary, trials: series}
 		c.conclude()
 		for _, f := range c.findings {
-			if f.Series = series[0].Series; f.Series != "" {
+			f.Series = series[0].Series
+			if f.Series != "" {
 				f.Text = s.Saved.Series + " " + f.Series + ": " + f.Text
 			}
 			s.Saved.Findings = append(s.Saved.Findings, f)
@@ -98,14 +99,17 @@ func (c *curve) windowLimit(what string, low, high float64) {
 	var values []string
 	var last results.Finding
 	for _, repeats := range results.Repeats(c.trials) {
-		limited := slices.DeleteFunc(slices.Clone(repeats), func(t results.Trial) bool { return !t.Result.LimitedBy.InFlightLimit() })
+		limited := slices.DeleteFunc(slices.Clone(repeats), func(t results.Trial) bool {
+			return !t.Result.LimitedBy.InFlightLimit()
+		})
 		if x := repeats[0].Value; x >= low && x <= high && 2*len(limited) >= len(repeats) {
 			values = append(values, repeats[0].ValueText())
 			last, _ = limited[0].Result.Finding(results.FindingWindowLimit)
 		}
 	}
 	if len(values) > 0 {
-		c.find(results.FindingWindowLimit, last.Value, "%s not the SM's: at %s %s, %v", what, c.vary, strings.Join(values, " and "), last)
+		c.find(results.FindingWindowLimit, last.Value, "%s not the SM's: at %s %s, %v",
+			what, c.vary, strings.Join(values, " and "), last)
 	}
 }
 
@@ -135,10 +139,12 @@ func (c *curve) rateKnee(rates []point, unit string) {
 func (c *curve) gainKnee(rates []point, best point, unit string) {
 	vary := c.vary
 	i := slices.IndexFunc(rates, func(p point) bool { return p.y >= nearBest*best.y })
-	gain := fmt.Sprintf("%s %s a second, and larger values gain %.0f%% at most", human.Rate(rates[i].y), unit, math.Ceil(100*(best.y/rates[i].y-1)))
+	gain := fmt.Sprintf("%s %s a second, and larger values gain %.0f%% at most",
+		human.Rate(rates[i].y), unit, math.Ceil(100*(best.y/rates[i].y-1)))
 	switch i {
 	case len(rates) - 1:
-		c.find("knee", 0, "no knee up to %s %s: the rate is still rising, at %s %s a second", vary, human.Number(best.x), human.Rate(best.y), unit)
+		c.find("knee", 0, "no knee up to %s %s: the rate is still rising, at %s %s a second",
+			vary, human.Number(best.x), human.Rate(best.y), unit)
 	case 0:
 		c.find("knee", 0, "the knee is at or below %s %s, the least tried: %s", vary, human.Number(rates[i].x), gain)
 	default:
@@ -154,9 +160,11 @@ func (c *curve) sizeKnee(rates []point, best point, unit string) {
 		case p.y < nearBest*best.y:
 			continue
 		case i == len(rates)-1:
-			c.find("knee", 0, "no knee up to %s ports: the rate holds, at %s %s a second", human.Number(p.x), human.Rate(p.y), unit)
+			c.find("knee", 0, "no knee up to %s ports: the rate holds, at %s %s a second",
+				human.Number(p.x), human.Rate(p.y), unit)
 		case i == 0:
-			c.find("knee", 0, "the knee is at or below %s ports, the fewest tried: the rate falls from %s %s a second to %s at %s",
+			c.find("knee", 0, "the knee is at or below %s ports, the fewest tried: the rate falls from %s %s a "+
+				"second to %s at %s",
 				human.Number(p.x), human.Rate(p.y), unit, human.Rate(last.y), human.Number(last.x))
 		default:
 			c.find("knee", p.x, "knee at %s ports: beyond them the rate falls, from %s %s a second to %s at %s",

@@ -36,7 +36,8 @@ func (c *curve) growth() {
 		return
 	}
 	k, margin, known := exponent(times)
-	f, judgement := results.Finding{Name: "growth_exponent", Value: k}, ", from too few trials for an interval (try --count 3)"
+	f := results.Finding{Name: "growth_exponent", Value: k}
+	judgement := ", from too few trials for an interval (try --count 3)"
 	if known {
 		f.Low, f.High = k-margin, k+margin
 		judgement = fmt.Sprintf(" (95%% interval %.2f to %.2f), %s", f.Low, f.High, pace(f.Low, f.High))
@@ -114,7 +115,8 @@ func (c *curve) growingFunctions() {
 		total += cost
 	}
 	span, found := fmt.Sprintf("from %s to %s ports", human.Number(small[0].Value), human.Number(large[0].Value)), false
-	for _, symbol := range slices.SortedFunc(maps.Keys(after), func(a, b string) int { return cmp.Compare(after[b], after[a]) }) {
+	for _, symbol := range slices.SortedFunc(maps.Keys(after),
+		func(a, b string) int { return cmp.Compare(after[b], after[a]) }) {
 		from, bound := before[symbol], ""
 		if from == 0 { // it was not among the busiest, so it cost less than the last of them
 			from, bound = least, "under "
@@ -123,12 +125,15 @@ func (c *curve) growingFunctions() {
 		chance := chanceErrors * math.Sqrt(from*sampleCost(small)+to*sampleCost(large))
 		if from > 0 && to >= notableShare*total && to >= notableGrowth*from && to-from > chance {
 			found = true
-			c.find("growing_function", to/from, "%s grows with the fabric: %s its cost for a request goes from %s%s to %s",
+			c.find("growing_function", to/from,
+				"%s grows with the fabric: %s its cost for a request goes from %s%s to %s",
 				symbol, span, bound, human.Duration(int64(from)), human.Duration(int64(to)))
 		}
 	}
 	if !found {
-		c.find("no_growing_function", 0, "none of the SM's busiest functions is shown to grow with the fabric: %s none clearly costs %.1f times as much for a request", span, notableGrowth)
+		c.find("no_growing_function", 0,
+			"none of the SM's busiest functions is shown to grow with the fabric: %s none clearly costs %.1f times "+
+				"as much for a request", span, notableGrowth)
 	}
 }
 

@@ -11,7 +11,8 @@ import (
 
 // wantsSpeed reports whether a limit is one that a low rate misses, and a higher one meets.
 func wantsSpeed(q results.Requirement) bool {
-	return strings.HasPrefix(q.Limit, "qps>") || strings.HasPrefix(q.Limit, "rate>") || strings.HasPrefix(q.Limit, "back")
+	return strings.HasPrefix(q.Limit, "qps>") || strings.HasPrefix(q.Limit, "rate>") ||
+		strings.HasPrefix(q.Limit, "back")
 }
 
 // fault says why a trial does not pass; nothing if it does. In a search for the largest
@@ -50,7 +51,8 @@ func limitName(q results.Requirement) string {
 func outcome(t *results.Trial) string {
 	r := &t.Result
 	text := cmp.Or(t.Fault, "ok")
-	if i := slices.IndexFunc(r.Requirements, func(q results.Requirement) bool { return !q.Met }); i >= 0 && t.Fault == "" {
+	i := slices.IndexFunc(r.Requirements, func(q results.Requirement) bool { return !q.Met })
+	if i >= 0 && t.Fault == "" {
 		text = "sustained, but too slow for " + limitName(r.Requirements[i])
 	}
 	if r.LimitedBy != "" {

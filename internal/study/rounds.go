@@ -37,7 +37,7 @@ func (s *Study) runRounds(ctx context.Context, sweep Sweep, round [][]value) err
 		}
 		done, count = count, min(2*count, most)
 		s.judged, s.planned = nil, count*len(round)
-		s.env.UI.Note(fmt.Sprintf("no clear verdict after %d trials of each value: going on to %d, of at most %d (--max-count)",
+		s.env.UI.Note(fmt.Sprintf("no clear verdict after %d trials of each: going on to %d, and --max-count is %d",
 			done, count, most))
 	}
 }
@@ -70,7 +70,8 @@ func (w Sweep) unfit() error {
 	}
 	const figures = 3 // rate, p50 and p99
 	if least := compare.LeastRepeats(figures * pairs); w.Count < least {
-		return fmt.Errorf("too few repeats to judge each %s against the first: it takes --count %d or more to tell a change from noise", first.key, least)
+		return fmt.Errorf("too few repeats to judge each %s against the first: it takes --count %d or more to tell "+
+			"a change from noise", first.key, least)
 	}
 	return nil
 }

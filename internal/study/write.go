@@ -138,7 +138,8 @@ func (s *Study) text() string {
 	if s.judged != nil && !saved.IsCurve() { // the answer is the judgement
 		fmt.Fprintln(&page, s.judged.Verdict())
 	}
-	fmt.Fprintf(&page, "%s of %s on %s: %s\n  target: %s\n\n", saved.Study, saved.Profile, target, verdict, saved.TargetNote())
+	fmt.Fprintf(&page, "%s of %s on %s: %s\n  target: %s\n\n",
+		saved.Study, saved.Profile, target, verdict, saved.TargetNote())
 
 	shown := slices.DeleteFunc(columns(first.Unit()), func(c column) bool {
 		return !slices.ContainsFunc(saved.Trials, func(t results.Trial) bool { return c.cell(&t.Result) != "" })

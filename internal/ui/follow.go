@@ -84,7 +84,8 @@ type Watcher struct {
 // Follow follows the loads of a phase that began at start, until Stop.
 func Follow(start time.Time, loads []Load, listeners ...*Listener) *Watcher {
 	w := &Watcher{
-		loads: loads, listeners: listeners, start: start, pending: make([][]engine.Sample, len(loads)), over: make([]bool, len(loads)),
+		loads: loads, listeners: listeners, start: start, pending: make([][]engine.Sample, len(loads)),
+		over: make([]bool, len(loads)),
 		stop: make(chan struct{}), done: make(chan struct{}),
 	}
 	for _, l := range listeners {
@@ -133,7 +134,8 @@ func (w *Watcher) take() time.Duration {
 	for i, l := range w.loads {
 		var own int64
 		w.pending[i], own, w.over[i] = l.Sampler.Take(w.pending[i])
-		if through = min(through, own); len(w.pending[i]) > 0 {
+		through = min(through, own)
+		if len(w.pending[i]) > 0 {
 			last = max(last, slices.MaxFunc(w.pending[i], byOffset).OffsetNS)
 		}
 	}
@@ -162,7 +164,9 @@ func (w *Watcher) advance(through time.Duration) {
 func (w *Watcher) add(end time.Duration) {
 	for i, samples := range w.pending {
 		slices.SortStableFunc(samples, byOffset)
-		n, _ := slices.BinarySearchFunc(samples, end, func(s engine.Sample, end time.Duration) int { return cmp.Compare(s.OffsetNS, int64(end)) })
+		n, _ := slices.BinarySearchFunc(samples, end, func(s engine.Sample, end time.Duration) int {
+			return cmp.Compare(s.OffsetNS, int64(end))
+		})
 		for _, l := range w.listeners {
 			l.add(w.loads, i, samples[:n])
 		}
@@ -182,11 +186,14 @@ func (l *Listener) add(loads []Load, i int, samples []engine.Sample) {
 		f.InFlight = 0
 	}
 	for _, s := range samples {
-		f.Succeeded, f.Failed, f.TimedOut = f.Succeeded+s.Succeeded, f.Failed+s.Failed, f.TimedOut+s.TimedOut
+		f.Succeeded += s.Succeeded
+		f.Failed += s.Failed
+		f.TimedOut += s.TimedOut
 		if s.OffsetNS == samples[len(samples)-1].OffsetNS {
 			f.InFlight += s.InFlight
 		}
-		if s.AddLatencies(f.Latency); loads[i].Headline {
+		s.AddLatencies(f.Latency)
+		if loads[i].Headline {
 			s.AddLatencies(l.span.Headline)
 		}
 	}

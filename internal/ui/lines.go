@@ -22,7 +22,8 @@ func Lines(every time.Duration, names []string, show func(string)) *Listener {
 				continue
 			}
 			line := fmt.Sprintf("%s  %-*s %7.2f s %9s/s  p50 %7s  p99 %7s  timeouts %s  in flight %s",
-				s.Start.Add(s.Length).Format(time.TimeOnly), width, names[i], end.Seconds(), human.Rate(float64(f.Succeeded)/s.Length.Seconds()),
+				s.Start.Add(s.Length).Format(time.TimeOnly), width, names[i], end.Seconds(),
+				human.Rate(float64(f.Succeeded)/s.Length.Seconds()),
 				f.percentile(50), f.percentile(99), human.Count(f.TimedOut), human.Count(f.InFlight))
 			if f.Failed > 0 {
 				line += "  failed " + human.Count(f.Failed)

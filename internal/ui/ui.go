@@ -125,7 +125,9 @@ func (b *bars) draw(to io.Writer) {
 		for _, g := range b.gauges {
 			b.each = append(b.each, b.screen.AddBar(barSteps,
 				mpb.PrependDecorators(decor.Name(g.Name, decor.WCSyncSpaceR)),
-				mpb.AppendDecorators(decor.Percentage(decor.WCSyncSpace), decor.Any(func(decor.Statistics) string { return g.text(time.Since(b.start)) }))))
+				mpb.AppendDecorators(decor.Percentage(decor.WCSyncSpace), decor.Any(func(decor.Statistics) string {
+					return g.text(time.Since(b.start))
+				}))))
 		}
 	}
 	for i, bar := range b.each {

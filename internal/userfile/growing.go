@@ -30,7 +30,8 @@ func Grow(name string, stdout io.Writer) *Growing {
 	if g.file, g.err = openInPlace(name); g.file == nil && g.err == nil {
 		path, info := resolve(name)
 		flags := os.O_WRONLY | os.O_CREATE | os.O_EXCL
-		if g.path = path; info != nil && info.Size() > 0 {
+		g.path = path
+		if info != nil && info.Size() > 0 {
 			g.Beside, path = path+partialSuffix, path+partialSuffix
 			_ = os.Remove(path) // what a run that was cut off left; if it stays, the next line fails
 		} else if info != nil { // as from mktemp

@@ -43,7 +43,8 @@ func descriptor(name string) int {
 		if err != nil {
 			break
 		}
-		if name = link; !filepath.IsAbs(link) {
+		name = link
+		if !filepath.IsAbs(link) {
 			name = filepath.Join(dir, link)
 		}
 	}

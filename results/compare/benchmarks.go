@@ -87,7 +87,8 @@ func (s *Side) addBenchmark(file string, line *benchfmt.Result, units benchfmt.U
 			s.flaw(fmt.Sprintf("%s: %s has %v %s", file, line.Name, v.Value, v.Unit))
 			continue
 		}
-		s.add(series{subject: subject, figure: v.Unit, unit: v.Unit, better: better(v.Unit, units)}, v.Value, limits[v.Unit])
+		s.add(series{subject: subject, figure: v.Unit, unit: v.Unit, better: better(v.Unit, units)}, v.Value,
+			limits[v.Unit])
 	}
 }
 
@@ -97,7 +98,9 @@ func withSharedCanaries(lines []string) (shared []string) {
 	for _, line := range lines {
 		shared = append(shared, strings.Join(slices.DeleteFunc(strings.Fields(line), func(setting string) bool {
 			load, _, isCanary := strings.Cut(setting, "canary.")
-			return isCanary && slices.ContainsFunc(lines, func(other string) bool { return !strings.Contains(" "+other, " "+load+"canary.") })
+			return isCanary && slices.ContainsFunc(lines, func(other string) bool {
+				return !strings.Contains(" "+other, " "+load+"canary.")
+			})
 		}), " "))
 	}
 	return shared

@@ -131,7 +131,8 @@ func compare(before, after *Side, maxRegress float64, mismatches []string) *Comp
 
 func allBefore(first, second []run) bool {
 	byStart := func(a, b run) int { return a.Start.Compare(b.Start) }
-	return len(first) > 0 && len(second) > 0 && byStart(slices.MaxFunc(first, byStart), slices.MinFunc(second, byStart)) < 0
+	return len(first) > 0 && len(second) > 0 &&
+		byStart(slices.MaxFunc(first, byStart), slices.MinFunc(second, byStart)) < 0
 }
 
 // Regressions returns the rows that regressed.
@@ -193,11 +194,13 @@ func mismatches(before, after *Side) []string {
 			return []string{fmt.Sprintf("%s on the new side is a copy of %s on the old", copied.name, r.name)}
 		}
 		if other := after.first(r.subject); other != nil {
-			if text := differences(withCanariesOf(r.Result, other.Result), withCanariesOf(other.Result, r.Result)); text != "" {
+			text := differences(withCanariesOf(r.Result, other.Result), withCanariesOf(other.Result, r.Result))
+			if text != "" {
 				found = append(found, "the sides ran with different settings ("+text+")")
 			}
 			if r.IsStorm() && (r.Failover() == nil) != (other.Failover() == nil) {
-				found = append(found, "one side is from an older failover, whose ports did not act as Linux's do: run it again")
+				found = append(found,
+					"one side is from an older failover, whose ports did not act as Linux's do: run it again")
 			}
 		}
 	}
@@ -206,7 +209,8 @@ func mismatches(before, after *Side) []string {
 		if key == "settings" {
 			values = withSharedCanaries(values)
 		}
-		if values = distinct(values); len(values) > 1 {
+		values = distinct(values)
+		if len(values) > 1 {
 			found = append(found, fmt.Sprintf("the benchmarks differ in %s (%s)", key, strings.Join(values, " and ")))
 		}
 	}
@@ -228,7 +232,8 @@ func canaries(r *results.Result) (names []string) {
 // withCanariesOf returns a run without the canaries that another lacks. They are in no figure
 // that is judged, and a later release of a profile may have more.
 func withCanariesOf(r, other *results.Result) *results.Result {
-	shared, mine, theirs := *r, canaries(r), canaries(other)
+	shared := *r
+	mine, theirs := canaries(r), canaries(other)
 	shared.Phases = slices.Clone(r.Phases)
 	for i, p := range r.Phases {
 		shared.Phases[i].Loads = slices.DeleteFunc(slices.Clone(p.Loads), func(l results.Load) bool {
@@ -257,9 +262,11 @@ func (c *Comparison) pair(before, after *Side) {
 		a, b := sample(old.values), sample(now.values)
 		row := Row{
 			Subject: old.subject, Figure: old.figure, like: old, oldLimit: old.limit(), newLimit: now.limit(),
-			Old: Sample{a.Values, results.Median(a.Values)}, New: Sample{b.Values, results.Median(b.Values)}, P: min(benchmath.AssumeNothing.Compare(a, b).P, 1),
+			Old: Sample{a.Values, results.Median(a.Values)}, New: Sample{b.Values, results.Median(b.Values)},
+			P: min(benchmath.AssumeNothing.Compare(a, b).P, 1),
 		}
-		if len(before.runs) == 0 && (row.oldLimit == results.ByOwnQueue || row.newLimit == results.ByOwnQueue) { // older lines have no mark
+		// older lines have no mark
+		if len(before.runs) == 0 && (row.oldLimit == results.ByOwnQueue || row.newLimit == results.ByOwnQueue) {
 			row.oldLimit, row.newLimit = results.ByOwnQueue, results.ByOwnQueue
 		}
 		if row.New.Median != row.Old.Median {
@@ -299,15 +306,18 @@ func (c *Comparison) note(before, after *Side) {
 	for _, r := range runs {
 		hosts = append(hosts, r.Environment.Host)
 	}
-	if slices.ContainsFunc(runs, func(r run) bool { return r.Simulated }) || slices.Contains(before.config["simulated"], "true") {
+	if slices.ContainsFunc(runs, func(r run) bool { return r.Simulated }) ||
+		slices.Contains(before.config["simulated"], "true") {
 		c.Notes = append(c.Notes, "the target is simulated: these figures are not those of a real SM or device")
 	}
 	if len(before.runs) > 0 && len(after.runs) > 0 {
 		if old, now := canaries(before.runs[0].Result), canaries(after.runs[0].Result); !slices.Equal(old, now) {
-			c.Notes = append(c.Notes, fmt.Sprintf("the sides have different canaries (%q and %q), and those load the SM a little", old, now))
+			c.Notes = append(c.Notes,
+				fmt.Sprintf("the sides have different canaries (%q and %q), and those load the SM a little", old, now))
 		}
 	}
-	if hosts = distinct(hosts); len(hosts) > 1 {
+	hosts = distinct(hosts)
+	if len(hosts) > 1 {
 		c.Notes = append(c.Notes, "the runs are from different hosts: "+strings.Join(hosts, "; "))
 	}
 }

@@ -38,7 +38,8 @@ func (c *Comparison) judge() {
 	var worse []float64
 	for _, row := range c.Rows {
 		if row.like.better == 0 {
-			c.Notes = append(c.Notes, fmt.Sprintf("%s is not judged: add a line such as \"Unit %[1]s better=higher\"", row.Figure))
+			c.Notes = append(c.Notes,
+				fmt.Sprintf("%s is not judged: add a line such as \"Unit %[1]s better=higher\"", row.Figure))
 			continue
 		}
 		known++
@@ -85,7 +86,8 @@ func (c *Comparison) judgeRow(row Row, level float64, varying int) Outcome {
 	case bestP(n, m) > alpha(varying):
 		c.tooFew = true
 		c.Obstacles = append(c.Obstacles, fmt.Sprintf(
-			"too few samples: %d old and %d new, and it takes %d of each to tell a change from noise", n, m, LeastRepeats(varying)))
+			"too few samples: %d old and %d new, and it takes %d of each to tell a change from noise",
+			n, m, LeastRepeats(varying)))
 		return Unjudged
 	}
 	significant := row.Change != 0 && (row.P <= level || row.isWhollyApart())
@@ -138,7 +140,8 @@ func (c *Comparison) explainLimits() {
 		evidence := func(r Row) bool { return r.Subject == row.Subject && r.like.unit != shareUnit && r.isTheSMs() }
 		if !slices.ContainsFunc(c.Rows, evidence) {
 			c.Obstacles = append(c.Obstacles, strings.TrimPrefix(row.Subject+": ", ": ")+
-				"neither the rate nor the latency is the SM's, so a slower SM could not show; a fixed --qps measures its latency")
+				"neither the rate nor the latency is the SM's, so a slower SM could not show; a fixed --qps "+
+				"measures its latency")
 		}
 	}
 	for _, limit := range distinct(limits) {

@@ -143,7 +143,8 @@ func (s *Side) addStudy(file string, study *results.Study) error {
 		if study.Series != "" {
 			subject = study.Series + "=" + trial.Series + " " + subject
 		}
-		if err := s.addRun(run{name: fmt.Sprintf("trial %d of %s", i+1, file), subject: subject, Result: &trial.Result}); err != nil {
+		r := run{name: fmt.Sprintf("trial %d of %s", i+1, file), subject: subject, Result: &trial.Result}
+		if err := s.addRun(r); err != nil {
 			return err
 		}
 	}
@@ -156,13 +157,17 @@ func (s *Side) addRun(r run) error {
 		return fmt.Errorf("%s: %w", r.name, err)
 	}
 	d := r.Diagnose()
-	switch undecided := d.With(results.Undecided); {
+	// A run need not have tried every port, or decided every limit, for its figures to count.
+	doubts := slices.DeleteFunc(d.With(results.Undecided), func(f results.Finding) bool {
+		return f.Name == results.FindingPortsUntried || f.Name == results.FindingLimitUndecided
+	})
+	switch {
 	case r.Partial:
 		s.flaw(r.name + " is partial")
 	case len(r.Errors) > 0:
 		s.flaw(fmt.Sprintf("%s had an error: %s", r.name, r.Errors[0]))
-	case len(undecided) > 0 && undecided[0].Name != results.FindingPortsUntried && undecided[0].Name != results.FindingLimitUndecided:
-		s.flaw(r.name + ": " + undecided[0].Text)
+	case len(doubts) > 0:
+		s.flaw(r.name + ": " + doubts[0].Text)
 	case t.Operations() == 0 && len(r.Ports.Failed) == 0:
 		s.flaw(r.name + " measured nothing")
 	case r.RatePerS == 0 && t.Rate() > 0:

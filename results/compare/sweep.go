@@ -41,7 +41,8 @@ func Sweep(study *results.Study, maxRegress float64) (*Comparison, error) {
 				if study.Series != "" {
 					subject = append(subject, setting(study, t))
 				}
-				r := run{name: "a trial of " + study.TrialName(t), subject: strings.Join(subject, " "), asIs: key == "window" || key == "workers", Result: &t.Result}
+				r := run{name: "a trial of " + study.TrialName(t), subject: strings.Join(subject, " "),
+					asIs: key == "window" || key == "workers", Result: &t.Result}
 				if err := side.addRun(r); err != nil {
 					return nil, err
 				}

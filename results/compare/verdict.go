@@ -30,19 +30,25 @@ func (c *Comparison) Verdict() string {
 	is := func(o Outcome) func(Row) bool { return func(r Row) bool { return r.Outcome == o } }
 	gated, limit := c.maxRegress != NoGate, " of more than "+human.Percent(c.maxRegress)
 	add("regression"+limit, c.describe, is(Regressed))
-	if !regressed && add("cannot judge: a regression"+limit+" is neither shown nor ruled out", c.describeHidden, is(Undecided)) {
+	if !regressed && c.has(Undecided) {
+		add("cannot judge: a regression"+limit+" is neither shown nor ruled out", c.describeHidden, is(Undecided))
 		parts = append(parts, "try more repeats, longer runs or a quieter machine")
 	}
-	worse := add(map[bool]string{true: "worse, within the limit", false: "significantly worse"}[gated], c.describe, is(Worse))
+	if gated {
+		add("worse, within the limit", c.describe, is(Worse))
+	} else {
+		add("significantly worse", c.describe, is(Worse))
+	}
 	add("better", c.describe, is(Better))
-	if len(parts) == 0 && !add("within noise", c.describe, func(r Row) bool { return r.Outcome == Same && r.Change != 0 }) {
+	if len(parts) == 0 &&
+		!add("within noise", c.describe, func(r Row) bool { return r.Outcome == Same && r.Change != 0 }) {
 		parts = append(parts, "no change")
 	}
 	switch {
 	case regressed || c.has(Undecided):
 	case gated:
 		parts = append(parts, "no regression"+limit)
-	case !worse:
+	case !c.has(Worse):
 		parts = append(parts, "no figure is significantly worse")
 	}
 	for i, part := range parts {

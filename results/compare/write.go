@@ -90,7 +90,8 @@ func (c *Comparison) Table() [][]string {
 	}
 	subjects := slices.ContainsFunc(c.Rows, func(r Row) bool { return r.Subject != "" })
 	pkg, _, _ := strings.Cut(c.Rows[0].Subject, " ")
-	if strings.Contains(pkg, "=") || slices.ContainsFunc(c.Rows, func(r Row) bool { return !strings.HasPrefix(r.Subject, pkg+" ") }) {
+	if strings.Contains(pkg, "=") ||
+		slices.ContainsFunc(c.Rows, func(r Row) bool { return !strings.HasPrefix(r.Subject, pkg+" ") }) {
 		pkg = "" // only a package that all rows share goes without saying
 	}
 	table := [][]string{{"", "figure", "old", "new", "change", "p", "n", "outcome"}}
@@ -100,7 +101,8 @@ func (c *Comparison) Table() [][]string {
 			subject = ""
 		}
 		table = append(table, []string{
-			subject, r.Figure, r.Old.format(r.like.unit), r.New.format(r.like.unit), r.change(), fmt.Sprintf("%.3f", r.P),
+			subject, r.Figure, r.Old.format(r.like.unit), r.New.format(r.like.unit), r.change(),
+			fmt.Sprintf("%.3f", r.P),
 			fmt.Sprintf("%d+%d", len(r.Old.Values), len(r.New.Values)), r.outcome(),
 		})
 	}

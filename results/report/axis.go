@@ -88,7 +88,8 @@ func logTicks(low, high float64) []float64 {
 			if v <= low {
 				ticks = ticks[:0]
 			}
-			if ticks = append(ticks, v); v >= high && len(ticks) > 1 {
+			ticks = append(ticks, v)
+			if v >= high && len(ticks) > 1 {
 				return ticks
 			}
 		}
@@ -123,5 +124,6 @@ func asPercentile(n float64) string {
 var (
 	elapsedAxis    = axis{label: "time since measuring began", format: asTime, tight: true}
 	latencyAxis    = axis{log: true, format: asTime}
-	percentileAxis = axis{label: "percentile", log: true, format: asPercentile, tight: true, ticks: []float64{1, 2, 10, 100, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8}}
+	percentileAxis = axis{label: "percentile", log: true, format: asPercentile, tight: true,
+		ticks: []float64{1, 2, 10, 100, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8}}
 )

@@ -80,7 +80,9 @@ func (c chart) Legend() []line {
 }
 
 func (c chart) empty() bool {
-	return !slices.ContainsFunc(c.lines, func(l line) bool { return len(slices.Concat(l.pieces...))+len(l.dots)+len(l.alarms) > 0 })
+	return !slices.ContainsFunc(c.lines, func(l line) bool {
+		return len(slices.Concat(l.pieces...))+len(l.dots)+len(l.alarms) > 0
+	})
 }
 
 // SVG draws the chart.
@@ -98,8 +100,10 @@ func (c chart) SVG() (template.HTML, error) {
 		for _, piece := range l.pieces {
 			p.Add(&plotter.Line{XYs: c.drawable(piece), LineStyle: stroke})
 		}
-		p.Add(&plotter.Scatter{XYs: c.drawable(l.dots), GlyphStyle: draw.GlyphStyle{Color: l.rgba(), Radius: 2.5, Shape: draw.CircleGlyph{}}},
-			&plotter.Scatter{XYs: c.drawable(l.alarms), GlyphStyle: draw.GlyphStyle{Color: alarm, Radius: 4, Shape: draw.PyramidGlyph{}}})
+		p.Add(&plotter.Scatter{XYs: c.drawable(l.dots),
+			GlyphStyle: draw.GlyphStyle{Color: l.rgba(), Radius: 2.5, Shape: draw.CircleGlyph{}}},
+			&plotter.Scatter{XYs: c.drawable(l.alarms),
+				GlyphStyle: draw.GlyphStyle{Color: alarm, Radius: 4, Shape: draw.PyramidGlyph{}}})
 	}
 	p.Add(c.events)
 	c.x.fit(&p.X)

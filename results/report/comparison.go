@@ -13,14 +13,17 @@ import (
 func WriteComparison(w io.Writer, c *compare.Comparison) error {
 	p := page{Title: "ibstress: " + c.New + " against " + c.Old}
 	before, after := c.Results()
-	p.addComparison(c, "", slices.ContainsFunc(slices.Concat(before, after), func(r *results.Result) bool { return r.Simulated }))
-	if len(before) == 0 || len(after) == 0 || slices.ContainsFunc(c.Rows, func(r compare.Row) bool { return r.Subject != "" }) {
+	p.addComparison(c, "",
+		slices.ContainsFunc(slices.Concat(before, after), func(r *results.Result) bool { return r.Simulated }))
+	if len(before) == 0 || len(after) == 0 ||
+		slices.ContainsFunc(c.Rows, func(r compare.Row) bool { return r.Subject != "" }) {
 		return p.write(w) // the figures are not those of one run's repeats
 	}
 	sides := &results.Study{Vary: "side"}
 	for i, repeats := range [][]*results.Result{before, after} {
 		for _, r := range repeats {
-			sides.Trials = append(sides.Trials, results.Trial{Value: float64(i + 1), Label: []string{"old", "new"}[i], Result: *r})
+			sides.Trials = append(sides.Trials,
+				results.Trial{Value: float64(i + 1), Label: []string{"old", "new"}[i], Result: *r})
 		}
 	}
 	s, err := newStudy("both sides", sides)
@@ -77,7 +80,8 @@ func (p *page) addComparison(c *compare.Comparison, name string, simulated bool)
 
 func comparisonTable(c *compare.Comparison) *table {
 	cells := c.Table()
-	t := &table{Heads: cells[0], Caption: "Old is " + c.Old + ". Medians, ± the furthest repeat; p is that of the Mann-Whitney U test, and n the repeats."}
+	t := &table{Heads: cells[0], Caption: "Old is " + c.Old +
+		". Medians, ± the furthest repeat; p is that of the Mann-Whitney U test, and n the repeats."}
 	for i, texts := range cells[1:] {
 		class := map[compare.Outcome]string{compare.Unjudged: "quiet", compare.Better: "gain",
 			compare.Worse: "caution", compare.Undecided: "caution", compare.Regressed: "fault"}[c.Rows[i].Outcome]

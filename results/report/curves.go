@@ -65,7 +65,8 @@ func loadTracks(r *results.Result) ([]track, error) {
 			}
 			alone := results.Result{Phases: slices.Clone(phases), Events: r.Events}
 			for i, p := range phases {
-				alone.Phases[i].Loads = slices.DeleteFunc(slices.Clone(p.Loads), func(x results.Load) bool { return x.Name != l.Name })
+				alone.Phases[i].Loads = slices.DeleteFunc(slices.Clone(p.Loads),
+					func(x results.Load) bool { return x.Name != l.Name })
 			}
 			totals, err := alone.Totals()
 			if err != nil {
@@ -88,7 +89,9 @@ func runCharts(runs []run) ([]chart, error) {
 	if err != nil {
 		return nil, err
 	}
-	percentiles := chart{Title: "Latency by percentile", Caption: "From the first planned send to completion. Both scales are logarithmic.", x: percentileAxis, y: latencyAxis}
+	percentiles := chart{Title: "Latency by percentile",
+		Caption: "From the first planned send to completion. Both scales are logarithmic.", x: percentileAxis,
+		y: latencyAxis}
 	for _, t := range spreads {
 		points, err := percentileCurve(t.latency)
 		if err != nil {
@@ -98,9 +101,13 @@ func runCharts(runs []run) ([]chart, error) {
 	}
 	back := chart{Title: "Ports rejoined over time", Caption: "The share of all ports that were back.",
 		x: axis{label: "time since the storm began", format: asTime}, y: axis{format: human.Percent, atLeast: 1}}
-	rate := chart{Title: "Rate over time", Caption: "Operations that succeeded, a second.", x: elapsedAxis, y: axis{format: asNumber}}
-	latency := chart{Title: "Latency over time", Caption: "p99, and dashed p50, of the operations that ended in each step.", x: elapsedAxis, y: latencyAxis}
-	timeouts := chart{Title: "Timeouts over time", Caption: "Attempts that timed out, and dashed the operations given up, a second.", x: elapsedAxis, y: axis{format: asNumber, atLeast: 4}}
+	rate := chart{Title: "Rate over time", Caption: "Operations that succeeded, a second.", x: elapsedAxis,
+		y: axis{format: asNumber}}
+	latency := chart{Title: "Latency over time",
+		Caption: "p99, and dashed p50, of the operations that ended in each step.", x: elapsedAxis, y: latencyAxis}
+	timeouts := chart{Title: "Timeouts over time",
+		Caption: "Attempts that timed out, and dashed the operations given up, a second.", x: elapsedAxis,
+		y: axis{format: asNumber, atLeast: 4}}
 	var happened events
 	for i, t := range tracks {
 		if len(runs) == 1 { // its loads share them
@@ -114,16 +121,20 @@ func runCharts(runs []run) ([]chart, error) {
 			return nil, err
 		}
 		if len(points) > 0 {
-			back.lines, back.events = append(back.lines, t.line(points)), append(back.events, t.events.since(t.storm)...)
+			back.lines, back.events = append(back.lines, t.line(points)),
+				append(back.events, t.events.since(t.storm)...)
 		}
 		rate.lines = append(rate.lines, t.rates(func(i results.Interval) int64 { return i.Succeeded }))
 		latency.lines = append(latency.lines,
-			t.latencies(func(h results.Histogram) int64 { return h.P99 }), dashed(t.latencies(func(h results.Histogram) int64 { return h.P50 })))
+			t.latencies(func(h results.Histogram) int64 { return h.P99 }),
+			dashed(t.latencies(func(h results.Histogram) int64 { return h.P50 })))
 		timeouts.lines = append(timeouts.lines,
-			t.rates(func(i results.Interval) int64 { return i.TimedOut }), dashed(t.rates(func(i results.Interval) int64 { return i.Failed })))
+			t.rates(func(i results.Interval) int64 { return i.TimedOut }),
+			dashed(t.rates(func(i results.Interval) int64 { return i.Failed })))
 	}
 	var offered chart
-	if len(happened) > 0 || slices.ContainsFunc(runs, func(r run) bool { return r.totals.Requests.TimedOut > 0 || r.Result.IsStorm() }) {
+	if len(happened) > 0 ||
+		slices.ContainsFunc(runs, func(r run) bool { return r.totals.Requests.TimedOut > 0 || r.Result.IsStorm() }) {
 		offered = offeredChart(tracks)
 	}
 	offered.events, rate.events, latency.events, timeouts.events = happened, happened, happened, happened
@@ -132,17 +143,22 @@ func runCharts(runs []run) ([]chart, error) {
 
 // offeredChart draws the requests that were sent against the replies that came in time.
 func offeredChart(tracks []track) chart {
-	c := chart{Title: "Requests offered and answered", Caption: "Requests sent, repeats too, and dashed the answers in time, a second.", x: elapsedAxis, y: axis{format: asNumber}}
+	c := chart{Title: "Requests offered and answered",
+		Caption: "Requests sent, repeats too, and dashed the answers in time, a second.", x: elapsedAxis,
+		y: axis{format: asNumber}}
 	for _, t := range tracks {
 		sent := t.rates(func(i results.Interval) int64 { return i.Sent })
-		answered := t.rates(func(i results.Interval) int64 { return max(i.Answered, i.Succeeded) }) // older results count only successes
+		// older results count only successes
+		answered := t.rates(func(i results.Interval) int64 { return max(i.Answered, i.Succeeded) })
 		if len(tracks) > 1 {
 			c.lines = append(c.lines, sent, dashed(answered))
 			continue
 		}
 		late := t.rates(func(i results.Interval) int64 { return i.Late })
-		sent.Name, answered.Name, answered.Color, late.Name, late.Color = "offered", "answered in time", 2, "answered too late", 1
-		c.Caption, c.lines = "Requests a second, repeats too. The gap between the lines is work in vain.", []line{late, sent, answered}
+		sent.Name, answered.Name, answered.Color, late.Name, late.Color = "offered", "answered in time", 2,
+			"answered too late", 1
+		c.Caption, c.lines = "Requests a second, repeats too. The gap between the lines is work in vain.",
+			[]line{late, sent, answered}
 	}
 	return c
 }
@@ -248,7 +264,8 @@ func backCurve(b *results.Back) (plotter.XYs, error) {
 	points := plotter.XYs{{}, {X: float64(b.Time.Min)}}
 	for i := 1; i <= curvePoints; i++ {
 		part := float64(i) / curvePoints
-		points = append(points, plotter.XY{X: float64(r.Percentile(100 * part)), Y: part * float64(b.Time.Count) / float64(b.Ports)})
+		points = append(points,
+			plotter.XY{X: float64(r.Percentile(100 * part)), Y: part * float64(b.Time.Count) / float64(b.Ports)})
 	}
 	return points, err
 }

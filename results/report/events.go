@@ -46,20 +46,23 @@ func (all events) since(origin float64) events {
 	return all
 }
 
-// Plot draws the events that fall within the chart. A name that would cover the one before moves right, or else is left out.
+// Plot draws the events that fall within the chart. A name that would cover the one before moves
+// right, or else is left out.
 func (all events) Plot(c draw.Canvas, p *plot.Plot) {
 	const gap, furthest = 10, 30 // points
 	x, _ := p.Transforms(&c)
 	label := p.X.Tick.Label
 	label.Font.Size, label.Rotation, label.XAlign, label.YAlign = 8, math.Pi/2, draw.XRight, draw.YTop
 	free := c.Min.X
-	for _, e := range slices.SortedStableFunc(slices.Values(all), func(a, b event) int { return cmp.Compare(a.at, b.at) }) {
+	for _, e := range slices.SortedStableFunc(slices.Values(all),
+		func(a, b event) int { return cmp.Compare(a.at, b.at) }) {
 		at := x(e.at)
 		if at < c.Min.X-2 || at > c.Max.X+2 {
 			continue
 		}
 		c.StrokeLine2(draw.LineStyle{Color: e.rgba(), Width: 0.75, Dashes: []vg.Length{1, 2}}, at, c.Min.Y, at, c.Max.Y)
-		if label.Color = e.rgba(); e.Color == guide {
+		label.Color = e.rgba()
+		if e.Color == guide {
 			label.Color = ink
 		}
 		if left := max(min(at+1, c.Max.X-gap/2), free); left-at < furthest && left <= c.Max.X {

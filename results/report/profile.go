@@ -18,7 +18,9 @@ func busiest(runs []run, n int) []string {
 			shares[f.Symbol] = max(shares[f.Symbol], f.Share)
 		}
 	}
-	symbols := slices.SortedFunc(maps.Keys(shares), func(a, b string) int { return cmp.Or(cmp.Compare(shares[b], shares[a]), cmp.Compare(a, b)) })
+	symbols := slices.SortedFunc(maps.Keys(shares), func(a, b string) int {
+		return cmp.Or(cmp.Compare(shares[b], shares[a]), cmp.Compare(a, b))
+	})
 	return symbols[:min(n, len(symbols))]
 }
 
@@ -28,10 +30,13 @@ func profiled(runs []run) []run {
 
 // profileSection has the SM's busiest functions and thread, with a column for each run that was profiled.
 func profileSection(runs []run) section {
-	if runs = profiled(runs); len(runs) == 0 {
+	runs = profiled(runs)
+	if len(runs) == 0 {
 		return section{}
 	}
-	t := &table{Heads: []string{"function"}, Caption: "Each function's share of the SM's CPU time, and its cost for one request. A thread that is always busy sets the rate."}
+	t := &table{Heads: []string{"function"},
+		Caption: "Each function's share of the SM's CPU time, and its cost for one request. A thread that is always " +
+			"busy sets the rate."}
 	symbols := busiest(runs, 12)
 	for _, symbol := range append(symbols, "its busiest thread") {
 		t.Rows = append(t.Rows, []cell{{Text: symbol}})
@@ -58,7 +63,9 @@ func profileSection(runs []run) section {
 
 // costChart draws what a request costs in the functions that are busiest on the largest fabric.
 func costChart(c curve, x axis, named bool) chart {
-	costs := chart{Title: "The SM's cost for a request, by ports", Caption: "CPU time in each of its busiest functions. A level line scales; a rising one does not.", x: x, y: latencyAxis}
+	costs := chart{Title: "The SM's cost for a request, by ports",
+		Caption: "CPU time in each of its busiest functions. A level line scales; a rising one does not.", x: x,
+		y: latencyAxis}
 	if named {
 		costs.Title += ": " + c.name
 	}

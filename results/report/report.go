@@ -112,7 +112,8 @@ func (p *page) addStudies(studies []study) error {
 		curves = append(curves, s.curves(len(studies) > 1)...)
 	}
 	for len(curves) > 0 {
-		first, alike, rest := curves[0], []curve(nil), []curve(nil)
+		first := curves[0]
+		var alike, rest []curve
 		for _, c := range curves {
 			if c.Study == first.Study || c.Vary == first.Vary && !c.labelled() && !first.labelled() {
 				c.color = len(alike)
@@ -129,7 +130,8 @@ func (p *page) addStudies(studies []study) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", s.name, err)
 		}
-		p.Sections = append(p.Sections, profileSection(typical), section{Title: "Typical trials, overlaid", Charts: charts},
+		p.Sections = append(p.Sections, profileSection(typical),
+			section{Title: "Typical trials, overlaid", Charts: charts},
 			section{Title: "The trials of " + s.name, Rows: s.trials})
 		p.Details = append(p.Details, s.trials...)
 	}
@@ -141,7 +143,8 @@ func (p *page) addRuns(runs []run) error {
 		return nil
 	}
 	charts, err := runCharts(runs)
-	if p.Details = append(p.Details, runs...); len(p.Verdicts) == 1 {
+	p.Details = append(p.Details, runs...)
+	if len(p.Verdicts) == 1 {
 		p.Tiles = runs[0].tiles()
 	} else {
 		p.Sections = append(p.Sections, section{Title: "Runs", Rows: runs, Keyed: len(runs) > 1})

@@ -87,7 +87,8 @@ func (r run) Figures() []tile {
 		return human.Duration(ns)
 	}
 	by := r.diagnosis.SetBy
-	unloaded, silence, thread := none, none, none
+	unloaded, silence := none, none
+	thread := none
 	if by.P50 == results.ByOwnQueue {
 		unloaded = human.Duration(r.UnloadedLatencyNS)
 	}
@@ -98,11 +99,13 @@ func (r run) Figures() []tile {
 		thread = fmt.Sprintf("%.0f%%", 100*r.SM.BusiestThread)
 	}
 	return []tile{
-		{ports, "ports", ""}, {human.Rate(r.RatePerS), r.Unit() + "/s", setBy(by.Rate)}, {back, "all ports back", setBy(by.Rate)},
+		{ports, "ports", ""}, {human.Rate(r.RatePerS), r.Unit() + "/s", setBy(by.Rate)},
+		{back, "all ports back", setBy(by.Rate)},
 		{latency(r.LatencyNS.P50), "p50", setBy(by.P50)}, {latency(r.LatencyNS.P99), "p99", setBy(by.P99)},
 		{latency(r.LatencyNS.Max), "max", ""},
 		{unloaded, "without load", ""}, {silence, "longest silence", ""}, {thread, "SM's busiest thread", ""},
-		{human.Percent(r.totals.TimeoutShare()), "timeouts", ""}, {human.Count(r.totals.Failures()), "failed operations", ""},
+		{human.Percent(r.totals.TimeoutShare()), "timeouts", ""},
+		{human.Count(r.totals.Failures()), "failed operations", ""},
 	}
 }
 

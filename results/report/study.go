@@ -46,7 +46,8 @@ func (s study) curves(named bool) (curves []curve) {
 	for _, series := range s.Curves() {
 		c := curve{Study: s.Study, name: s.name, repeats: map[float64][]run{}, labels: map[float64]string{}}
 		if s.Series != "" {
-			if c.name = s.Series + " " + series[0].Series; named {
+			c.name = s.Series + " " + series[0].Series
+			if named {
 				c.name = s.name + ": " + c.name
 			}
 		}

@@ -47,7 +47,8 @@ func (c curve) lines(of figure) []line {
 			if c.labelled() {
 				mark.X += 0.5 * ((float64(j)+0.5)/float64(len(repeats)) - 0.5)
 			}
-			if ys = append(ys, y); r.Verdict().Good {
+			ys = append(ys, y)
+			if r.Verdict().Good {
 				l.dots = append(l.dots, mark)
 			} else {
 				l.alarms = append(l.alarms, mark)
@@ -56,7 +57,8 @@ func (c curve) lines(of figure) []line {
 		switch {
 		case len(ys) == 0:
 		case c.labelled():
-			l.pieces = append(l.pieces, plotter.XYs{{X: x - 0.3, Y: results.Median(ys)}, {X: x + 0.3, Y: results.Median(ys)}})
+			l.pieces = append(l.pieces,
+				plotter.XYs{{X: x - 0.3, Y: results.Median(ys)}, {X: x + 0.3, Y: results.Median(ys)}})
 		default:
 			l.pieces[0] = append(l.pieces[0], plotter.XY{X: x, Y: results.Median(ys)})
 		}
@@ -70,14 +72,17 @@ func proportional(curve plotter.XYs) line {
 		return line{}
 	}
 	first, last := curve[0], curve[len(curve)-1]
-	return line{style: style{Color: guide, Dashed: true}, pieces: []plotter.XYs{{first, {X: last.X, Y: first.Y * last.X / first.X}}}}
+	return line{style: style{Color: guide, Dashed: true},
+		pieces: []plotter.XYs{{first, {X: last.X, Y: first.Y * last.X / first.X}}}}
 }
 
 // studyCharts draws curves over the same setting.
 func studyCharts(curves []curve) []chart {
 	vary, x := curves[0].Vary, varyAxis(curves)
 	some := func(is func(*results.Trial) bool) bool {
-		return slices.ContainsFunc(curves, func(c curve) bool { return slices.ContainsFunc(c.Trials, func(t results.Trial) bool { return is(&t) }) })
+		return slices.ContainsFunc(curves, func(c curve) bool {
+			return slices.ContainsFunc(c.Trials, func(t results.Trial) bool { return is(&t) })
+		})
 	}
 	draw := func(title, caption string, y axis, of figure) chart {
 		c := chart{Title: title + ", by " + vary, Caption: caption, x: x, y: y}
@@ -90,23 +95,36 @@ func studyCharts(curves []curve) []chart {
 		return c
 	}
 	timeAxis := axis{format: asTime, log: x.log}
-	back := draw("Time until all ports were back", "A dot for each trial, and a line through the medians.", timeAxis, func(r run) (float64, bool) {
-		ns, ok := r.Result.AllBack()
-		return float64(ns), ok
+	back := draw("Time until all ports were back", "A dot for each trial, and a line through the medians.", timeAxis,
+		func(r run) (float64, bool) {
+			ns, ok := r.Result.AllBack()
+			return float64(ns), ok
+		})
+	rate := draw("Rate", "Operations that succeeded, a second.", axis{format: asNumber},
+		func(r run) (float64, bool) { return r.RatePerS, true })
+	latency := draw("Latency", "p99, and dashed p50.", latencyAxis, func(r run) (float64, bool) {
+		return float64(r.LatencyNS.P99), r.LatencyNS.P99 > 0
 	})
-	rate := draw("Rate", "Operations that succeeded, a second.", axis{format: asNumber}, func(r run) (float64, bool) { return r.RatePerS, true })
-	latency := draw("Latency", "p99, and dashed p50.", latencyAxis, func(r run) (float64, bool) { return float64(r.LatencyNS.P99), r.LatencyNS.P99 > 0 })
 	for _, s := range curves {
-		for _, p50 := range s.lines(func(r run) (float64, bool) { return float64(r.LatencyNS.P50), r.LatencyNS.P50 > 0 }) {
-			if p50.alarms = nil; len(s.repeats) > 1 { // its dots would mingle with those of p99
+		for _, p50 := range s.lines(func(r run) (float64, bool) {
+			return float64(r.LatencyNS.P50),
+				r.LatencyNS.P50 > 0
+		}) {
+			p50.alarms = nil
+			if len(s.repeats) > 1 { // its dots would mingle with those of p99
 				p50.dots = nil
 			}
 			latency.lines = append(latency.lines, dashed(p50))
 		}
 	}
-	cpu := draw("SM CPU time", "In the measured phases.", timeAxis, func(r run) (float64, bool) { return float64(cmp.Or(r.SM, &results.SMUsage{}).CPUNS), r.SM != nil })
-	memory := draw("SM memory", "Its largest resident size.", axis{format: asBytes}, func(r run) (float64, bool) { return float64(cmp.Or(r.SM, &results.SMUsage{}).PeakRSS), r.SM != nil })
-	timeouts := draw("Timeouts", "The share of attempts that timed out.", axis{format: human.Percent, atLeast: 0.01}, func(r run) (float64, bool) { return r.totals.TimeoutShare(), true })
+	cpu := draw("SM CPU time", "In the measured phases.", timeAxis, func(r run) (float64, bool) {
+		return float64(cmp.Or(r.SM, &results.SMUsage{}).CPUNS), r.SM != nil
+	})
+	memory := draw("SM memory", "Its largest resident size.", axis{format: asBytes}, func(r run) (float64, bool) {
+		return float64(cmp.Or(r.SM, &results.SMUsage{}).PeakRSS), r.SM != nil
+	})
+	timeouts := draw("Timeouts", "The share of attempts that timed out.", axis{format: human.Percent, atLeast: 0.01},
+		func(r run) (float64, bool) { return r.totals.TimeoutShare(), true })
 	charts := []*chart{&back, &rate}
 	switch {
 	case curves[0].labelled():
@@ -152,10 +170,13 @@ func varyAxis(curves []curve) axis {
 	x := axis{label: curves[0].Vary, format: human.Number}
 	switch {
 	case curves[0].labelled():
-		x.slots, x.ticks, x.format = len(values), values, func(v float64) string { return shorten(labels[v], labelRoom/len(values)) }
+		x.slots, x.ticks, x.format = len(values), values, func(v float64) string {
+			return shorten(labels[v], labelRoom/len(values))
+		}
 	case len(values) > 1 && curves[0].Vary != "qps":
 		x.log = values[0] > 0 && values[len(values)-1] >= 4*values[0]
-		if x.tight = x.log; len(values) <= 8 && curves[0].Study.Study == "sweep" { // a search's lie too close
+		x.tight = x.log
+		if len(values) <= 8 && curves[0].Study.Study == "sweep" { // a search's lie too close
 			x.ticks = values
 		}
 	}
