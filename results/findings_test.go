@@ -94,3 +94,19 @@ func TestPausesThatShrinkTheWindowAreNamed(t *testing.T) {
 		}
 	}
 }
+
+func TestASettingHasOneSpelling(t *testing.T) {
+	for _, c := range [][3]string{
+		{"timeout", "500", "500ms"}, {"qkey", "0x0042", "66"}, {"duration", "60s", "1m"}, {"loss", "5%", "0.05"},
+		{"qps", "2e3", "2000"}, {"warmup", "0s", ""}, {"private", "false", ""}, {"ops", "all", "cq,qp"},
+	} {
+		with := func(value string) *results.Result {
+			l := rt.Load("verbs", time.Second, ms)
+			l.Settings = map[string]string{c[0]: value}
+			return must(results.Read(strings.NewReader(written(t, rt.Result(t, rt.Phase("load", l)).WriteJSON)))).Result
+		}
+		if found := with(c[1]).Differences(with(c[2])); len(found) > 0 || len(with(c[1]).Differences(with("7"))) != 1 {
+			t.Errorf("%q: %q", c, found)
+		}
+	}
+}

@@ -72,7 +72,7 @@ func Merge(parts []Part, partial bool) (*Result, error) {
 	if err := sum.mergePhases(parts); err != nil {
 		return nil, err
 	}
-	return sum, sum.Summarize()
+	return sum, cmp.Or(sum.mergePartitions(parts), sum.Summarize())
 }
 
 // checkLaunch makes sure that the parts belong together, and returns the ranks that none covers.

@@ -152,3 +152,18 @@ func TestAStormOfRanksIsTimedFromTheFirstOnesStart(t *testing.T) {
 		}
 	}
 }
+
+func TestPartitionsAreMergedAndShown(t *testing.T) {
+	parts := launch(t)
+	for _, part := range parts {
+		part.Phases[0].Loads[0].Storm = true
+		part.Partitions = []results.Partition{{PKey: "0x7fff", Ports: 2, Back: rt.Back(2, ms, 10*ms)}}
+	}
+	parts[1].Phases[0].Start = rt.Start.Add(500 * ms)
+	parts[2].Partitions = append(parts[2].Partitions, results.Partition{PKey: "0x0010", Ports: 4, Back: rt.Back(4, ms)})
+	text := written(t, must(results.Merge(parts, false)).WriteText)
+	const want = "partitions 0x0010: only 25% of 4 ports back\n             0x7fff: all 6 ports back in 510 ms\n"
+	if !strings.Contains(text, want) {
+		t.Errorf("got\n%s", text)
+	}
+}

@@ -29,6 +29,8 @@ type Result struct {
 	Start   time.Time `json:"start"`
 
 	Ports Ports `json:"ports"`
+	// Partitions has each partition with a broadcast group in which a storm's hosts had interfaces.
+	Partitions []Partition `json:"partitions,omitempty"`
 	// Outcome is that of Verdict when the result was saved.
 	Outcome Outcome `json:"verdict,omitempty"`
 	// Requests, RatePerS and LatencyNS are derived from Phases by Summarize.
@@ -92,6 +94,13 @@ type Ports struct {
 	List string `json:"list,omitempty"`
 	// Names has the node descriptions, by GUID, of the ports that the result mentions. See NamePorts.
 	Names map[string]string `json:"names,omitempty"`
+}
+
+// Partition tells how soon the ports of one partition were back.
+type Partition struct {
+	PKey  string `json:"pkey"`
+	Ports int    `json:"ports"`
+	Back  *Back  `json:"back"`
 }
 
 // FailedPort names a port for which something failed for good.

@@ -1,6 +1,7 @@
 package results
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -52,6 +53,9 @@ func (r *Result) writeSummary(w io.Writer, verbose bool) error {
 	p.row("run", e.description())
 	p.row("target", r.TargetNote)
 	p.loadRows()
+	if len(r.Partitions) > 1 {
+		p.partitions()
+	}
 	for _, c := range canaries {
 		text := c.String()
 		if c.Name != "canary" {
@@ -194,6 +198,24 @@ func firstOf(names []string) string {
 		return strings.Join(names, ", ")
 	}
 	return fmt.Sprintf("%s and %s more", strings.Join(names[:namesShown], ", "), human.Count(len(names)-namesShown))
+}
+
+// partitions writes a line for each; of many, unless it is verbose, for those with the fewest ports back.
+func (p *page) partitions() {
+	missing := func(x Partition) int64 {
+		back := cmp.Or(x.Back, &Back{Ports: int64(x.Ports)})
+		return back.Ports - back.Time.Count
+	}
+	all := slices.Clone(p.Partitions)
+	slices.SortStableFunc(all, func(a, b Partition) int { return cmp.Compare(missing(b), missing(a)) })
+	var lines []string
+	for _, partition := range all {
+		lines = append(lines, partition.PKey+": "+partition.String())
+	}
+	if more := len(lines) - namesShown; more > 0 && !p.verbose {
+		lines = append(lines[:namesShown], "and "+human.Count(more)+" more; --verbose has all")
+	}
+	p.row("partitions", lines...)
 }
 
 // background writes what happened outside the measured loads.

@@ -13,6 +13,9 @@ func (r *Result) upgrade() error {
 			switch l := &r.Phases[i].Loads[j]; l.Kind {
 			case "hbl", "verbs":
 				l.Unit = Calls
+				if l.Settings["ops"] == "all" {
+					l.Settings["ops"] = map[string]string{"hbl": "cq,cc-cq,qp,fifo,encap,query", "verbs": "cq,qp"}[l.Kind]
+				}
 			case "failover":
 				l.Storm = true
 			}
