@@ -10,7 +10,7 @@ import (
 
 // Failover is the timeline of a storm of hosts. Of several rounds or ranks, it is the slowest one's.
 type Failover struct {
-	// Cause is none, restart, crash or handover.
+	// Cause is none, restart, crash, stop, handover, failback, power-on or reboot.
 	Cause string `json:"cause"`
 	// These run from the start of the phase, and are 0 if they never came: the old master
 	// was down, the new one master, it reached the first and the last host, and its SA was open.
@@ -20,18 +20,23 @@ type Failover struct {
 	LastToldNS  int64 `json:"last_told_ns,omitempty"`
 	OpenNS      int64 `json:"open_ns,omitempty"`
 	// These add up to the time at which the last port was back, or given up. It waited for a new
-	// master, for that one's sweep, for answers from the open SA, and in its own back-off.
+	// master, for that one's sweep, for the last event at its port, for answers from the open SA,
+	// in its own back-off, and for the switches to carry its groups and paths.
 	TakeoverNS int64 `json:"takeover_ns"`
 	RoutingNS  int64 `json:"routing_ns"`
+	PortNS     int64 `json:"port_ns,omitempty"`
 	QueueNS    int64 `json:"queue_ns"`
 	AsleepNS   int64 `json:"asleep_ns"`
+	TablesNS   int64 `json:"tables_ns,omitempty"`
 	// OwnLIDs says that each port asked from its own LID, and not through one port as a proxy.
 	OwnLIDs bool `json:"own_lids"`
 	// Notes say how the hosts differed from Linux's.
 	Notes []string `json:"notes,omitempty"`
 }
 
-func (f *Failover) totalNS() int64 { return f.TakeoverNS + f.RoutingNS + f.QueueNS + f.AsleepNS }
+func (f *Failover) totalNS() int64 {
+	return f.TakeoverNS + f.RoutingNS + f.PortNS + f.QueueNS + f.AsleepNS + f.TablesNS
+}
 
 // slower returns the one that took longer. Either may be nil.
 func (f *Failover) slower(other *Failover) *Failover {
@@ -42,7 +47,9 @@ func (f *Failover) slower(other *Failover) *Failover {
 }
 
 // hasCause reports whether the run replaced the SM. f may be nil.
-func (f *Failover) hasCause() bool { return f != nil && f.Cause != "none" }
+func (f *Failover) hasCause() bool {
+	return f != nil && f.Cause != "none" && f.Cause != "power-on" && f.Cause != "reboot"
+}
 
 // takeover says what became of the SM.
 func (f *Failover) takeover() string {
@@ -69,8 +76,10 @@ func (f *Failover) spent(ours bool) string {
 	}
 	add(f.TakeoverNS, "waiting for a new master")
 	add(f.RoutingNS, "in its sweep")
+	add(f.PortNS, "until the last event at its port")
 	add(f.QueueNS, queue)
 	add(f.AsleepNS, "in the host's back-off")
+	add(f.TablesNS, "waiting for the switches' tables")
 	return strings.Join(parts, ", ")
 }
 
