@@ -48,7 +48,14 @@ type Fabric struct {
 	// ends has what no other process needs to know of each port.
 	ends   []cableEnd
 	blocks map[blockKey]block
-	traps  trapQueue
+	// pkeySets has each set of P_Keys that a CA's port has had, the default one first, and pkeySetOf their tables.
+	pkeySets  [][]uint16
+	pkeySetOf map[[2 * caPKeys]byte]int32
+	// multicastSwitches has, for each block of MLIDs, the switches that it has been set on.
+	multicastSwitches [multicastBlocks][]PortID
+	treeWalk          treeWalk
+	traps             trapQueue
+	watch             *watch // nil unless somebody does
 }
 
 type node struct {
@@ -61,7 +68,7 @@ type node struct {
 }
 
 type cableEnd struct {
-	node int32
+	node, pkeySet int32
 	// pulled says that the cable has been pulled at this end.
 	pulled bool
 }
@@ -83,6 +90,8 @@ func New(nodes []*topology.Node, c Config) *Fabric {
 		nodes: make([]node, len(nodes)), byName: make(map[string]int32, len(nodes)), blocks: map[blockKey]block{},
 	}
 	f.ends = make([]cableEnd, len(f.ports))
+	f.pkeySets, f.pkeySetOf = [][]uint16{{mad.DefaultPKey}}, map[[2 * caPKeys]byte]int32{}
+	f.treeWalk.seen = make([]uint32, f.switches)
 	first, switches := NoPort+1, int32(0)
 	for i, n := range nodes {
 		f.nodes[i] = node{kind: nodeKinds[n.Kind], guid: n.GUID, description: cmp.Or(n.Desc, n.Name), first: first}
@@ -186,6 +195,12 @@ func (f *Fabric) setLinkState(id PortID, up bool) {
 			f.nodeOf(end).switchInfo[switchFlags] |= portStateChange
 			f.raise(p.first, trapLinkChanged)
 		}
+		if up {
+			f.report(end, LinkUp)
+		} else {
+			f.report(end, LinkDown)
+			f.noteLinkChanged()
+		}
 	}
 }
 
@@ -212,11 +227,7 @@ type Adapter struct {
 
 // Adapter describes a port of a CA.
 func (f *Fabric) Adapter(id PortID) Adapter {
-	a := Adapter{PortInfo: f.ports[id].info}
+	a := Adapter{PortInfo: f.ports[id].info, PKeys: f.pkeyTableOf(id)}
 	f.nodeInfo(id, &a.NodeInfo)
-	for i := range len(a.PKeys) / attributeSize {
-		table := f.block(blockKey{id, attrPKeys, uint16(i)})
-		copy(a.PKeys[i*attributeSize:], table[:])
-	}
 	return a
 }

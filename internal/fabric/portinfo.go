@@ -267,8 +267,11 @@ func (f *Fabric) setPortInfo(s *smp, id PortID) status {
 	if id != p.first {
 		f.setPortStates(id, set)
 	}
-	if f.nodeOf(id).kind == mad.NodeCA && f.config.OnPortSet != nil {
-		reregister := set[infoReregisterTimeout]&reregisterBit != 0
+	reregister := set[infoReregisterTimeout]&reregisterBit != 0
+	if reregister {
+		f.report(id, Reregister)
+	}
+	if f.isCA(id) && f.config.OnPortSet != nil {
 		f.config.OnPortSet(PortSet{Port: id, Sender: s.sender, GUID: p.guid, Reregister: reregister})
 	}
 	return statusOK
@@ -277,6 +280,7 @@ func (f *Fabric) setPortInfo(s *smp, id PortID) status {
 // setAddress takes the fields that a switch's outer ports do not have.
 func (f *Fabric) setAddress(id PortID, set *portInfo) {
 	info := &f.ports[id].info
+	before := *info
 	for _, offset := range [...]int{infoMKey, infoPrefix} {
 		be.PutUint64(info[offset:], be.Uint64(set[offset:]))
 	}
@@ -289,6 +293,13 @@ func (f *Fabric) setAddress(id PortID, set *portInfo) {
 	for lid := info.lid(); info.hasLID(lid) && lid <= mad.MaxLID; lid++ {
 		f.byLID[lid] = id
 	}
+	if info.lid() != before.lid() {
+		f.noteRoutesChanged()
+		f.report(id, LIDChange)
+	}
+	if info.smLID() != before.smLID() {
+		f.report(id, SMChange)
+	}
 }
 
 // setPortStates moves an outer port on, or takes its link down. The link then comes up anew, unless it is disabled.
@@ -297,6 +308,10 @@ func (f *Fabric) setPortStates(id PortID, set *portInfo) {
 	physical := set.physicalState()
 	if set.state() >= stateArmed {
 		p.info.setStates(set.state(), physicalUp)
+	}
+	if set.state() == stateActive {
+		f.noteLinkChanged()
+		f.report(id, PortActive)
 	}
 	if set.state() != stateDown && physical == 0 {
 		return

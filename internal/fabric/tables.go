@@ -1,9 +1,14 @@
 package fabric
 
+import "slices"
+
 // The sizes of the tables, as on the adapters and switches of today.
 const (
 	caPKeys, switchPKeys = 128, 32
 	caGUIDs              = 32
+
+	// fullMember is the bit of a P_Key that says so.
+	fullMember = 0x8000
 
 	pkeysInBlock = 32
 	guidsInBlock = 8
@@ -81,7 +86,41 @@ func (f *Fabric) pkeyTable(s *smp) status {
 	if id == NoPort || int(index)*pkeysInBlock >= pkeysOf(&f.ports[id]) {
 		return badValue
 	}
-	return f.access(s, blockKey{id, attrPKeys, index})
+	f.access(s, blockKey{id, attrPKeys, index})
+	if s.set && !f.ports[id].isSwitch() {
+		f.classifyPKeys(id)
+	}
+	return statusOK
+}
+
+// pkeyTableOf returns the whole table of a CA's port, in wire format.
+func (f *Fabric) pkeyTableOf(id PortID) (table [2 * caPKeys]byte) {
+	for i := range len(table) / attributeSize {
+		b := f.block(blockKey{id, attrPKeys, uint16(i)})
+		copy(table[i*attributeSize:], b[:])
+	}
+	return table
+}
+
+// classifyPKeys gives a port the set of its P_Keys. Most ports share theirs with many.
+func (f *Fabric) classifyPKeys(id PortID) {
+	table := f.pkeyTableOf(id)
+	set, known := f.pkeySetOf[table]
+	if !known {
+		var pkeys []uint16
+		for pkey := range slices.Chunk(table[:], 2) {
+			if be.Uint16(pkey)&^fullMember != 0 {
+				pkeys = append(pkeys, be.Uint16(pkey))
+			}
+		}
+		set = int32(len(f.pkeySets))
+		f.pkeySets, f.pkeySetOf[table] = append(f.pkeySets, pkeys), set
+	}
+	before := f.pkeySets[f.ends[id].pkeySet]
+	f.ends[id].pkeySet = set
+	if !slices.Equal(before, f.pkeySets[set]) {
+		f.report(id, PKeyChange)
+	}
 }
 
 // guidTable holds the alias GUIDs. The first is the port's own, and cannot be set.
@@ -145,16 +184,6 @@ func (f *Fabric) slToVLTable(s *smp) status {
 	return statusOK
 }
 
-func (f *Fabric) multicastTable(s *smp) status {
-	s.work = workMulticast
-	p := &f.ports[s.ingress]
-	position, index := s.modifier>>28, s.modifier&0x1ff
-	if position*portsInMask > uint32(p.last) || int(index)*mlidsInBlock >= f.config.MLIDs {
-		return badValue
-	}
-	return f.access(s, blockKey{p.first, attrMulticastTable, uint16(position<<9 | index)})
-}
-
 func (f *Fabric) linearTable(s *smp) status {
 	s.work = workTables
 	if s.modifier >= lidCount/attributeSize {
@@ -165,8 +194,12 @@ func (f *Fabric) linearTable(s *smp) status {
 	if s.set {
 		from, to = s.data, stored
 	}
+	before := *stored
 	for i := 0; i < attributeSize; i += 8 {
 		be.PutUint64(to[i:], ^be.Uint64(from[i:]))
+	}
+	if before != *stored {
+		f.noteRoutesChanged()
 	}
 	return statusOK
 }
@@ -209,6 +242,10 @@ func (f *Fabric) switchInfo(s *smp) status {
 		if acknowledged != 0 && top == zero.linearTop {
 			s.work = workAcknowledge
 		}
+		if top != zero.linearTop {
+			f.noteRoutesChanged()
+		}
+		f.noteMulticastTop(be.Uint16(info[switchMulticastTop:]), be.Uint16(s.data[switchMulticastTop:]))
 		zero.linearTop = top
 		copy(info[switchDefaultPorts:switchFlags], s.data[switchDefaultPorts:])
 		info[switchFlags] = info[switchFlags]&^(lifeTimeBits|acknowledged) | s.data[switchFlags]&lifeTimeBits

@@ -129,6 +129,12 @@ func (w *Wiring) Route(from PortID, lid uint16) PortID {
 	return w.endPort(w.route(from, lid, stateActive))
 }
 
+// Reaches reports whether a request gets from one port to another, and its reply back.
+func (w *Wiring) Reaches(from, to PortID) bool {
+	return from != NoPort && to != NoPort &&
+		w.Route(from, w.ports[to].info.lid()) == to && w.Route(to, w.ports[from].info.lid()) == from
+}
+
 // endPort returns the port that has the address of a port: itself, or its switch's port 0.
 func (w *Wiring) endPort(id PortID) PortID {
 	if id != NoPort && w.ports[id].isSwitch() {

@@ -42,14 +42,18 @@ type Lab struct {
 	closeOnce sync.Once
 	closeErr  error
 	// acting lets one action at a time work on the SMs.
-	acting sync.Mutex
+	acting   sync.Mutex
+	watchers watchers
 
 	mu     sync.Mutex // guards the rest
 	closed bool
 	sim    *process // nil unless the lab is on ibsim
 	// sms has all SMs that were started, and master the latest to be or become the master.
-	sms         []*opensm
-	master      *opensm
+	sms    []*opensm
+	master *opensm
+	// open is the SM whose SA is, if any, and openedAt since when.
+	open        *opensm
+	openedAt    time.Time
 	profiler    *Profiler
 	unlinked    map[string]bool
 	cablesMoved time.Time

@@ -29,8 +29,9 @@ type layout struct {
 type nodeSummary struct {
 	ports int
 	// Of a host, port is the first with a cable, and peer the node at that cable's far end.
-	port int
-	peer string
+	port     int
+	portGUID uint64
+	peer     string
 }
 
 // newLayout places the clients on a node that the user has named, or else on the second host.
@@ -71,6 +72,7 @@ func (y *layout) add(n *topology.Node, isHost bool) {
 	summary := nodeSummary{ports: n.NumPorts}
 	if isHost {
 		summary.port, summary.peer = n.Ports[0].Num, n.Ports[0].Peer
+		summary.portGUID = n.Ports[0].GUID
 		y.hosts = append(y.hosts, n.Name)
 	}
 	y.nodes[n.Name] = summary

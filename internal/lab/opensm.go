@@ -177,6 +177,7 @@ func (l *Lab) killSM(sm *opensm) error {
 			l.profiler.sampleThreads()
 		}
 		sm.killed = true
+		l.noteOpenSA(time.Now())
 	})
 	if err := sm.kill(); err != nil {
 		return err
@@ -216,7 +217,12 @@ func (l *Lab) ThawSM() error {
 
 // Settle waits until the lab's programs are idle, and reports whether they became so within limit.
 // A starved thread uses no CPU time either, so none may be waiting to run.
+// Whoever watches the lab has then had all its events.
 func (l *Lab) Settle(ctx context.Context, limit time.Duration) bool {
+	defer l.readLogs()
+	if l.direct != nil {
+		defer l.direct.Flush()
+	}
 	const step, steps = 20 * time.Millisecond, 5
 	var before time.Duration
 	for quiet, deadline := 0, time.Now().Add(limit); quiet < steps; quiet++ {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"sync"
 	"time"
 
 	"ibstress/results"
@@ -72,6 +73,10 @@ func (l *Lab) serve(conn net.Conn) {
 	if json.NewDecoder(conn).Decode(&q) != nil {
 		return
 	}
+	if q.Op == "watch" {
+		l.streamEvents(conn)
+		return
+	}
 	// A client that goes away, even by kill -9, must not leave the SM frozen.
 	ctx, cancel := context.WithCancel(l.life)
 	defer cancel()
@@ -113,11 +118,15 @@ func (l *Lab) serve(conn net.Conn) {
 }
 
 // Remote is the lab that this process runs in. Its methods are Lab's, and the lab's owner carries them out.
-type Remote struct{ dir string }
+type Remote struct {
+	dir     string
+	mu      sync.Mutex
+	watches []*remoteWatch
+}
 
 // Attach returns the lab that this process runs in, if any.
 func Attach() (*Remote, bool) {
-	r := &Remote{enclosingDir()}
+	r := &Remote{dir: enclosingDir()}
 	if r.dir == "" {
 		return nil, false
 	}
@@ -125,11 +134,21 @@ func Attach() (*Remote, bool) {
 	return r, err == nil
 }
 
+func (r *Remote) dial() (*net.UnixConn, error) {
+	conn, err := atControl(r.dir, func(network string, at *net.UnixAddr) (*net.UnixConn, error) {
+		return net.DialUnix(network, nil, at)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("the lab has ended: %w", err)
+	}
+	return conn, nil
+}
+
 // call returns the last reply. When ctx ends, the owner is told to stop, and still gives it.
 func (r *Remote) call(ctx context.Context, q request, told func(Told)) (reply, error) {
-	conn, err := atControl(r.dir, func(network string, at *net.UnixAddr) (*net.UnixConn, error) { return net.DialUnix(network, nil, at) })
+	conn, err := r.dial()
 	if err != nil {
-		return reply{}, fmt.Errorf("the lab has ended: %w", err)
+		return reply{}, err
 	}
 	defer conn.Close()
 	q.Pid = os.Getpid()
@@ -200,6 +219,7 @@ func (r *Remote) Stages() []results.Stage {
 // Settle is Lab.Settle.
 func (r *Remote) Settle(ctx context.Context, limit time.Duration) bool {
 	answer, _ := r.call(ctx, request{Op: "settle", Limit: limit}, nil)
+	r.catchUp()
 	return answer.OK
 }
 

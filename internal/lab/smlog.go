@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"ibstress/internal/fabric"
 	"ibstress/results"
 )
 
@@ -77,6 +78,10 @@ func (l *Lab) readSMLine(sm *opensm, line string) {
 			sm.yielded = at
 			l.rejoin(sm, at)
 		}
+		l.noteOpenSA(at)
+		if sm.state == stateMaster && l.direct == nil && l.conf.effective.get("no_clients_rereg") != "TRUE" {
+			l.tellAllPorts(l.watchers.publish, fabric.Reregister, at)
+		}
 	}
 	if text == fmt.Sprint("Loading Cached Option:sm_priority = ", sm.priority) {
 		sm.loaded = true
@@ -117,6 +122,7 @@ func (l *Lab) noteUp(sm *opensm, at time.Time) {
 	if sm.state == stateMaster && sm.up.IsZero() && !sm.killed {
 		sm.up, l.replacing = at, false
 		l.events = append(l.events, Event{Name: SAUp, Time: at, Node: sm.host})
+		l.noteOpenSA(at)
 	}
 }
 

@@ -94,6 +94,11 @@ func (c *Conn) open() error {
 // Address returns that of the local port, as it is now.
 func (c *Conn) Address() fabric.Address { return c.wiring.Address(c.local) }
 
+// Reaches reports whether a request gets from one LID to another, and its reply back. Any goroutine may call it.
+func (c *Conn) Reaches(from, to uint16) bool {
+	return c.wiring.Reaches(c.wiring.PortOf(from), c.wiring.PortOf(to))
+}
+
 func (c *Conn) smLID(port fabric.PortID) uint16 {
 	return cmp.Or(c.config.SMLID, c.wiring.Address(port).SMLID)
 }
@@ -171,16 +176,16 @@ func (c *Conn) saAt(port fabric.PortID) (*peer, error) {
 	return p, nil
 }
 
-// address fills in the header with which a request from a LID arrives, and returns the port where it does.
-func (c *Conn) address(h *head, sourceLID uint16) fabric.PortID {
+// address fills in the header with which a request arrives, and returns the port where it does.
+func (c *Conn) address(h *head, e *ring.Envelope) fabric.PortID {
 	from := c.local
-	if sourceLID != 0 {
-		from = c.wiring.PortOf(sourceLID)
+	if e.SourceLID != 0 {
+		from = c.wiring.PortOf(e.SourceLID)
 	}
-	to := c.wiring.Route(from, c.smLID(from))
+	to := c.wiring.Route(from, cmp.Or(c.config.SMLID, e.DestLID, c.smLID(from)))
 	source := c.wiring.Address(from)
 	*h = head{qpn: [4]byte{3: 1}}
-	be.PutUint16(h.lid[:], cmp.Or(sourceLID, source.LID))
+	be.PutUint16(h.lid[:], cmp.Or(e.SourceLID, source.LID))
 	if c.config.GRH != (mad.GID{}) {
 		h.hasGRH, h.gid = 1, mad.MakeGID(source.Prefix, source.GUID)
 		if to == c.firstSM && !answersTo(c.wiring.Address(to), c.config.GRH) {
@@ -195,8 +200,9 @@ func (c *Conn) Send(out *ring.Outbox) (int, error) {
 	var h head
 	first, to := 0, fabric.NoPort
 	for i := range out.Len {
-		if source := out.Envelopes[i].SourceLID; i == 0 || source != out.Envelopes[i-1].SourceLID {
-			if next := c.address(&h, source); next != to {
+		e, previous := &out.Envelopes[i], &out.Envelopes[max(i-1, 0)]
+		if i == 0 || e.SourceLID != previous.SourceLID || e.DestLID != previous.DestLID {
+			if next := c.address(&h, e); next != to {
 				if err := c.deliver(to, out.Frames[first:i]); err != nil {
 					return 0, err
 				}

@@ -43,8 +43,9 @@ type Server struct {
 	thread    atomic.Int32
 	stopped   chan struct{}
 
-	mu     sync.Mutex // guards the rest
-	closed bool
+	mu              sync.Mutex // guards the rest
+	closed, watched bool
+	nextFlush       time.Duration
 	kernel
 }
 
@@ -170,7 +171,8 @@ func (s *Server) run(started chan<- struct{}) {
 				p.gone = true
 			}
 		}
-		due := s.turn(time.Since(s.start))
+		now := time.Since(s.start)
+		due := min(s.turn(now), s.flushWhenDue(now))
 		s.mu.Unlock()
 		ready = s.await(events[:], due)
 	}
@@ -202,11 +204,54 @@ func (s *Server) SetCable(id fabric.PortID, in bool) { s.change(func() { s.fabri
 
 // Reaches reports whether a request would get from one port to another, and its reply back.
 func (s *Server) Reaches(from, to fabric.PortID) (reaches bool) {
-	s.locked(func() {
-		f := s.fabric
-		reaches = f.Route(from, f.Address(to).LID) == to && f.Route(to, f.Address(from).LID) == from
-	})
+	s.locked(func() { reaches = s.fabric.Reaches(from, to) })
 	return reaches
+}
+
+// Address is that of the fabric.
+func (s *Server) Address(id fabric.PortID) (a fabric.Address) {
+	s.locked(func() { a = s.fabric.Address(id) })
+	return a
+}
+
+// Watch has publish called for the fabric's events until Unwatch. A further call adds a watcher to those
+// behind publish: it calls snapshot with how all stands, and then add, with no event in between.
+func (s *Server) Watch(publish, snapshot func(fabric.Event), add func()) {
+	s.locked(func() {
+		if !s.watched {
+			s.fabric.Watch(publish, time.Now)
+		}
+		s.watched = true
+		s.fabric.Flush()
+		s.fabric.Snapshot(snapshot)
+		add()
+	})
+}
+
+// Unwatch ends the events.
+func (s *Server) Unwatch() {
+	s.locked(func() {
+		s.fabric.Watch(nil, nil)
+		s.watched = false
+	})
+}
+
+// Flush publishes the events that the fabric still gathers.
+func (s *Server) Flush() { s.locked(func() { s.fabric.Flush() }) }
+
+// flushWhenDue returns when it next has work. Flushing takes a tenth of the thread's time at most.
+func (s *Server) flushWhenDue(now time.Duration) time.Duration {
+	const pause = 10 * time.Millisecond
+	if !s.fabric.HasNews() {
+		return fabric.Never
+	}
+	if now < s.nextFlush {
+		return s.nextFlush
+	}
+	began := time.Since(s.start)
+	s.fabric.Flush()
+	s.nextFlush = began + max(pause, 10*(time.Since(s.start)-began))
+	return fabric.Never
 }
 
 // Activity is what a server has done, and is doing.

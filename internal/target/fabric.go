@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"ibstress/internal/fabric"
 	"ibstress/internal/lab"
 	"ibstress/results"
 )
@@ -22,6 +23,7 @@ type Fabric interface {
 	Prepare(ctx context.Context, a lab.Action) error
 	Do(ctx context.Context, a lab.Action, told func(lab.Told)) (lab.Takeover, error)
 
+	Watch(notify func(fabric.Event)) (stop func(), err error)
 	Status() lab.Status
 	Stages() []results.Stage
 	// Settle waits until the SM is idle, and reports whether it was within limit.
@@ -77,6 +79,8 @@ func (foreign) Status() lab.Status                        { return lab.Status{} 
 func (foreign) Stages() []results.Stage                   { return nil }
 func (foreign) Profile() (*lab.Profiler, error)           { return nil, ErrNoLab }
 func (foreign) Close() error                              { return nil }
+
+func (foreign) Watch(func(fabric.Event)) (func(), error) { return nil, ErrNoLab }
 
 func (foreign) Do(context.Context, lab.Action, func(lab.Told)) (lab.Takeover, error) {
 	return lab.Takeover{}, ErrNoLab

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 
-	"ibstress/internal/fabric"
 	"ibstress/internal/lab"
 	"ibstress/internal/link"
 	"ibstress/umadio"
@@ -81,31 +80,23 @@ func onSimulator(over, dir string, sim umadio.SimConfig, c Config) (*Target, err
 }
 
 func onDirect(c link.Config) (*Target, error) {
-	address := func() (fabric.Address, error) {
-		conn, err := link.Dial(c)
-		if err != nil {
-			return fabric.Address{}, err
-		}
-		port := conn.Address()
-		port.SMLID = cmp.Or(c.SMLID, port.SMLID)
-		return port, conn.Close()
-	}
-	port, err := address()
+	view, err := link.Dial(c)
 	if err != nil {
 		return nil, err
 	}
+	port := view.Address()
+	port.SMLID = cmp.Or(c.SMLID, port.SMLID)
 	if !port.Active {
-		return nil, fmt.Errorf("the port of %s in the lab is not active: its cable is out, or no SM has brought it up", c.Host)
+		err := fmt.Errorf("the port of %s in the lab is not active: its cable is out, or no SM has brought it up", c.Host)
+		return nil, errors.Join(err, view.Close())
 	}
 	t := &Target{
 		Note: "on ibstress's simulated fabric", Fabric: foreign{}, LabLink: LabLink{Link: link.Direct, Drops: c.Drops},
 		Local: Local{Name: c.Host, GUID: port.GUID, Prefix: port.Prefix, LID: port.LID, SMLID: port.SMLID},
 		RMPP:  true, CarriesGRH: true, OwnLIDs: true, GRH: c.GRH,
 	}
-	t.smLID = func() uint16 {
-		now, _ := address() // 0 if the lab has ended
-		return now.SMLID
-	}
+	t.view, t.Reaches = view, view.Reaches
+	t.smLID = func() uint16 { return cmp.Or(c.SMLID, view.Address().SMLID) }
 	t.connect = func(int) (Conn, error) {
 		withGRH := c
 		withGRH.GRH = t.GRH

@@ -106,6 +106,12 @@ type Target struct {
 	// A change holds for the connections opened after it.
 	GRH mad.GID
 
+	// Reaches reports whether the cables and tables take a request from one LID to another, and its reply back.
+	// It is nil unless the fabric is our own. Workers may call it, until Close.
+	Reaches func(fromLID, toLID uint16) bool
+
+	// view is the connection behind Reaches.
+	view Conn
 	// connect opens one of n connections that will be used side by side.
 	connect func(n int) (Conn, error)
 	listen  func() (Conn, error)
@@ -176,5 +182,10 @@ func (t *Target) Close() error {
 		_ = unix.Close(fd)
 	}
 	t.claims = nil
-	return t.Fabric.Close()
+	var err error
+	if t.view != nil {
+		err = t.view.Close()
+		t.view, t.smLID = nil, nil
+	}
+	return errors.Join(err, t.Fabric.Close())
 }
