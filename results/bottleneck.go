@@ -22,6 +22,8 @@ const (
 	ByGenerator Bottleneck = "generator"
 	// ByRanks is ranks that began too far apart.
 	ByRanks Bottleneck = "ranks"
+	// ByLab is a lab's own work, on the CPUs that it shares with its SM.
+	ByLab Bottleneck = "lab"
 	// ByOwnQueue is the queue that an adaptive window keeps at the SA. It sets only latencies.
 	ByOwnQueue Bottleneck = "own_queue"
 )

@@ -46,6 +46,7 @@ var rules = []rule{
 	{name: FindingGeneratorLimit, effect: NotTheSM, find: eachLoad(generatorLimit)},
 	{name: "ranks_apart", effect: NotTheSM, find: ranksApart,
 		advice: "--start-at, which lines up the first phase and those after phases of fixed duration"},
+	{name: "lab_overhead", effect: NotTheSM, find: labOverhead, advice: "a machine with CPUs to spare"},
 	{name: "cpu_quota", effect: NotTheSM, find: cpuQuota},
 	{name: "dropped_replies", effect: NotTheSM, advice: "a smaller --window"},
 	{name: "sa_cap_drops", effect: NotTheSM, counts: "drop"},

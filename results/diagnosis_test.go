@@ -53,6 +53,13 @@ func (r run) losePorts(n int) { r.Ports.Failed = make([]results.FailedPort, n) }
 
 func (r run) allBack() { r.load.Back = rt.Back(64, rt.Ramp(64, ms)...) }
 
+// takeover makes the load a storm after a restart, in which the lab kept its SM from a CPU for own.
+func (r run) takeover(open, own time.Duration) {
+	r.load.Storm = true
+	r.load.Failover = &results.Failover{Cause: "restart", DownNS: 1, OpenNS: int64(open)}
+	r.SM = &results.SMUsage{SMSetup: &results.SMSetup{Stages: []results.Stage{{Name: results.StageQoS, OwnNS: int64(own)}}}}
+}
+
 // laterTakeover adds a phase of a canary, in which a new SM takes over.
 func (r run) laterTakeover() {
 	later := rt.Phase("later", canary(time.Second, ms))
@@ -164,8 +171,10 @@ func TestWhatSetEachFigure(t *testing.T) {
 		"a worker with time to spare":  {func(r run) { r.load.CPUShare = 0.89 }, nil, by{}},
 		"a busy worker on the model":   {func(r run) { r.load.CPUShare, r.Simulated = 1, true }, nil, by{}},
 		"a busy worker in verbs calls": {func(r run) { r.load.CPUShare, r.load.Unit = 1, results.Calls }, nil, by{}},
-		"a rate that was kept":         {func(r run) { r.paced(1000) }, nil, by{}},
-		"late sends":                   {func(r run) { r.paced(1000); r.roundTrips(ms, ms) }, nil, by{P99: generator}},
+		"a storm under a window": {func(r run) { r.held(window, 8); r.load.Plan = new(results.Plan) },
+			nil, by{window, window, window}},
+		"a rate that was kept": {func(r run) { r.paced(1000) }, nil, by{}},
+		"late sends":           {func(r run) { r.paced(1000); r.roundTrips(ms, ms) }, nil, by{P99: generator}},
 		"late sends in a full window": {func(r run) { r.paced(1000); r.roundTrips(ms, ms); r.load.Window.Min = 1 },
 			nil, by{}},
 		"short of a rate, and no queue": {func(r run) { r.paced(2000) }, nil, by{generator, generator, generator}},
@@ -208,11 +217,15 @@ func TestALimitIsMetOrMissedOnlyOnEvidence(t *testing.T) {
 			"qps>500": met, "qps>2000": undecided, "qps>1e9": missed, "back<20ms": undecided, "back<1ms": missed, "p99<5ms": missed,
 		}},
 		"a window's rate, and a failure": {func(r run) { windowed(r); r.giveUp(1) }, map[string]string{"qps>2000": missed}},
+		"a takeover under a window": {func(r run) { windowed(r); r.takeover(30*ms, 0) },
+			map[string]string{"back<35ms": missed, "back<50ms": undecided}},
+		"a lab that held up its SM": {func(r run) { r.allBack(); r.takeover(60*ms, 55*ms) },
+			map[string]string{"back<5ms": missed, "back<10ms": undecided, "back<70ms": met}},
 		"too few ports": {func(r run) { r.allBack(); r.held(results.ByPorts, 64) },
 			map[string]string{"qps>2000": missed, "back<20ms": missed}},
 		"the SM's rate": {func(r run) { r.allBack() }, map[string]string{"qps>2000": missed, "back<20ms": missed}},
 		"late sends": {func(r run) { r.paced(1000); r.roundTrips(ms, ms) },
-			map[string]string{"p99<5ms": undecided, "p99<500us": missed}},
+			map[string]string{"p99<5ms": undecided, "p99<500us": missed, "p50<5ms": missed}},
 		"an interruption": {func(r run) { r.Partial, r.EndedBy = true, results.Interrupted },
 			map[string]string{"p99<1s": undecided, "p99<1ms": missed}},
 		"no SA": {func(r run) { r.load.Unit = results.Calls }, map[string]string{"silence<1s": undecided}},
@@ -283,5 +296,17 @@ func TestAStudysVerdict(t *testing.T) {
 		if s.Partial = true; s.Diagnose().Verdict.Good {
 			t.Errorf("%s: cut short, it passes", c.text)
 		}
+	}
+}
+
+func TestTheSlowestRoundSaysWhetherARateWasKept(t *testing.T) {
+	round := func(name string, took time.Duration) results.Phase {
+		p := rt.Phase(name, rt.Load("path", took, repeated(1000, ms)...))
+		p.Repeats, p.Loads[0].Plan = "load", &results.Plan{QPS: 1000}
+		return p
+	}
+	r := rt.Result(t, round("load", time.Second), round("load-2", 2*time.Second), round("load-3", time.Second))
+	if got := r.Diagnose().Sustained; got < 0.49 || got > 0.51 {
+		t.Errorf("one round took twice its time, and the share is %v", got)
 	}
 }

@@ -1,6 +1,7 @@
 package results
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -45,6 +46,11 @@ const newMaster = "sm-master"
 // consequences has plain words for the events that follow from an action.
 var consequences = map[string]string{newMaster: "new master", "hosts-told": "hosts reached", "sa-up": "SA open"}
 
+// Words returns the event without its time, for people: "new master H0".
+func (e Event) Words() string {
+	return strings.TrimSpace(cmp.Or(consequences[e.Name], e.Name) + " " + e.Node)
+}
+
 const eventsShown = 8
 
 // EventLines returns a line for each of the first actions and what followed it, timed from the
@@ -62,13 +68,13 @@ func (r *Result) EventLines() (lines []string) {
 	}
 	for _, e := range r.Events {
 		at := fmt.Sprintf(" at %.2f s", e.Time.Sub(loads[0].phase.Start).Seconds())
-		switch words := consequences[e.Name]; {
-		case words != "" && len(lines) > 0:
-			lines[len(lines)-1] += ", " + strings.TrimSpace(words+" "+e.Node) + at
+		switch {
+		case consequences[e.Name] != "" && len(lines) > 0:
+			lines[len(lines)-1] += ", " + e.Words() + at
 		case e.DurationNS > 0:
-			lines = append(lines, e.String()+at+", for "+human.Duration(e.DurationNS))
+			lines = append(lines, e.Words()+at+", for "+human.Duration(e.DurationNS))
 		default:
-			lines = append(lines, e.String()+at)
+			lines = append(lines, e.Words()+at)
 		}
 	}
 	if len(lines) <= causes {

@@ -68,6 +68,9 @@ var stageWords = map[StageName]string{
 	StageLinks: "links",
 }
 
+// Words names the stage for people.
+func (n StageName) Words() string { return cmp.Or(stageWords[n], string(n)) }
+
 // Stage is a part of a sweep, as the fabric saw it in the SM's SMPs.
 type Stage struct {
 	Name       StageName `json:"name"`
@@ -115,8 +118,7 @@ func (s *SMSetup) StageLines(f *Fabric) []string {
 		sum.SMPs += stage.SMPs
 		sum.OwnNS += stage.OwnNS
 		if len(longest) < shown {
-			name := cmp.Or(stageWords[stage.Name], string(stage.Name))
-			longest = append(longest, name+" "+human.Duration(stage.DurationNS))
+			longest = append(longest, stage.Name.Words()+" "+human.Duration(stage.DurationNS))
 		}
 	}
 	if longest == nil || f == nil {
@@ -124,9 +126,6 @@ func (s *SMSetup) StageLines(f *Fabric) []string {
 	}
 	first := fmt.Sprintf("%s for %s: %s",
 		human.Duration(sum.DurationNS), human.Plural(sum.SMPs, "SMP"), strings.Join(longest, ", "))
-	if sum.OwnNS*20 >= sum.DurationNS {
-		first += "; for up to " + human.Duration(sum.OwnNS) + " of it, ibstress kept OpenSM from a CPU"
-	}
 	if f.SMPLatencyNS > 0 {
 		return []string{first}
 	}

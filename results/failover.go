@@ -34,13 +34,14 @@ type Failover struct {
 	Notes []string `json:"notes,omitempty"`
 }
 
-func (f *Failover) totalNS() int64 {
+// TotalNS returns when the last port was back, or given up.
+func (f *Failover) TotalNS() int64 {
 	return f.TakeoverNS + f.RoutingNS + f.PortNS + f.QueueNS + f.AsleepNS + f.TablesNS
 }
 
 // slower returns the one that took longer. Either may be nil.
 func (f *Failover) slower(other *Failover) *Failover {
-	if f == nil || other != nil && other.totalNS() > f.totalNS() {
+	if f == nil || other != nil && other.TotalNS() > f.TotalNS() {
 		return other
 	}
 	return f

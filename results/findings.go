@@ -97,17 +97,20 @@ func failedPorts(e *evidence) (all []Finding) {
 		all = append(all, Finding{Value: float64(rest), Text: text + "; --json has all, in ports.failed"})
 	}
 	if len(all) > 0 {
-		all[len(all)-1].Advice = failureAdvice(e.total)
+		all[len(all)-1].Advice = e.failureAdvice(e.total)
 	}
 	return all
 }
 
 // failureAdvice is for failures whose own cause may say nothing of a remedy.
-func failureAdvice(t Totals) string {
-	if t.Requests.TimedOut > 0 {
-		return "less load, or more patience: -t, --retries, or for failover --give-up"
+func (e *evidence) failureAdvice(t Totals) string {
+	switch {
+	case t.Requests.TimedOut == 0:
+		return "--verbose, for how the SA answered each operation"
+	case e.IsStorm():
+		return "a longer --give-up, fewer ports or paths, or a lower max_msg_fifo_timeout in the SM"
 	}
-	return "--verbose, for how the SA answered each operation"
+	return "less load, a longer -t, or more --retries"
 }
 
 // failedOperations covers the failures that no failed port stands for, such as a canary's.
@@ -120,7 +123,7 @@ func failedOperations(e *evidence) (all []Finding) {
 		if failed > 0 && len(e.Ports.Failed) == 0 {
 			text := fmt.Sprintf("%s of %s", human.Plural(failed, "operation"), l.label())
 			reasons := strings.Join(append(l.total.refusals(), l.total.attempts()...), ", ")
-			all = append(all, found(failed, strings.TrimSuffix(text+": "+reasons, ": "), failureAdvice(l.total))...)
+			all = append(all, found(failed, strings.TrimSuffix(text+": "+reasons, ": "), e.failureAdvice(l.total))...)
 		}
 	}
 	return all
@@ -249,6 +252,32 @@ func generatorLimit(e *evidence, l folded) []Finding {
 		return found(l.CPUShare, text, "a machine with CPUs to spare")
 	}
 	return nil
+}
+
+// overheadNS returns for how long a lab may have kept its SM from a CPU in
+// a takeover, if that is a twentieth of the time until the last port was back.
+func (e *evidence) overheadNS() (ns int64) {
+	f := e.Failover()
+	if !f.hasCause() || e.SM == nil || e.SM.SMSetup == nil {
+		return 0
+	}
+	for _, stage := range e.SM.Stages {
+		if stage.Name != StageDetect { // the SM then waits, and needs none
+			ns += stage.OwnNS
+		}
+	}
+	if ns < e.total.DurationNS/20 {
+		return 0
+	}
+	return ns
+}
+
+func labOverhead(e *evidence) []Finding {
+	ns := e.overheadNS()
+	if ns == 0 {
+		return nil
+	}
+	return found(time.Duration(ns).Seconds(), "for up to "+human.Duration(ns)+", ibstress kept OpenSM from a CPU", "")
 }
 
 func cpuQuota(e *evidence) []Finding {

@@ -102,12 +102,19 @@ func (e *evidence) excuse(limit Limit, in scope) Bottleneck {
 		if setBy.Rate != ByPorts && limit.holds(float64(inFlight)/time.Duration(t.Attempt.Min).Seconds()) {
 			return setBy.Rate
 		}
-	case backFigure: // at best, all are back one round trip after the SA opens
-		soonest := t.Attempt.Min
+	case backFigure:
+		if in.back == nil {
+			return ""
+		}
+		overhead := e.overheadNS() / int64(in.loads[0].rounds)
+		if ns, ok := in.back.Until(limit.percent); ok && limit.holds(float64(ns-overhead)) {
+			return ByLab
+		}
+		soonest := t.Attempt.Min // at best, all are back one round trip after the SA opens
 		if f := e.Failover(); f != nil {
 			soonest += f.OpenNS
 		}
-		if in.back != nil && setBy.Rate != ByPorts && limit.holds(float64(soonest)) {
+		if setBy.Rate != ByPorts && limit.holds(float64(soonest)) {
 			return setBy.Rate
 		}
 	}

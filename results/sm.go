@@ -85,11 +85,14 @@ func (sm *SMUsage) complaintLines() (lines []string) {
 	return lines
 }
 
+// InSMLog begins each of AllWarnings that is an error in the SM's log.
+const InSMLog = "in the SM's log: "
+
 // AllWarnings returns the run's warnings, how its hosts differed from real ones, and the errors in its SM's log.
 func (r *Result) AllWarnings() []string {
 	all := slices.Concat(r.Warnings, cmp.Or(r.Failover(), &Failover{}).Notes)
 	for _, line := range r.SM.complaintLines() {
-		all = append(all, "in the SM's log: "+line)
+		all = append(all, InSMLog+line)
 	}
 	return all
 }

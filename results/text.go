@@ -124,7 +124,7 @@ func (e *evidence) figures() string {
 		return l.Back != nil && slices.ContainsFunc(l.Ops, func(op Op) bool { return op.Name == "leave" })
 	}
 	switch f := e.Failover(); {
-	case f.hasCause() && e.Fabric != nil && e.Fabric.SMPLatencyNS == 0 && done > 0: // real switches take time to answer
+	case f.hasCause() && done > 0 && e.isLowerBound():
 		return fmt.Sprintf("%s back from the SM's %s in at least %s", ports, f.Cause, took)
 	case f.hasCause():
 		return fmt.Sprintf("%s back from the SM's %s in %s", ports, f.Cause, took)
@@ -134,6 +134,12 @@ func (e *evidence) figures() string {
 		return fmt.Sprintf("%s re-registered in %s: %s", ports, took, rate)
 	}
 	return fmt.Sprintf("%s joined in %s: %s", ports, took, rate)
+}
+
+// isLowerBound reports whether a lab's takeover is faster than a real one:
+// its switches answered at once, and it did not hold up its SM.
+func (e *evidence) isLowerBound() bool {
+	return e.Fabric != nil && e.Fabric.SMPLatencyNS == 0 && e.overheadNS() == 0
 }
 
 func (e *evidence) description() string {

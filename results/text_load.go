@@ -80,7 +80,7 @@ func latencies(h Histogram) string {
 
 // back writes when the ports were back, and names the last. b may be nil.
 func (p *page) back(b *Back) {
-	if b == nil || b.Ports == 0 {
+	if b == nil || b.Time.Count == 0 {
 		return
 	}
 	var steps []string
@@ -133,13 +133,16 @@ func (w Window) describe() string {
 // opWords has plain words for the operations whose saved names are not.
 var opWords = map[string]string{"join-main": "broadcast join", "find-gone": "port lookup"}
 
+// Words names the operation for people.
+func (o *Op) Words() string { return cmp.Or(opWords[o.Name], o.Name) }
+
 // operations writes the latency table, and how each operation ended.
 func (p *page) operations(l *Load) {
 	width := 10
 	var used []Op
 	for _, op := range l.Ops {
 		if op.Requests.Sent+op.Latency.Count > 0 {
-			op.Name = cmp.Or(opWords[op.Name], op.Name)
+			op.Name = op.Words()
 			used = append(used, op)
 			width = max(width, len(op.Name))
 		}
@@ -182,7 +185,7 @@ const busyStatus = 1
 func (o *Op) endings(storm bool) []string {
 	expected := "refused as expected"
 	if storm {
-		expected = "dropped, as a host can do without"
+		expected = "optional and dropped"
 	}
 	others := counts(count{o.Expected, expected}, count{o.Failed, "failed"}, count{o.Unfinished, "unfinished"})
 	return append([]string{human.Count(o.Succeeded) + " succeeded"}, others...)

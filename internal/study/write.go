@@ -102,6 +102,14 @@ func columns(unit string) []column {
 		return human.Duration(ns)
 	}
 	return []column{
+		{"all back", func(r *results.Result) string {
+			if ns, ok := r.AllBack(); ok && !r.IsPaced() {
+				return human.Duration(ns)
+			} else if !ok && r.Back() != nil && len(r.Ports.Failed) > 0 {
+				return "not all"
+			}
+			return ""
+		}},
 		{unit + "/s", func(r *results.Result) string { return human.Rate(r.RatePerS) }},
 		{"p50", func(r *results.Result) string { return latency(r.LatencyNS.P50) }},
 		{"p99", func(r *results.Result) string { return latency(r.LatencyNS.P99) }},
@@ -111,14 +119,6 @@ func columns(unit string) []column {
 			}
 			t, _ := r.Totals() // the run has added them up once already
 			return human.Percent(t.TimeoutShare())
-		}},
-		{"all back", func(r *results.Result) string {
-			if ns, ok := r.AllBack(); ok && !r.IsPaced() {
-				return human.Duration(ns)
-			} else if !ok && r.Back() != nil && len(r.Ports.Failed) > 0 {
-				return "not all"
-			}
-			return ""
 		}},
 		{"SM CPU", sm(func(u *results.SMUsage) string { return human.Duration(u.CPUNS) })},
 		{"SM memory", sm(func(u *results.SMUsage) string { return human.Bytes(float64(u.PeakRSS)) })},

@@ -203,13 +203,13 @@ func (s *Side) copyOf(r run) *run {
 
 func (s *Side) addFigures(r run, t results.Totals, by results.SetBy) {
 	seconds := func(figure string) series { return series{subject: r.subject, figure: figure, unit: "sec", better: -1} }
-	s.add(series{subject: r.subject, figure: "rate", unit: r.Unit() + "/s", better: +1}, r.RatePerS, by.Rate)
 	if r.IsStorm() {
 		ns, ok := r.AllBack()
 		back := s.add(seconds("all back"), float64(ns)/1e9, by.Rate)
 		back.echoesRate = true
 		back.gaps = back.gaps || !ok
 	}
+	s.add(series{subject: r.subject, figure: "rate", unit: r.Unit() + "/s", better: +1}, r.RatePerS, by.Rate)
 	s.add(seconds("p50"), float64(r.LatencyNS.P50)/1e9, by.P50)
 	s.add(seconds("p99"), float64(r.LatencyNS.P99)/1e9, by.P99)
 	s.add(series{subject: r.subject, figure: "failures", unit: shareUnit, better: -1}, r.FailureShare(t), "")

@@ -116,7 +116,7 @@ func (c chart) SVG() (template.HTML, error) {
 		a.Color, a.Tick.Color, a.Tick.Length, a.Padding = faint, faint, 4, 0
 	}
 	canvas := vgsvg.New(420, 215)
-	p.Draw(draw.Crop(draw.New(canvas), 2, -6, 2, -4))
+	p.Draw(draw.Crop(draw.New(canvas), 2, -10, 2, -10))
 	var svg bytes.Buffer
 	if _, err := canvas.WriteTo(&svg); err != nil {
 		return "", err

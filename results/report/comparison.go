@@ -41,7 +41,7 @@ func WriteComparison(w io.Writer, c *compare.Comparison) error {
 
 // judge adds the comparison of a sweep's values, if it has one.
 func (p *page) judge(s study, named bool) error {
-	if !s.Study.Judged() || s.Partial {
+	if !s.Judged() || s.Partial {
 		return nil
 	}
 	limit, name := compare.NoGate, ""
@@ -54,7 +54,7 @@ func (p *page) judge(s study, named bool) error {
 	c, err := compare.Sweep(s.Study, limit)
 	switch {
 	case err != nil:
-	case !s.Study.IsCurve():
+	case !s.IsCurve():
 		p.addComparison(c, name, s.Simulated)
 	case len(c.Obstacles) == 0:
 		p.Sections = append(p.Sections, section{Table: comparisonTable(c)})

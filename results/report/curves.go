@@ -134,11 +134,15 @@ func runCharts(runs []run) ([]chart, error) {
 	}
 	var offered chart
 	if len(happened) > 0 ||
-		slices.ContainsFunc(runs, func(r run) bool { return r.totals.Requests.TimedOut > 0 || r.Result.IsStorm() }) {
+		slices.ContainsFunc(runs, func(r run) bool { return r.totals.Requests.TimedOut > 0 || r.IsStorm() }) {
 		offered = offeredChart(tracks)
 	}
 	offered.events, rate.events, latency.events, timeouts.events = happened, happened, happened, happened
-	return slices.DeleteFunc([]chart{percentiles, back, offered, rate, latency, timeouts}, chart.empty), nil
+	charts := []chart{percentiles, back, offered, rate, latency, timeouts}
+	if len(runs) > 0 && runs[0].IsStorm() { // its answer is when the ports were back
+		charts = append(charts[1:], percentiles)
+	}
+	return slices.DeleteFunc(charts, chart.empty), nil
 }
 
 // offeredChart draws the requests that were sent against the replies that came in time.
@@ -183,7 +187,7 @@ func tracksOf(runs []run) (tracks, spreads []track, err error) {
 	}
 	for _, op := range phases[0].Loads[0].Ops {
 		if op.Latency.Count > 0 {
-			spreads = append(spreads, track{name: op.Name, color: len(spreads), latency: op.Latency})
+			spreads = append(spreads, track{name: op.Words(), color: len(spreads), latency: op.Latency})
 		}
 	}
 	return tracks, spreads, err

@@ -2,8 +2,8 @@ package report
 
 import (
 	"cmp"
-	"math"
 	"slices"
+	"strconv"
 	"time"
 
 	"gonum.org/v1/plot"
@@ -24,7 +24,7 @@ type events []event
 
 func eventsOf(r *results.Result, origin time.Time, s style) (all events) {
 	for _, e := range r.Events {
-		all = append(all, event{e.String(), float64(e.Time.Sub(origin)), s})
+		all = append(all, event{e.Words(), float64(e.Time.Sub(origin)), s})
 	}
 	return all
 }
@@ -46,28 +46,46 @@ func (all events) since(origin float64) events {
 	return all
 }
 
-// Plot draws the events that fall within the chart. A name that would cover the one before moves
-// right, or else is left out.
+// names returns the name of each kind of event once, in the order of time.
+func (all events) names() (names []string) {
+	for _, e := range all.inOrder() {
+		if !slices.Contains(names, e.name) {
+			names = append(names, e.name)
+		}
+	}
+	return names
+}
+
+func (all events) inOrder() events {
+	return slices.SortedStableFunc(slices.Values(all), func(a, b event) int { return cmp.Compare(a.at, b.at) })
+}
+
+// Events returns the key to the numbers above a chart.
+func (c chart) Events() (key []string) {
+	for i, name := range c.events.names() {
+		key = append(key, strconv.Itoa(i+1)+": "+name)
+	}
+	return key
+}
+
+// Plot draws the events that fall within the chart, with their numbers above it, where they
+// cover no curve. A number that would cover the one before moves right, or else is left out.
 func (all events) Plot(c draw.Canvas, p *plot.Plot) {
-	const gap, furthest = 10, 30 // points
+	const gap, furthest = 8, 30 // points
 	x, _ := p.Transforms(&c)
 	label := p.X.Tick.Label
-	label.Font.Size, label.Rotation, label.XAlign, label.YAlign = 8, math.Pi/2, draw.XRight, draw.YTop
-	free := c.Min.X
-	for _, e := range slices.SortedStableFunc(slices.Values(all),
-		func(a, b event) int { return cmp.Compare(a.at, b.at) }) {
+	label.Font.Size, label.Color = 8, ink
+	label.XAlign, label.YAlign = draw.XCenter, draw.YBottom
+	free, names := c.Min.X, all.names()
+	for _, e := range all.inOrder() {
 		at := x(e.at)
 		if at < c.Min.X-2 || at > c.Max.X+2 {
 			continue
 		}
 		c.StrokeLine2(draw.LineStyle{Color: e.rgba(), Width: 0.75, Dashes: []vg.Length{1, 2}}, at, c.Min.Y, at, c.Max.Y)
-		label.Color = e.rgba()
-		if e.Color == guide {
-			label.Color = ink
-		}
-		if left := max(min(at+1, c.Max.X-gap/2), free); left-at < furthest && left <= c.Max.X {
-			c.FillText(label, vg.Point{X: left, Y: c.Max.Y - 2}, shorten(e.name, 30))
-			free = left + gap
+		if middle := max(at, free); middle-at < furthest && middle <= c.Max.X+gap/2 {
+			c.FillText(label, vg.Point{X: middle, Y: c.Max.Y + 2}, strconv.Itoa(slices.Index(names, e.name)+1))
+			free = middle + gap
 		}
 	}
 }

@@ -25,7 +25,7 @@ func busiest(runs []run, n int) []string {
 }
 
 func profiled(runs []run) []run {
-	return slices.DeleteFunc(slices.Clone(runs), func(r run) bool { return r.Result.Costs() == nil })
+	return slices.DeleteFunc(slices.Clone(runs), func(r run) bool { return r.Costs() == nil })
 }
 
 // profileSection has the SM's busiest functions and thread, with a column for each run that was profiled.
@@ -46,7 +46,7 @@ func profileSection(runs []run) section {
 	}
 	for _, r := range runs {
 		t.Heads = append(t.Heads, r.Name)
-		costs := r.Result.Costs()
+		costs := r.Costs()
 		for i, symbol := range symbols {
 			c := cell{Text: none}
 			for _, f := range r.SM.Hot {
@@ -73,7 +73,7 @@ func costChart(c curve, x axis, named bool) chart {
 	for i, symbol := range busiest(profiled(c.repeats[values[len(values)-1]]), 6) {
 		c.name, c.color = symbol, i
 		costs.lines = append(costs.lines, c.lines(func(r run) (float64, bool) {
-			cost, ok := r.Result.Costs()[symbol]
+			cost, ok := r.Costs()[symbol]
 			return cost, ok
 		})...)
 	}

@@ -28,6 +28,7 @@ type page struct {
 	Title    string
 	Verdicts []verdict
 	Tiles    []tile
+	Timeline *timeline
 	Sections []section
 	// Details are the runs whose summaries and settings can be unfolded.
 	Details []run
@@ -50,6 +51,7 @@ type section struct {
 	// Keyed rows have the colours of the charts' lines.
 	Keyed bool
 	Table *table
+	List  []cell
 }
 
 // table has names in its first column, and figures in the others.
@@ -146,6 +148,9 @@ func (p *page) addRuns(runs []run) error {
 	p.Details = append(p.Details, runs...)
 	if len(p.Verdicts) == 1 {
 		p.Tiles = runs[0].tiles()
+		if runs[0].IsStorm() {
+			p.leadWithStorm(runs[0])
+		}
 	} else {
 		p.Sections = append(p.Sections, section{Title: "Runs", Rows: runs, Keyed: len(runs) > 1})
 	}

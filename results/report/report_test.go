@@ -156,8 +156,8 @@ func TestEventsAndOfferedRequests(t *testing.T) {
 	step := &r.Phases[0].Loads[0].Timeline[0]
 	step.Sent, step.Answered, step.Late = 700, 150, 300
 	page := drawn(t, []Input{ofRun("a", r)}, "unlink &lt;L0&gt; at 0.25 s, SA open at 3600.00 s", "Requests offered and answered", "answered in time")
-	if n := strings.Count(page, ">unlink &lt;L0&gt;</text>"); n != 5 || strings.Contains(page, "sa-up</text>") {
-		t.Errorf("the event is on %d charts over time, or one is drawn past their end", n)
+	if n := strings.Count(page, "<span>1: unlink &lt;L0&gt;</span>"); n != 5 || strings.Contains(page, "L0&gt;</text>") {
+		t.Errorf("the event is on %d charts over time, or its name covers their curves", n)
 	}
 	one, _ := newRun("a", r)
 	charts, _ := runCharts([]run{one})
@@ -183,4 +183,27 @@ func TestTwoBuildsOverPorts(t *testing.T) {
 	drawn(t, []Input{{"ab", results.Saved{Study: s}}}, "verdict bad", "Regression of more than 10%: ports=100 rate -49.5%", "20 trials", "REGRESSION",
 		"Rate, by ports", "#0072B2", "#D55E00", "opensm old</span>", "opensm new</span>", "cost for a request, by ports: opensm new",
 		"Where the SM spent its time", "walk&lt;T&gt;", "50.0%", "500 µs", "its busiest thread", "97.0%")
+}
+
+func TestAFailoversPageLeadsFromTheAnswerToWhatToTry(t *testing.T) {
+	r := storm(t, 1000)
+	l := &r.Phases[0].Loads[0]
+	l.Kind, l.Storm = "failover", true
+	l.Failover = &results.Failover{Cause: "restart", TakeoverNS: 1e8, RoutingNS: 7e8, QueueNS: 2e8}
+	l.Settings = map[string]string{"cause": "restart", "timeout": "100"}
+	r.Settings = map[string]string{"target": "lab", "sm-option": "qos=TRUE\nlog_prefix=a b"}
+	r.Partitions = []results.Partition{{PKey: "0x0010", Ports: 4, Back: rt.Back(4, ms)}}
+	r.SM.SMLog = &results.SMLog{Complaints: []results.Complaint{{Code: "3113", Count: 1}}}
+	r.SM.SMSetup = &results.SMSetup{Options: map[string]string{"qos": "TRUE"}, Stages: []results.Stage{
+		{Name: results.StageDiscover, Start: rt.Start, DurationNS: 1e8},
+		{Name: results.StageQoS, Start: rt.Start.Add(100 * ms), DurationNS: 7e8},
+		{Name: results.StageMulticast, Start: rt.Start.Add(900 * ms), DurationNS: 9e8}, // after the SA opened
+	}}
+	page := drawn(t, []Input{ofRun("a", r)}, "64 of 64 ports back from the SM&#39;s restart in 1.00 s",
+		"SM: discovery", `longest"><span>SM: QoS`, "left: 10.00%; width: 70.00%", "waiting for the SA", "left: 80.00%",
+		"ibstress sweep failover --cause=restart &#39;--sm-option=log_prefix=a b&#39; --target=lab --vary sm.qos=TRUE,FALSE",
+		"Partitions", `"fault">only 25% of 4 ports back`, "settings</h2>", "qos TRUE", "Ports rejoined over time")
+	if top, _, _ := strings.Cut(page, "<details"); strings.Contains(top, "ERR 3113") || strings.Contains(top, "SM: multicast") {
+		t.Error("the page opens with the SM's log, or a later sweep is in the takeover")
+	}
 }

@@ -29,7 +29,7 @@ func newRun(name string, r *results.Result) (run, error) {
 func (v *verdict) addFindings(d results.Diagnosis) {
 	for _, f := range d.Findings {
 		switch text := strings.ReplaceAll(f.String(), "\n", ": "); {
-		case f.Effect.AtLeast(results.Failure):
+		case f.Effect.AtLeast(results.Undecided):
 			v.Faults = append(v.Faults, text)
 		case f.Effect == results.Note:
 			v.Facts = append(v.Facts, text)
@@ -75,10 +75,10 @@ func (r run) Figures() []tile {
 	if r.Ports.Total > 0 {
 		ports = human.Count(r.Ports.Total)
 	}
-	if ns, ok := r.Result.AllBack(); ok {
+	if ns, ok := r.AllBack(); ok {
 		back = human.Duration(ns)
 	} else if r.Back() != nil {
-		back = "not all"
+		back = "no"
 	}
 	latency := func(ns int64) string {
 		if r.totals.Latency.Count == 0 {
@@ -99,8 +99,8 @@ func (r run) Figures() []tile {
 		thread = fmt.Sprintf("%.0f%%", 100*r.SM.BusiestThread)
 	}
 	return []tile{
-		{ports, "ports", ""}, {human.Rate(r.RatePerS), r.Unit() + "/s", setBy(by.Rate)},
-		{back, "all ports back", setBy(by.Rate)},
+		{ports, "ports", ""}, {back, "all ports back", setBy(by.Rate)},
+		{human.Rate(r.RatePerS), r.Unit() + "/s", setBy(by.Rate)},
 		{latency(r.LatencyNS.P50), "p50", setBy(by.P50)}, {latency(r.LatencyNS.P99), "p99", setBy(by.P99)},
 		{latency(r.LatencyNS.Max), "max", ""},
 		{unloaded, "without load", ""}, {silence, "longest silence", ""}, {thread, "SM's busiest thread", ""},

@@ -97,7 +97,7 @@ func studyCharts(curves []curve) []chart {
 	timeAxis := axis{format: asTime, log: x.log}
 	back := draw("Time until all ports were back", "A dot for each trial, and a line through the medians.", timeAxis,
 		func(r run) (float64, bool) {
-			ns, ok := r.Result.AllBack()
+			ns, ok := r.AllBack()
 			return float64(ns), ok
 		})
 	rate := draw("Rate", "Operations that succeeded, a second.", axis{format: asNumber},
