@@ -97,8 +97,10 @@ func (l *Load) check() error {
 		return errors.New("needs a timeout and an operation")
 	case l.Workload == nil:
 		return errors.New("needs a workload")
-	case min(l.Tasks, l.Rounds) < 0, min(l.Retries, l.Window, l.Fanout) < 0, min(l.Duration, l.GiveUp, l.LatencyLimit) < 0:
-		return errors.New("has a negative count or time")
+	case min(l.Tasks, l.Rounds) < 0, min(l.Retries, l.Window, l.Fanout) < 0:
+		return errors.New("has a negative count")
+	case min(l.Duration, l.GiveUp, l.LatencyLimit) < 0:
+		return errors.New("has a negative time")
 	case l.QPS < 0 || math.IsNaN(l.QPS) || math.IsInf(l.QPS, 0):
 		return errors.New("needs a rate that is a finite number, and not negative")
 	case slices.Contains(l.Until, nil):

@@ -24,12 +24,12 @@ func countPinned(n int) {
 // system calls as the worker does.
 func Poll(fds []unix.PollFd, d time.Duration) error {
 	timeout := unix.NsecToTimespec(int64(max(d, 0)))
-	first, count := unsafe.Pointer(unsafe.SliceData(fds)), uintptr(len(fds))
+	first, n := unsafe.Pointer(unsafe.SliceData(fds)), uintptr(len(fds))
 	var errno unix.Errno
-	if n := pinned.Load(); n > 0 && n < processors.Load() {
-		_, _, errno = unix.RawSyscall6(unix.SYS_PPOLL, uintptr(first), count, uintptr(unsafe.Pointer(&timeout)), 0, 0, 0)
+	if workers := pinned.Load(); workers > 0 && workers < processors.Load() {
+		_, _, errno = unix.RawSyscall6(unix.SYS_PPOLL, uintptr(first), n, uintptr(unsafe.Pointer(&timeout)), 0, 0, 0)
 	} else {
-		_, _, errno = unix.Syscall6(unix.SYS_PPOLL, uintptr(first), count, uintptr(unsafe.Pointer(&timeout)), 0, 0, 0)
+		_, _, errno = unix.Syscall6(unix.SYS_PPOLL, uintptr(first), n, uintptr(unsafe.Pointer(&timeout)), 0, 0, 0)
 	}
 	if errno != 0 && errno != unix.EINTR {
 		return errno

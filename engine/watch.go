@@ -118,7 +118,8 @@ func (w *watch) unanswered(t *task, now int64) {
 		q.quietSince = max(q.quietSince, t.lastSent)
 		w.leaveTimeToProbe(q, now)
 	}
-	// Probes alone must not keep a queue stalled whose replies take longer than they wait, unless they fill its backlog.
+	// Probes alone must not keep a queue stalled whose replies take longer than they wait,
+	// unless they fill its backlog.
 	if t != &q.probe.task || w.limited {
 		q.timedOut = max(q.timedOut, t.lastSerial)
 	}
