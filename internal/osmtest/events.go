@@ -15,43 +15,54 @@ import (
 	"ibstress/ring"
 )
 
-var subscriptionSteps = []step{
-	{"validate", "subscribe and unsubscribe", func(s *session) {
-		// Subscribing twice makes one subscription.
-		if !s.cannotUnsubscribe() && s.subscribe(mad.TrapPortUp, mad.TrapPortUp) && s.unsubscribe(mad.TrapPortUp) {
-			s.expectRefusal(trial{"unsubscribing again", s.subscription(mad.TrapPortUp, false)})
-		}
-	}},
-	{"validate", "list of subscriptions", (*session).listSubscriptions},
-	{"validate", "Get of InformInfo", func(s *session) { s.expectRefusal(trial{"the Get", sa.Get(mad.AttrInformInfo, 0, nil)}) }},
+// eventChecks subscribes to traps, and waits for their Reports.
+type eventChecks struct{ *session }
+
+func (c *eventChecks) subscriptionSteps() []step {
+	return []step{
+		{"validate", "subscribe and unsubscribe", func() {
+			// Subscribing twice makes one subscription.
+			if !c.cannotUnsubscribe() && c.subscribe(mad.TrapPortUp, mad.TrapPortUp) && c.unsubscribe(mad.TrapPortUp) {
+				c.expectRefusal(trial{"unsubscribing again", c.subscription(mad.TrapPortUp, false)})
+			}
+		}},
+		{"validate", "list of subscriptions", c.listSubscriptions},
+		{"validate", "Get of InformInfo", func() {
+			c.expectRefusal(trial{"the Get", sa.Get(mad.AttrInformInfo, 0, nil)})
+		}},
+	}
 }
 
-var eventSteps = []step{
-	{"events", "traps 66 and 67", listening((*session).groupTraps)},
-	{"events", "none after unsubscribing", listening((*session).afterUnsubscribing)},
+func (c *eventChecks) eventSteps() []step {
+	return []step{
+		{"events", "traps 66 and 67", c.listening(c.groupTraps)},
+		{"events", "none after unsubscribing", c.listening(c.afterUnsubscribing)},
+	}
 }
 
-var trapSteps = []step{{"traps", "traps 65 and 64", listening((*session).portTraps)}}
+func (c *eventChecks) trapSteps() []step {
+	return []step{{"traps", "traps 65 and 64", c.listening(c.portTraps)}}
+}
 
 // mark tells the run's subscriptions from any that the host has. It is never 0 or 0xFFFF, as theirs are.
-func (s *session) mark() uint16 { return uint16(s.Tag%0xfffe + 1) }
+func (c *eventChecks) mark() uint16 { return uint16(c.Tag%0xfffe + 1) }
 
-func (s *session) subscription(trap uint16, on bool) sa.Request {
-	r := sa.GetLike(mad.AttrInformInfo, 0, &mad.Inform{Trap: trap, Subscribe: on, Mark: s.mark()}).As(mad.Set)
+func (c *eventChecks) subscription(trap uint16, on bool) sa.Request {
+	r := sa.GetLike(mad.AttrInformInfo, 0, &mad.Inform{Trap: trap, Subscribe: on, Mark: c.mark()}).As(mad.Set)
 	r.Once = !on
 	return r
 }
 
-func (s *session) subscribe(traps ...uint16) bool {
-	if s.made.subscriptions == nil {
-		s.made.subscriptions = map[uint16]bool{}
+func (c *eventChecks) subscribe(traps ...uint16) bool {
+	if c.made.subscriptions == nil {
+		c.made.subscriptions = map[uint16]bool{}
 	}
 	var trials []trial
 	for _, trap := range traps {
-		s.made.subscriptions[trap] = true
-		trials = append(trials, trial{fmt.Sprintf("subscribing to trap %d", trap), s.subscription(trap, true)})
+		c.made.subscriptions[trap] = true
+		trials = append(trials, trial{fmt.Sprintf("subscribing to trap %d", trap), c.subscription(trap, true)})
 	}
-	return s.expect(mad.OK, trials...)
+	return c.expect(mad.OK, trials...)
 }
 
 // IbsimFault is why the end of a subscription cannot be checked through ibsim. Its library never
@@ -59,53 +70,53 @@ func (s *session) subscribe(traps ...uint16) bool {
 const IbsimFault = "ibsim gives the SM an uninitialised P_Key index, so unsubscribing works only by chance"
 
 // cannotUnsubscribe skips the check if its outcome would be up to IbsimFault.
-func (s *session) cannotUnsubscribe() bool {
-	if s.ViaIbsim {
-		s.skip(IbsimFault)
+func (c *eventChecks) cannotUnsubscribe() bool {
+	if c.ViaIbsim {
+		c.skip(IbsimFault)
 	}
-	return s.ViaIbsim
+	return c.ViaIbsim
 }
 
 // unsubscribe reports whether the subscription is known to have ended.
-func (s *session) unsubscribe(trap uint16) bool {
-	if s.ViaIbsim { // the clean-up tries again
-		s.ask(s.subscription(trap, false))
+func (c *eventChecks) unsubscribe(trap uint16) bool {
+	if c.ViaIbsim { // the clean-up tries again
+		c.ask(c.subscription(trap, false))
 		return false
 	}
-	ok := s.expect(mad.OK, trial{fmt.Sprintf("unsubscribing from trap %d", trap), s.subscription(trap, false)})
+	ok := c.expect(mad.OK, trial{fmt.Sprintf("unsubscribing from trap %d", trap), c.subscription(trap, false)})
 	if ok {
-		delete(s.made.subscriptions, trap)
+		delete(c.made.subscriptions, trap)
 	}
 	return ok
 }
 
 // listed reports whether the SA lists the run's subscription to a trap, and whether that is known.
-func (s *session) listed(trap uint16) (listed, known bool) {
-	r := s.ask(sa.Get(mad.AttrInformInfoRecord, mad.BySubscriber, s.GID[:]).Table())
-	if s.unsupported(r) || r.MayBeCut() && s.lacksRMPP() {
+func (c *eventChecks) listed(trap uint16) (listed, known bool) {
+	r := c.ask(sa.Get(mad.AttrInformInfoRecord, mad.BySubscriber, c.GID[:]).Table())
+	if c.unsupported(r) || r.MayBeCut() && c.lacksRMPP() {
 		return false, false
 	}
-	records, known := s.recordsOf("this port's subscriptions", r, mad.InformRecordSize)
+	records, known := c.recordsOf("this port's subscriptions", r, mad.InformRecordSize)
 	return slices.ContainsFunc(records, func(record []byte) bool {
 		info := mad.ParseInform(record[mad.InformOffset:])
-		return mad.GID(record) == s.GID && info.Trap == trap && info.Mark == s.mark()
+		return mad.GID(record) == c.GID && info.Trap == trap && info.Mark == c.mark()
 	}), known
 }
 
-func (s *session) listSubscriptions() {
+func (c *eventChecks) listSubscriptions() {
 	const trap = mad.TrapPortUp
-	if !s.subscribe(trap) {
+	if !c.subscribe(trap) {
 		return
 	}
-	if listed, known := s.listed(trap); known && !listed {
-		s.failf("the SA does not list the subscription to trap %d", trap)
+	if listed, known := c.listed(trap); known && !listed {
+		c.failf("the SA does not list the subscription to trap %d", trap)
 	}
-	if s.ViaIbsim {
-		s.note("its end is not checked: " + IbsimFault)
+	if c.ViaIbsim {
+		c.note("its end is not checked: " + IbsimFault)
 	}
-	if s.unsubscribe(trap) {
-		if listed, _ := s.listed(trap); listed {
-			s.failf("the SA still lists the subscription to trap %d after it was ended", trap)
+	if c.unsubscribe(trap) {
+		if listed, _ := c.listed(trap); listed {
+			c.failf("the SA still lists the subscription to trap %d after it was ended", trap)
 		}
 	}
 }
@@ -120,32 +131,34 @@ type inbox struct {
 }
 
 // listening makes a check that gets Reports. It ends the subscriptions that the check leaves.
-func listening(check func(*session, *inbox)) func(*session) {
-	return func(s *session) {
-		l, err := s.Listen()
+func (c *eventChecks) listening(check func(*inbox)) func() {
+	return func() {
+		l, err := c.Listen()
 		if err != nil {
-			s.skip("cannot receive Reports: " + err.Error())
+			c.skip("cannot receive Reports: " + err.Error())
 			return
 		}
 		defer l.Close()
 		const batch = 64
-		box := &inbox{session: s, listener: l, in: ring.NewInbox(batch), out: ring.NewOutbox(batch)}
-		if s.stopped = l.Reserve(1); s.stopped != nil {
+		box := &inbox{session: c.session, listener: l, in: ring.NewInbox(batch), out: ring.NewOutbox(batch)}
+		c.stopped = l.Reserve(1)
+		if c.stopped != nil {
 			return
 		}
-		check(s, box)
-		for trap := range s.made.subscriptions {
-			s.unsubscribe(trap)
+		check(box)
+		for trap := range c.made.subscriptions {
+			c.unsubscribe(trap)
 		}
-		if s.stopped == nil {
-			_, s.stopped = box.receive()
+		if c.stopped == nil {
+			_, c.stopped = box.receive()
 		}
 	}
 }
 
 // receive takes and acknowledges the Reports that wait.
 func (b *inbox) receive() (more bool, err error) {
-	if more, err = b.listener.Receive(b.in); err != nil {
+	more, err = b.listener.Receive(b.in)
+	if err != nil {
 		return false, err
 	}
 	for _, a := range b.in.Arrivals {
@@ -177,7 +190,8 @@ func (b *inbox) await(done func() bool) bool {
 	for end := time.Now().Add(b.Wait); b.stopped == nil; {
 		overdue := time.Now().After(end)
 		var more bool
-		if more, b.stopped = b.receive(); done() || overdue {
+		more, b.stopped = b.receive()
+		if done() || overdue {
 			break
 		}
 		if b.stopped == nil && !more {
@@ -196,64 +210,68 @@ func (b *inbox) has(trap uint16, gid mad.GID) bool {
 
 // expectReport fails the check unless a trap is reported about a GID.
 func (b *inbox) expectReport(trap uint16, gid mad.GID) bool {
-	return b.await(func() bool { return b.has(trap, gid) }) || b.failf("no Report of trap %d about %v came within %v", trap, gid, b.Wait)
+	if !b.await(func() bool { return b.has(trap, gid) }) {
+		return b.failf("no Report of trap %d about %v came within %v", trap, gid, b.Wait)
+	}
+	return true
 }
 
-func (s *session) destroy(m *mad.Member) bool {
-	return s.expect(mad.OK, trial{"leaving " + m.MGID.String(), s.leave(m.MGID, s.GID, mad.FullMember)})
-}
-
-func (s *session) groupTraps(b *inbox) {
-	m := s.ownGroup(reportedGroup)
-	if !s.subscribe(mad.TrapGroupCreated, mad.TrapGroupDeleted) {
+func (c *eventChecks) groupTraps(b *inbox) {
+	m := c.groups.numbered(reportedGroup)
+	if !c.subscribe(mad.TrapGroupCreated, mad.TrapGroupDeleted) {
 		return
 	}
-	if _, ok := s.create(m); ok && b.expectReport(mad.TrapGroupCreated, m.MGID) && s.destroy(&m) {
+	if _, ok := c.groups.create(m); ok && b.expectReport(mad.TrapGroupCreated, m.MGID) && c.groups.destroy(&m) {
 		b.expectReport(mad.TrapGroupDeleted, m.MGID)
 	}
 }
 
 // afterUnsubscribing needs no wait for what must not come: trap 66 would be ahead of trap 67.
-func (s *session) afterUnsubscribing(b *inbox) {
-	m := s.ownGroup(unreportedGroup)
-	if s.cannotUnsubscribe() || !s.subscribe(mad.TrapGroupCreated, mad.TrapGroupDeleted) || !s.unsubscribe(mad.TrapGroupCreated) {
+func (c *eventChecks) afterUnsubscribing(b *inbox) {
+	m := c.groups.numbered(unreportedGroup)
+	const created, deleted = mad.TrapGroupCreated, mad.TrapGroupDeleted
+	if c.cannotUnsubscribe() || !c.subscribe(created, deleted) || !c.unsubscribe(created) {
 		return
 	}
-	if _, ok := s.create(m); ok && s.destroy(&m) && b.expectReport(mad.TrapGroupDeleted, m.MGID) && b.has(mad.TrapGroupCreated, m.MGID) {
-		s.failf("trap %d about %v was reported after its subscription ended", mad.TrapGroupCreated, m.MGID)
+	if _, ok := c.groups.create(m); !ok || !c.groups.destroy(&m) {
+		return
+	}
+	if b.expectReport(deleted, m.MGID) && b.has(created, m.MGID) {
+		c.failf("trap %d about %v was reported after its subscription ended", created, m.MGID)
 	}
 }
 
-func (s *session) portTraps(b *inbox) {
-	if !s.subscribe(mad.TrapPortUp, mad.TrapPortDown) {
+func (c *eventChecks) portTraps(b *inbox) {
+	if !c.subscribe(mad.TrapPortUp, mad.TrapPortDown) {
 		return
 	}
-	if _, ours := s.Fabric.NodeOf(s.GID.GUID()); !ours {
-		s.awaitPorts(b)
+	if _, ours := c.Fabric.NodeOf(c.GID.GUID()); !ours {
+		c.awaitPorts(b)
 		return
 	}
-	other, ok := s.otherCA()
-	if sm, _ := s.nodeAt(s.SMLID); !ok || other.NodeGUID == sm.NodeGUID {
-		s.skip("the fabric has no CA to unlink but this one and the SM's")
+	other, ok := c.view.otherCA()
+	if sm, _ := c.view.nodeAt(c.SMLID); !ok || other.NodeGUID == sm.NodeGUID {
+		c.skip("the fabric has no CA to unlink but this one and the SM's")
 		return
 	}
-	node, _ := s.Fabric.NodeOf(other.PortGUID)
+	node, _ := c.Fabric.NodeOf(other.PortGUID)
 	for _, move := range []struct {
 		kind string
 		trap uint16
 	}{{lab.Unlink, mad.TrapPortDown}, {lab.Relink, mad.TrapPortUp}} {
 		// The cable goes back in even after an interrupt.
-		if _, err := s.Fabric.Do(context.WithoutCancel(s.ctx), lab.Action{Kind: move.kind, Node: node}, nil); err != nil {
-			s.failf("%v", err)
-		} else if !s.failed() {
-			b.expectReport(move.trap, s.gidOf(other.PortGUID))
+		_, err := c.Fabric.Do(context.WithoutCancel(c.ctx), lab.Action{Kind: move.kind, Node: node}, nil)
+		if err != nil {
+			c.failf("%v", err)
+		} else if !c.failed() {
+			b.expectReport(move.trap, c.gidOf(other.PortGUID))
 		}
 	}
-	s.note("port " + human.GUID(other.PortGUID) + " was unlinked and linked again")
+	c.note("port " + human.GUID(other.PortGUID) + " was unlinked and linked again")
 }
 
 // awaitPorts waits for someone to pull a cable and plug it in.
-func (s *session) awaitPorts(b *inbox) {
+func (c *eventChecks) awaitPorts(b *inbox) {
 	var seen []string
 	both := b.await(func() bool {
 		seen = nil
@@ -266,12 +284,13 @@ func (s *session) awaitPorts(b *inbox) {
 	})
 	switch {
 	case both:
-		s.note(strings.Join(seen, ", "))
-	case s.Flow == All:
-		s.skip(fmt.Sprintf("no port both went and came within %v", s.Wait))
+		c.note(strings.Join(seen, ", "))
+	case c.Flow == All:
+		c.skip(fmt.Sprintf("no port both went and came within %v", c.Wait))
 	case seen == nil:
-		s.failf("no Report came within %v: pull a host's cable and plug it in while the flow waits, or raise -w", s.Wait)
+		c.failf("no Report came within %v: pull a host's cable and plug it in while the flow waits, or raise -w",
+			c.Wait)
 	default:
-		s.failf("only %s came within %v", seen[0], s.Wait)
+		c.failf("only %s came within %v", seen[0], c.Wait)
 	}
 }

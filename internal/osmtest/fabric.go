@@ -3,9 +3,7 @@ package osmtest
 import (
 	"errors"
 	"math/bits"
-	"slices"
 
-	"ibstress/internal/human"
 	"ibstress/internal/inventory"
 	"ibstress/internal/sa"
 	"ibstress/mad"
@@ -30,12 +28,17 @@ func pathByGID(from, to mad.GID) sa.Request {
 	return pathRequest(mad.PathSGID|mad.PathDGID, mad.Path{SGID: from, DGID: to})
 }
 
-func (s *session) gidOf(guid uint64) mad.GID { return mad.MakeGID(s.GID.Prefix(), guid) }
+// fabricView is the fabric as the SA shows it.
+type fabricView struct {
+	*session
+	// These are kept for later checks.
+	knownNodes, knownPorts []inventory.Record
+}
 
 // tables gathers the records of n tables.
-func (s *session) tables(kind inventory.Kind, n int, build func(i int) sa.Request) (found []inventory.Record) {
-	s.each(n, build, func(_ int, r sa.Reply) {
-		records, _ := s.recordsOf("the table of "+kind.String()+"s", r, kind.Size())
+func (v *fabricView) tables(kind inventory.Kind, n int, build func(i int) sa.Request) (found []inventory.Record) {
+	v.each(n, build, func(_ int, r sa.Reply) {
+		records, _ := v.recordsOf("the table of "+kind.String()+"s", r, kind.Size())
 		for _, wire := range records {
 			found = append(found, inventory.FromWire(kind, wire))
 		}
@@ -43,19 +46,21 @@ func (s *session) tables(kind inventory.Kind, n int, build func(i int) sa.Reques
 	return inventory.Sorted(found)
 }
 
-func (s *session) wholeTable(kind inventory.Kind) []inventory.Record {
-	return s.tables(kind, 1, func(int) sa.Request { return sa.Get(kind.Attribute(), 0, nil).Table() })
+func (v *fabricView) wholeTable(kind inventory.Kind) []inventory.Record {
+	return v.tables(kind, 1, func(int) sa.Request { return sa.Get(kind.Attribute(), 0, nil).Table() })
 }
 
 // scan gathers records one Get at a time, which needs no RMPP. Some may not exist.
-func (s *session) scan(kind inventory.Kind, n int, key func(i int) inventory.Key, build func(i int) sa.Request) (found []inventory.Record) {
-	s.each(n, build, func(i int, r sa.Reply) {
+func (v *fabricView) scan(kind inventory.Kind, n int, key func(i int) inventory.Key,
+	build func(i int) sa.Request,
+) (found []inventory.Record) {
+	v.each(n, build, func(i int, r sa.Reply) {
 		if r.Is(mad.NoRecords) {
 			return
 		}
 		wire, err := r.Record(kind.Size())
 		if err != nil {
-			s.failf("%s: %v", kind.Name(key(i)), err)
+			v.failf("%s: %v", kind.Name(key(i)), err)
 			return
 		}
 		found = append(found, inventory.FromWire(kind, wire))
@@ -64,33 +69,33 @@ func (s *session) scan(kind inventory.Kind, n int, key func(i int) inventory.Key
 }
 
 // nodes returns the SA's nodes. It fails the check, and returns nothing, if they are not all to be had.
-func (s *session) nodes() []inventory.Record {
-	if s.knownNodes != nil || s.stopped != nil {
-		return s.knownNodes
+func (v *fabricView) nodes() []inventory.Record {
+	if v.knownNodes != nil || v.stopped != nil {
+		return v.knownNodes
 	}
-	known := max(s.LID, s.SMLID)
-	if s.Inventory != nil {
-		nodes := s.Inventory.Records[inventory.Node]
+	known := max(v.LID, v.SMLID)
+	if v.Inventory != nil {
+		nodes := v.Inventory.Records[inventory.Node]
 		known = max(known, nodes[len(nodes)-1].Key().LID())
 	}
-	switch records, err := s.Nodes(s.ctx, s.RMPP, known, s.MaxLID); {
+	switch records, err := v.Nodes(v.ctx, v.RMPP, known, v.MaxLID); {
 	case errors.Is(err, sa.ErrNodes):
-		s.failf("%v", err)
+		v.failf("%v", err)
 	case err != nil:
-		s.stopped = err
+		v.stopped = err
 	case len(records) == 0:
-		s.failf("the SA lists no node, not even this one")
+		v.failf("the SA lists no node, not even this one")
 	default:
 		for _, wire := range records {
-			s.knownNodes = append(s.knownNodes, inventory.FromWire(inventory.Node, wire))
+			v.knownNodes = append(v.knownNodes, inventory.FromWire(inventory.Node, wire))
 		}
 	}
-	return inventory.Sorted(s.knownNodes)
+	return inventory.Sorted(v.knownNodes)
 }
 
 // nodesOf returns the nodes of one type.
-func (s *session) nodesOf(nodeType uint8) (nodes []mad.Node) {
-	for _, r := range s.nodes() {
+func (v *fabricView) nodesOf(nodeType uint8) (nodes []mad.Node) {
+	for _, r := range v.nodes() {
 		if n := mad.ParseNode(r.Wire); n.Type == nodeType {
 			nodes = append(nodes, n)
 		}
@@ -99,8 +104,8 @@ func (s *session) nodesOf(nodeType uint8) (nodes []mad.Node) {
 }
 
 // portKeys returns the keys of all ports. A switch's begin with first.
-func (s *session) portKeys(first uint16) (keys []inventory.Key) {
-	for _, r := range s.nodes() {
+func (v *fabricView) portKeys(first uint16) (keys []inventory.Key) {
+	for _, r := range v.nodes() {
 		n := mad.ParseNode(r.Wire)
 		if n.Type != mad.NodeSwitch {
 			keys = append(keys, inventory.MakeKey(n.LID, uint16(n.Port)))
@@ -114,37 +119,44 @@ func (s *session) portKeys(first uint16) (keys []inventory.Key) {
 }
 
 // allOf returns the ports or the links: as a table, or else by asking about each port, a switch's from first.
-func (s *session) allOf(kind inventory.Kind, first uint16) []inventory.Record {
-	if s.RMPP {
-		return s.wholeTable(kind)
+func (v *fabricView) allOf(kind inventory.Kind, first uint16) []inventory.Record {
+	if v.RMPP {
+		return v.wholeTable(kind)
 	}
-	keys := s.portKeys(first)
-	return s.scan(kind, len(keys), func(i int) inventory.Key { return keys[i] }, func(i int) sa.Request { return byKey(kind, keys[i]) })
+	keys := v.portKeys(first)
+	key := func(i int) inventory.Key { return keys[i] }
+	return v.scan(kind, len(keys), key, func(i int) sa.Request { return byKey(kind, keys[i]) })
 }
 
-func (s *session) links() []inventory.Record { return s.allOf(inventory.Link, 1) }
+func (v *fabricView) links() []inventory.Record { return v.allOf(inventory.Link, 1) }
 
 // ports is as nodes.
-func (s *session) ports() []inventory.Record {
-	if s.knownPorts == nil {
-		if ports := s.allOf(inventory.Port, 0); !s.failed() && (len(ports) > 0 || s.failf("the SA lists no port, not even this one")) {
-			s.knownPorts = ports
-		}
+func (v *fabricView) ports() []inventory.Record {
+	if v.knownPorts != nil {
+		return v.knownPorts
 	}
-	return s.knownPorts
+	switch ports := v.allOf(inventory.Port, 0); {
+	case v.failed():
+	case len(ports) == 0:
+		v.failf("the SA lists no port, not even this one")
+	default:
+		v.knownPorts = ports
+	}
+	return v.knownPorts
 }
 
 // paths returns the paths from some nodes to all, or limit of them, spread evenly.
-func (s *session) paths(sources []inventory.Record, limit int) (paths []inventory.Record, sampled bool) {
-	nodes := s.nodes()
-	gid := func(r inventory.Record) mad.GID { return s.gidOf(mad.ParseNode(r.Wire).PortGUID) }
+func (v *fabricView) paths(sources []inventory.Record, limit int) (paths []inventory.Record, sampled bool) {
+	nodes := v.nodes()
+	gid := func(r inventory.Record) mad.GID { return v.gidOf(mad.ParseNode(r.Wire).PortGUID) }
 	pairs := len(sources) * len(nodes)
-	switch sampled = pairs > limit; {
-	case sampled || !s.RMPP:
-	case s.OneQuery:
-		return s.wholeTable(inventory.Path), false
+	sampled = pairs > limit
+	switch {
+	case sampled || !v.RMPP:
+	case v.OneQuery:
+		return v.wholeTable(inventory.Path), false
 	default:
-		return s.tables(inventory.Path, len(sources), func(i int) sa.Request {
+		return v.tables(inventory.Path, len(sources), func(i int) sa.Request {
 			return pathRequest(mad.PathSGID|mad.PathNumbPath, mad.Path{SGID: gid(sources[i]), NumbPath: 1}).Table()
 		}), false
 	}
@@ -154,7 +166,7 @@ func (s *session) paths(sources []inventory.Record, limit int) (paths []inventor
 		from, to := ends(i)
 		return inventory.MakeKey(from.Key().LID(), to.Key().LID())
 	}
-	return s.scan(inventory.Path, min(pairs, limit), key, func(i int) sa.Request {
+	return v.scan(inventory.Path, min(pairs, limit), key, func(i int) sa.Request {
 		from, to := ends(i)
 		return pathByGID(gid(from), gid(to))
 	}), sampled
@@ -180,41 +192,31 @@ func gcd(a, b int) int {
 	return a
 }
 
-var createSteps = []step{
-	{"create", "nodes", func(s *session) {
-		s.taken = new(inventory.Inventory)
-		s.take(inventory.Node, s.nodes())
-	}},
-	{"create", "ports", func(s *session) { s.take(inventory.Port, s.ports()) }},
-	{"create", "links", func(s *session) { s.take(inventory.Link, s.links()) }},
-	{"create", "paths", func(s *session) {
-		if s.withoutPaths() {
-			return
-		}
-		paths, sampled := s.paths(s.nodes(), s.Paths)
-		s.take(inventory.Path, paths)
-		if s.taken.Sampled = sampled; sampled {
-			s.note(human.Plural(len(paths), "path") + ", a sample of " + human.Count(len(s.nodes())*len(s.nodes())))
-		}
-	}},
-}
-
-func (s *session) withoutPaths() bool {
-	if s.Paths == 0 {
-		s.skip("paths were not asked for")
+// nodeAt returns the node that has a LID, or fails the check.
+func (v *fabricView) nodeAt(lid uint16) (mad.Node, bool) {
+	key := inventory.MakeKey(lid, 0)
+	record, ok := v.recordOf(inventory.Node.Name(key), v.ask(byKey(inventory.Node, key)), mad.NodeSize)
+	if !ok {
+		return mad.Node{}, false
 	}
-	return s.Paths == 0
+	return mad.ParseNode(record), true
 }
 
-// take puts records in the new inventory.
-func (s *session) take(kind inventory.Kind, records []inventory.Record) {
-	s.taken.Records[kind] = s.distinct(records)
-	s.note(human.Plural(len(records), kind.String()))
-}
-
-// distinct fails the check for each of some sorted records that is repeated, and returns the others.
-func (s *session) distinct(records []inventory.Record) []inventory.Record {
-	return slices.CompactFunc(slices.Clone(records), func(a, b inventory.Record) bool {
-		return a.Key() == b.Key() && !s.failf("%v: the SA lists it twice", a)
-	})
+// otherCA returns a CA port on another node than the local port and, if there is one, than the SM.
+func (v *fabricView) otherCA() (other mad.Node, ok bool) {
+	nodeAt := map[uint16]uint64{}
+	cas := v.nodesOf(mad.NodeCA)
+	for _, n := range cas {
+		nodeAt[n.LID] = n.NodeGUID
+	}
+	for _, n := range cas {
+		if n.NodeGUID == nodeAt[v.LID] {
+			continue
+		}
+		if n.NodeGUID != nodeAt[v.SMLID] {
+			return n, true
+		}
+		other, ok = n, true
+	}
+	return other, ok
 }

@@ -211,7 +211,7 @@ func TestEveryCheckHasABreakage(t *testing.T) {
 			t.Errorf("no breakage makes %s fail", c.id())
 		}
 	}
-	if want := len(r.steps()) + 2; len(checks) != want {
+	if want := len(newSession(t.Context(), r.subnet, r.Config).steps()) + 1; len(checks) != want {
 		t.Errorf("%d checks ran, of %d", len(checks), want)
 	}
 }

@@ -44,76 +44,63 @@ func memberRequest(mask mad.Mask, m mad.Member) sa.Request {
 	return sa.GetLike(mad.AttrMCMember, mask, &m)
 }
 
+// ownGroups makes and removes the groups that bear the run's tag.
+type ownGroups struct{ *session }
+
 // member returns the record with which the local port creates a group of the run's.
-func (s *session) member(mgid mad.GID) mad.Member {
-	return mad.Member{MGID: mgid, PortGID: s.GID, JoinState: mad.FullMember, QKey: s.Tag, PKey: s.PKey}
+func (o *ownGroups) member(mgid mad.GID) mad.Member {
+	return mad.Member{MGID: mgid, PortGID: o.GID, JoinState: mad.FullMember, QKey: o.Tag, PKey: o.PKey}
 }
 
-func (s *session) ownGroup(number int) mad.Member { return s.member(s.mgid(linkLocalGroups, number)) }
+func (o *ownGroups) numbered(number int) mad.Member { return o.member(o.mgid(linkLocalGroups, number)) }
 
 // join returns the request that joins or creates a group of the run's.
-func (s *session) join(mask mad.Mask, m mad.Member) sa.Request {
-	s.made.groups = true
+func (o *ownGroups) join(mask mad.Mask, m mad.Member) sa.Request {
+	o.made.groups = true
 	r := memberRequest(mask, m).As(mad.Set)
 	r.Once = m.MGID == mad.GID{} // each makes another group
 	return r
 }
 
-func (s *session) leave(mgid, port mad.GID, state uint8) sa.Request {
+func (o *ownGroups) leave(mgid, port mad.GID, state uint8) sa.Request {
 	return memberRequest(mad.JoinMask, mad.Member{MGID: mgid, PortGID: port, JoinState: state}).As(mad.Delete)
 }
 
 // memberOf returns the record in a reply, or fails the check.
-func (s *session) memberOf(what string, r sa.Reply) (mad.Member, bool) {
-	record, ok := s.recordOf(what, r, mad.MemberSize)
+func (o *ownGroups) memberOf(what string, r sa.Reply) (mad.Member, bool) {
+	record, ok := o.recordOf(what, r, mad.MemberSize)
 	if !ok {
 		return mad.Member{}, false
 	}
 	return mad.ParseMember(record), true
 }
 
-func (s *session) create(m mad.Member) (mad.Member, bool) {
-	return s.memberOf("creating "+m.MGID.String(), s.ask(s.join(mad.CreateMask, m)))
+func (o *ownGroups) create(m mad.Member) (mad.Member, bool) {
+	return o.memberOf("creating "+m.MGID.String(), o.ask(o.join(mad.CreateMask, m)))
 }
 
-// otherCA returns a CA port on another node than the local port and, if there is one, than the SM.
-func (s *session) otherCA() (other mad.Node, ok bool) {
-	nodeAt := map[uint16]uint64{}
-	cas := s.nodesOf(mad.NodeCA)
-	for _, n := range cas {
-		nodeAt[n.LID] = n.NodeGUID
-	}
-	for _, n := range cas {
-		if n.NodeGUID != nodeAt[s.LID] {
-			if other, ok = n, true; n.NodeGUID != nodeAt[s.SMLID] {
-				break
-			}
-		}
-	}
-	return other, ok
-}
-
-// listGroups returns one record of each group. Without RMPP it asks for each MLID.
-func (s *session) listGroups() (groups []mad.Member) {
-	if s.RMPP {
-		records, _ := s.recordsOf("the table of groups", s.ask(sa.Get(mad.AttrMCMember, 0, nil).Table().WithKey(0)), mad.MemberSize)
+// listAll returns one record of each group. Without RMPP it asks for each MLID.
+func (o *ownGroups) listAll() (groups []mad.Member) {
+	if o.RMPP {
+		table := o.ask(sa.Get(mad.AttrMCMember, 0, nil).Table().WithKey(0))
+		records, _ := o.recordsOf("the table of groups", table, mad.MemberSize)
 		for _, record := range records {
 			groups = append(groups, mad.ParseMember(record))
 		}
 		return groups
 	}
 	n := mlids
-	if info, _ := s.AnySwitch(s.ctx); info != nil && mad.MulticastCapOf(info) > 0 {
+	if info, _ := o.AnySwitch(o.ctx); info != nil && mad.MulticastCapOf(info) > 0 {
 		n = min(n, int(mad.MulticastCapOf(info)))
 	}
 	byMLID := func(i int) sa.Request {
 		return memberRequest(mad.MemberMLID, mad.Member{MLID: uint16(mad.FirstMLID + i)}).WithKey(0)
 	}
-	s.each(n, byMLID, func(i int, r sa.Reply) {
+	o.each(n, byMLID, func(i int, r sa.Reply) {
 		if r.Is(mad.NoRecords) || r.Is(mad.TooManyRecords) { // IPv6 groups may share an MLID
 			return
 		}
-		if g, ok := s.memberOf(fmt.Sprintf("the group at MLID 0x%X", mad.FirstMLID+i), r); ok {
+		if g, ok := o.memberOf(fmt.Sprintf("the group at MLID 0x%X", mad.FirstMLID+i), r); ok {
 			groups = append(groups, g)
 		}
 	})
@@ -123,18 +110,85 @@ func (s *session) listGroups() (groups []mad.Member) {
 // groupFields is the fields that a group takes from its creator.
 func groupFields(m *mad.Member) []field {
 	return []field{
-		{"MGID", m.MGID.String()}, {"Q_Key", fmt.Sprintf("0x%08x", m.QKey)}, {"partition", fmt.Sprintf("0x%04x", m.PKey&0x7fff)},
+		{"MGID", m.MGID.String()}, {"Q_Key", fmt.Sprintf("0x%08x", m.QKey)},
+		{"partition", fmt.Sprintf("0x%04x", m.PKey&0x7fff)},
 		{"SL", fmt.Sprint(m.SL)}, {"traffic class", fmt.Sprint(m.TClass)}, {"flow label", fmt.Sprint(m.FlowLabel)},
 	}
 }
 
 // freshMLID fails the check unless a new group has an MLID that is not among those taken, and then takes it.
-func (s *session) freshMLID(g *mad.Member, taken map[uint16]mad.GID) {
+func (o *ownGroups) freshMLID(g *mad.Member, taken map[uint16]mad.GID) {
 	switch other, shared := taken[g.MLID]; {
 	case g.MLID < mad.FirstMLID || g.MLID == noLID:
-		s.failf("group %v has LID 0x%X, which is no MLID", g.MGID, g.MLID)
+		o.failf("group %v has LID 0x%X, which is no MLID", g.MGID, g.MLID)
 	case shared:
-		s.failf("groups %v and %v both have MLID 0x%X", other, g.MGID, g.MLID)
+		o.failf("groups %v and %v both have MLID 0x%X", other, g.MGID, g.MLID)
 	}
 	taken[g.MLID] = g.MGID
+}
+
+// selecting returns a join that selects an MTU or a rate, whichever is not zero.
+func (o *ownGroups) selecting(mask mad.Mask, m mad.Member, mtu, rate uint8) sa.Request {
+	m.MTU, m.Rate = mtu, rate
+	if mtu != 0 {
+		mask |= byMTU
+	}
+	if rate != 0 {
+		mask |= byRate
+	}
+	return o.join(mask, m)
+}
+
+func (o *ownGroups) destroy(m *mad.Member) bool {
+	return o.expect(mad.OK, trial{"leaving " + m.MGID.String(), o.leave(m.MGID, o.GID, mad.FullMember)})
+}
+
+// list returns the groups that have the run's Q_Key. Without RMPP that is the first few.
+func (o *ownGroups) list() (mgids []mad.GID) {
+	const what = "the list of this run's groups"
+	r := o.ask(memberRequest(mad.MemberQKey, mad.Member{QKey: o.Tag}).Table().WithKey(0))
+	if !o.RMPP {
+		r = r.Beginning()
+	}
+	records, _ := o.recordsOf(what, r, mad.MemberSize)
+	for _, record := range records {
+		if g := mad.ParseMember(record); g.QKey == o.Tag {
+			mgids = append(mgids, g.MGID)
+		} else {
+			o.failf("%s has %v, whose Q_Key is 0x%x and not 0x%x", what, g.MGID, g.QKey, o.Tag)
+		}
+	}
+	return mgids
+}
+
+// remove leaves the run's groups in each way that they may have been joined. A group goes with its last full member.
+func (o *ownGroups) remove() {
+	type way struct {
+		port  mad.GID
+		state uint8
+	}
+	ways := []way{{o.GID, mad.FullMember}, {}, {o.GID, mad.NonMember}, {o.GID, mad.SendOnlyNonMember}}
+	tried := map[mad.GID]int{}
+	for mgids := o.list(); len(mgids) > 0; mgids = o.list() {
+		var leaves []sa.Request
+		for _, mgid := range mgids {
+			if tried[mgid] == len(ways) {
+				continue
+			}
+			w := ways[tried[mgid]]
+			if w.state == 0 {
+				other, _ := o.view.otherCA()
+				w = way{o.gidOf(other.PortGUID), mad.FullMember}
+			}
+			tried[mgid]++
+			leaves = append(leaves, o.leave(mgid, w.port, w.state))
+		}
+		if leaves == nil {
+			for _, mgid := range mgids {
+				o.failf("group %v remains after its members left", mgid)
+			}
+			return
+		}
+		o.each(len(leaves), func(i int) sa.Request { return leaves[i] }, func(int, sa.Reply) {})
+	}
 }

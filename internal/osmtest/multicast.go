@@ -19,85 +19,96 @@ const (
 	byRate = mad.MemberRateSelector | mad.MemberRate
 )
 
-func multicastSteps(mode int) []step {
+// multicastChecks joins, creates and leaves groups.
+type multicastChecks struct {
+	*session
+	groupsBefore []mad.Member
+}
+
+func (c *multicastChecks) steps() []step {
 	steps := []step{
-		{"multicast", "list of groups", (*session).groupList},
-		{"multicast", "IPoIB broadcast group", (*session).broadcast},
-		{"multicast", "groups that cannot exist", func(s *session) {
-			s.expectRefusal(
+		{"multicast", "list of groups", c.groupList},
+		{"multicast", "IPoIB broadcast group", c.broadcast},
+		{"multicast", "groups that cannot exist", func() {
+			c.expectRefusal(
 				trial{"a Get of MLID 0", memberRequest(mad.MemberMLID, mad.Member{})},
 				trial{"a Get of the zero MGID", memberRequest(mad.MemberMGID, mad.Member{})})
 		}},
-		{"multicast", "incomplete creates", (*session).incompleteCreates},
-		{"multicast", "impossible creates", func(s *session) { s.impossible(mad.CreateMask, s.ownGroup(impossibleGroup)) }},
-		{"multicast", "impossible joins", (*session).impossibleJoins},
-		{"multicast", "MGIDs that the SA chooses", (*session).chosenMGIDs},
-		{"multicast", "named groups", (*session).namedGroups},
-		{"multicast", "invalid creates", (*session).invalidCreates},
-		{"multicast", "join states", (*session).joinStates},
-		{"multicast", "leave without a join", func(s *session) {
-			s.expect(mad.Invalid, trial{"the leave", s.leave(s.mgid(linkLocalGroups, foreignGroup), s.GID, mad.FullMember)})
+		{"multicast", "incomplete creates", c.incompleteCreates},
+		{"multicast", "impossible creates", func() {
+			c.impossible(mad.CreateMask, c.groups.numbered(impossibleGroup))
 		}},
-		{"multicast", "proxy", (*session).proxy},
+		{"multicast", "impossible joins", c.impossibleJoins},
+		{"multicast", "MGIDs that the SA chooses", c.chosenMGIDs},
+		{"multicast", "named groups", c.namedGroups},
+		{"multicast", "invalid creates", c.invalidCreates},
+		{"multicast", "join states", c.joinStates},
+		{"multicast", "leave without a join", func() {
+			mgid := c.mgid(linkLocalGroups, foreignGroup)
+			c.expect(mad.Invalid, trial{"the leave", c.groups.leave(mgid, c.GID, mad.FullMember)})
+		}},
+		{"multicast", "proxy", c.proxy},
 	}
-	if mode > 2 {
-		steps = append(steps, step{"multicast", "all MLIDs", (*session).allMLIDs})
+	if c.MulticastMode > 2 {
+		steps = append(steps, step{"multicast", "all MLIDs", c.allMLIDs})
 	}
-	if mode%2 == 1 {
-		steps = append(steps, step{"multicast", "other groups unchanged", (*session).otherGroups})
+	if c.MulticastMode%2 == 1 {
+		steps = append(steps, step{"multicast", "other groups unchanged", c.otherGroups})
 	}
 	return steps
 }
 
-func (s *session) groupList() {
-	s.groupsBefore = s.listGroups()
+func (c *multicastChecks) groupList() {
+	c.groupsBefore = c.groups.listAll()
 	seen := map[mad.GID]bool{}
-	for _, g := range s.groupsBefore {
+	for _, g := range c.groupsBefore {
 		if seen[g.MGID] {
-			s.failf("the SA lists group %v twice", g.MGID)
+			c.failf("the SA lists group %v twice", g.MGID)
 		}
 		seen[g.MGID] = true
 	}
-	s.note(human.Plural(len(seen), "group"))
+	c.note(human.Plural(len(seen), "group"))
 }
 
 // otherGroups leaves out IPoIB's, which hosts make and drop at any time.
-func (s *session) otherGroups() {
-	after := s.listGroups()
+func (c *multicastChecks) otherGroups() {
+	after := c.groups.listAll()
 	lost := func(from, in []mad.Member, how string) {
 		for _, g := range from {
-			if !g.MGID.IsIPoIB() && g.QKey != s.Tag && !slices.ContainsFunc(in, func(m mad.Member) bool { return m.MGID == g.MGID }) {
-				s.failf("group %v %s during the flow; if others use multicast here, give -M%d", g.MGID, how, s.MulticastMode+1)
+			kept := slices.ContainsFunc(in, func(m mad.Member) bool { return m.MGID == g.MGID })
+			if !kept && !g.MGID.IsIPoIB() && g.QKey != c.Tag {
+				c.failf("group %v %s during the flow; if others use multicast here, give -M%d",
+					g.MGID, how, c.MulticastMode+1)
 			}
 		}
 	}
-	if !s.failed() {
-		lost(s.groupsBefore, after, "went")
-		lost(after, s.groupsBefore, "came")
+	if !c.failed() {
+		lost(c.groupsBefore, after, "went")
+		lost(after, c.groupsBefore, "came")
 	}
 }
 
-func (s *session) broadcast() {
-	if s.Guarded {
-		s.skip("it joins an IPoIB group: give --force")
+func (c *multicastChecks) broadcast() {
+	if c.Guarded {
+		c.skip("it joins an IPoIB group: give --force")
 		return
 	}
 	mgid := mad.Broadcast
-	be.PutUint16(mgid[4:], s.PKey|0x8000)
-	m := mad.Member{MGID: mgid, PortGID: s.GID, JoinState: mad.FullMember}
-	known := s.askAll(memberRequest(mad.MemberMGID, m).WithKey(0), memberRequest(mad.MemberMGID|mad.MemberPortGID, m))
+	be.PutUint16(mgid[4:], c.PKey|0x8000)
+	m := mad.Member{MGID: mgid, PortGID: c.GID, JoinState: mad.FullMember}
+	known := c.askAll(memberRequest(mad.MemberMGID, m).WithKey(0), memberRequest(mad.MemberMGID|mad.MemberPortGID, m))
 	if known[0].Is(mad.NoRecords) {
-		s.skip("the SM has no group " + mgid.String())
+		c.skip("the SM has no group " + mgid.String())
 		return
 	}
-	group, ok := s.memberOf("group "+mgid.String(), known[0])
+	group, ok := c.groups.memberOf("group "+mgid.String(), known[0])
 	if !ok {
 		return
 	}
 	// A host that is in the group already, as IPoIB puts it, stays in it.
 	if known[1].Is(mad.NoRecords) {
-		s.made.broadcast = &mgid
-	} else if _, ok := s.memberOf("this port's membership", known[1]); !ok {
+		c.made.broadcast = &mgid
+	} else if _, ok := c.groups.memberOf("this port's membership", known[1]); !ok {
 		return
 	}
 	m.MTU, m.Rate = mad.Exactly|group.MTU&codeBits, mad.Exactly|group.Rate&codeBits
@@ -105,52 +116,42 @@ func (s *session) broadcast() {
 		{"the join", memberRequest(mad.JoinMask, m).As(mad.Set)},
 		{"a join with its MTU and rate", memberRequest(mad.JoinMask|byMTU|byRate, m).As(mad.Set)},
 	} {
-		if got, ok := s.memberOf(t.what, s.ask(t.request)); ok {
-			s.sameFields(t.what, groupFields(&group), groupFields(&got))
+		if got, ok := c.groups.memberOf(t.what, c.ask(t.request)); ok {
+			c.sameFields(t.what, groupFields(&group), groupFields(&got))
 		}
 	}
 }
 
-func (s *session) incompleteCreates() {
+func (c *multicastChecks) incompleteCreates() {
 	var trials []trial
 	for name, component := range map[string]mad.Mask{
 		"MGID": mad.MemberMGID, "PortGID": mad.MemberPortGID, "JoinState": mad.MemberJoinState, "Q_Key": mad.MemberQKey,
 		"P_Key": mad.MemberPKey, "TClass": mad.MemberTClass, "SL": mad.MemberSL, "FlowLabel": mad.MemberFlowLabel,
 	} {
-		trials = append(trials, trial{"a create without " + name, s.join(mad.CreateMask&^component, s.ownGroup(incompleteGroup))})
+		create := c.groups.join(mad.CreateMask&^component, c.groups.numbered(incompleteGroup))
+		trials = append(trials, trial{"a create without " + name, create})
 	}
-	s.expect(mad.TooFewComponents, trials...)
+	c.expect(mad.TooFewComponents, trials...)
 }
 
-// selecting returns a join that selects an MTU or a rate, whichever is not zero.
-func (s *session) selecting(mask mad.Mask, m mad.Member, mtu, rate uint8) sa.Request {
-	if m.MTU, m.Rate = mtu, rate; mtu != 0 {
-		mask |= byMTU
-	}
-	if rate != 0 {
-		mask |= byRate
-	}
-	return s.join(mask, m)
+func (c *multicastChecks) impossible(mask mad.Mask, m mad.Member, more ...trial) {
+	c.expect(mad.Invalid, append(more,
+		trial{"a rate above 1,200 Gb/s", c.groups.selecting(mask, m, 0, mad.GreaterThan|rate1200G)},
+		trial{"a rate below 2.5 Gb/s", c.groups.selecting(mask, m, 0, mad.LessThan|rate2G5)},
+		trial{"an MTU above 4,096", c.groups.selecting(mask, m, mad.GreaterThan|mtu4096, 0)},
+		trial{"an MTU below 256", c.groups.selecting(mask, m, mad.LessThan|mtu256, 0)})...)
 }
 
-func (s *session) impossible(mask mad.Mask, m mad.Member, more ...trial) {
-	s.expect(mad.Invalid, append(more,
-		trial{"a rate above 1,200 Gb/s", s.selecting(mask, m, 0, mad.GreaterThan|rate1200G)},
-		trial{"a rate below 2.5 Gb/s", s.selecting(mask, m, 0, mad.LessThan|rate2G5)},
-		trial{"an MTU above 4,096", s.selecting(mask, m, mad.GreaterThan|mtu4096, 0)},
-		trial{"an MTU below 256", s.selecting(mask, m, mad.LessThan|mtu256, 0)})...)
-}
-
-func (s *session) impossibleJoins() {
-	m := s.ownGroup(joinedGroup)
-	if g, ok := s.create(m); ok {
-		s.impossible(mad.JoinMask, m,
-			trial{"a rate above the group's", s.selecting(mad.JoinMask, m, 0, mad.GreaterThan|g.Rate&codeBits)},
-			trial{"an MTU below the group's", s.selecting(mad.JoinMask, m, mad.LessThan|g.MTU&codeBits, 0)})
+func (c *multicastChecks) impossibleJoins() {
+	m := c.groups.numbered(joinedGroup)
+	if g, ok := c.groups.create(m); ok {
+		c.impossible(mad.JoinMask, m,
+			trial{"a rate above the group's", c.groups.selecting(mad.JoinMask, m, 0, mad.GreaterThan|g.Rate&codeBits)},
+			trial{"an MTU below the group's", c.groups.selecting(mad.JoinMask, m, mad.LessThan|g.MTU&codeBits, 0)})
 	}
 }
 
-func (s *session) chosenMGIDs() {
+func (c *multicastChecks) chosenMGIDs() {
 	cases := []struct {
 		what              string
 		mtu, rate         uint8
@@ -163,67 +164,70 @@ func (s *session) chosenMGIDs() {
 		{"a create at 2.5 Gb/s", 0, mad.Exactly | rate2G5, mtu256, mtu4096},
 	}
 	var requests []sa.Request
-	for _, c := range cases {
-		requests = append(requests, s.selecting(mad.CreateMask, s.member(mad.GID{}), c.mtu, c.rate))
+	for _, want := range cases {
+		requests = append(requests, c.groups.selecting(mad.CreateMask, c.groups.member(mad.GID{}), want.mtu, want.rate))
 	}
 	taken := map[uint16]mad.GID{}
-	for i, r := range s.askAll(requests...) {
-		c := cases[i]
-		g, ok := s.memberOf(c.what, r)
+	for i, r := range c.askAll(requests...) {
+		want := cases[i]
+		g, ok := c.groups.memberOf(want.what, r)
 		if !ok {
 			continue
 		}
-		s.freshMLID(&g, taken)
+		c.groups.freshMLID(&g, taken)
 		if g.MGID.Prefix()>>32 != saGroups {
-			s.failf("%s: MGID %v does not begin ff12:a01b", c.what, g.MGID)
+			c.failf("%s: MGID %v does not begin ff12:a01b", want.what, g.MGID)
 		}
-		if mtu := g.MTU & codeBits; mtu < c.leastMTU || mtu > c.mostMTU || c.rate != 0 && g.Rate&codeBits != c.rate&codeBits {
-			s.failf("%s: the group has MTU code %d and rate code %d", c.what, mtu, g.Rate&codeBits)
+		mtu, rate := g.MTU&codeBits, g.Rate&codeBits
+		if mtu < want.leastMTU || mtu > want.mostMTU || want.rate != 0 && rate != want.rate&codeBits {
+			c.failf("%s: the group has MTU code %d and rate code %d", want.what, mtu, rate)
 		}
 	}
 }
 
-func (s *session) namedGroups() {
+func (c *multicastChecks) namedGroups() {
 	var wanted []mad.Member
 	var creates, gets []sa.Request
 	for i, prefix := range []uint64{linkLocalGroups, wideGroups, wellKnownGroups} {
-		m := s.member(s.mgid(prefix, namedGroup))
+		m := c.groups.member(c.mgid(prefix, namedGroup))
 		m.TClass, m.FlowLabel = uint8(i), uint32(i)
 		wanted = append(wanted, m)
-		creates, gets = append(creates, s.join(mad.CreateMask, m)), append(gets, memberRequest(mad.MemberMGID|mad.MemberPortGID, m))
+		creates = append(creates, c.groups.join(mad.CreateMask, m))
+		gets = append(gets, memberRequest(mad.MemberMGID|mad.MemberPortGID, m))
 	}
-	created, taken := s.askAll(creates...), map[uint16]mad.GID{}
-	for i, r := range s.askAll(gets...) {
+	created, taken := c.askAll(creates...), map[uint16]mad.GID{}
+	for i, r := range c.askAll(gets...) {
 		name := wanted[i].MGID.String()
-		if g, ok := s.memberOf("creating "+name, created[i]); ok {
-			s.sameFields("creating "+name, groupFields(&wanted[i]), groupFields(&g))
-			s.freshMLID(&g, taken)
-			if g, ok = s.memberOf("a Get of "+name, r); ok {
-				s.sameFields("a Get of "+name, groupFields(&wanted[i]), groupFields(&g))
+		if g, ok := c.groups.memberOf("creating "+name, created[i]); ok {
+			c.sameFields("creating "+name, groupFields(&wanted[i]), groupFields(&g))
+			c.groups.freshMLID(&g, taken)
+			if g, ok := c.groups.memberOf("a Get of "+name, r); ok {
+				c.sameFields("a Get of "+name, groupFields(&wanted[i]), groupFields(&g))
 			}
 		}
 	}
 }
 
-func (s *session) invalidCreates() {
+func (c *multicastChecks) invalidCreates() {
 	var trials []trial
 	// Not multicast, twice; a reserved flag; and the SA's own signature.
 	for _, prefix := range []uint64{0xfa12_a01c << 32, 0xef12_a01c << 32, 0xff22_a01c << 32, saGroups << 32} {
-		m := s.member(s.mgid(prefix, invalidGroup))
-		trials = append(trials, trial{"creating " + m.MGID.String(), s.join(mad.CreateMask, m)})
+		m := c.groups.member(c.mgid(prefix, invalidGroup))
+		trials = append(trials, trial{"creating " + m.MGID.String(), c.groups.join(mad.CreateMask, m)})
 	}
 	for _, state := range []uint8{mad.NonMember, mad.SendOnlyNonMember} {
-		m := s.ownGroup(invalidGroup)
+		m := c.groups.numbered(invalidGroup)
 		m.JoinState = state
-		trials = append(trials, trial{fmt.Sprintf("a create with join state %d", state), s.join(mad.CreateMask, m)})
+		what := fmt.Sprintf("a create with join state %d", state)
+		trials = append(trials, trial{what, c.groups.join(mad.CreateMask, m)})
 	}
-	s.expect(mad.Invalid, trials...)
+	c.expect(mad.Invalid, trials...)
 }
 
-func (s *session) joinStates() {
+func (c *multicastChecks) joinStates() {
 	const refused = 0xff
-	m := s.ownGroup(stateGroup)
-	if _, ok := s.create(m); !ok {
+	m := c.groups.numbered(stateGroup)
+	if _, ok := c.groups.create(m); !ok {
 		return
 	}
 	held := m.JoinState
@@ -235,64 +239,70 @@ func (s *session) joinStates() {
 		{mad.Delete, 2, 5}, {mad.Delete, 5, 0}, {mad.Set, 2, refused},
 	} {
 		m.JoinState = move.state
-		t := trial{fmt.Sprintf("a join with %d in state %d", move.state, held), s.join(mad.JoinMask, m)}
+		t := trial{fmt.Sprintf("a join with %d in state %d", move.state, held), c.groups.join(mad.JoinMask, m)}
 		if move.method == mad.Delete {
-			t = trial{fmt.Sprintf("a leave with %d in state %d", move.state, held), s.leave(m.MGID, s.GID, move.state)}
+			t.what = fmt.Sprintf("a leave with %d in state %d", move.state, held)
+			t.request = c.groups.leave(m.MGID, c.GID, move.state)
 		}
 		if move.gives == refused {
-			s.expectRefusal(t)
-		} else if got, ok := s.memberOf(t.what, s.ask(t.request)); ok {
-			if held = got.JoinState; held != move.gives {
-				s.failf("%s gives state %d, expected %d", t.what, held, move.gives)
+			c.expectRefusal(t)
+		} else if got, ok := c.groups.memberOf(t.what, c.ask(t.request)); ok {
+			held = got.JoinState
+			if held != move.gives {
+				c.failf("%s gives state %d, expected %d", t.what, held, move.gives)
 			}
 		}
-		if s.failed() {
+		if c.failed() {
 			return
 		}
 	}
 }
 
-func (s *session) proxy() {
-	other, ok := s.otherCA()
+func (c *multicastChecks) proxy() {
+	other, ok := c.view.otherCA()
 	if !ok {
-		s.skip("the SA shows this port no other CA")
+		c.skip("the SA shows this port no other CA")
 		return
 	}
-	m := s.ownGroup(proxyGroup)
-	m.PortGID = s.gidOf(other.PortGUID)
-	if _, ok := s.create(m); !ok {
+	m := c.groups.numbered(proxyGroup)
+	m.PortGID = c.gidOf(other.PortGUID)
+	if _, ok := c.groups.create(m); !ok {
 		return
 	}
-	s.note("for port " + human.GUID(other.PortGUID))
-	s.expect(mad.Invalid, trial{"a leave of this port, which is no member", s.leave(m.MGID, s.GID, mad.FullMember)})
-	s.expect(mad.OK, trial{"a Get of the other port's membership", memberRequest(mad.MemberMGID|mad.MemberPortGID, m)})
-	s.expect(mad.OK, trial{"the other port's leave", s.leave(m.MGID, m.PortGID, mad.FullMember)})
-	s.expect(mad.NoRecords, trial{"a Get of the group after that", memberRequest(mad.MemberMGID, m)})
+	c.note("for port " + human.GUID(other.PortGUID))
+	ownLeave := c.groups.leave(m.MGID, c.GID, mad.FullMember)
+	c.expect(mad.Invalid, trial{"a leave of this port, which is no member", ownLeave})
+	c.expect(mad.OK, trial{"a Get of the other port's membership", memberRequest(mad.MemberMGID|mad.MemberPortGID, m)})
+	c.expect(mad.OK, trial{"the other port's leave", c.groups.leave(m.MGID, m.PortGID, mad.FullMember)})
+	c.expect(mad.NoRecords, trial{"a Get of the group after that", memberRequest(mad.MemberMGID, m)})
 }
 
 // allMLIDs creates groups until the SA has no MLID left, and gives them back at once.
-func (s *session) allMLIDs() {
-	if s.Guarded {
-		s.skip("it uses up the subnet's MLIDs: give --force")
+func (c *multicastChecks) allMLIDs() {
+	if c.Guarded {
+		c.skip("it uses up the subnet's MLIDs: give --force")
 		return
 	}
 	const atOnce = 256
 	var held []mad.GID
 	taken, full := map[uint16]mad.GID{}, false
-	for first := 0; !full && !s.failed(); first += atOnce {
-		filler := func(i int) mad.Member { return s.ownGroup(fillerGroups + first + i) }
-		s.each(atOnce, func(i int) sa.Request { return s.join(mad.CreateMask, filler(i)) }, func(i int, r sa.Reply) {
+	for first := 0; !full && !c.failed(); first += atOnce {
+		filler := func(i int) mad.Member { return c.groups.numbered(fillerGroups + first + i) }
+		create := func(i int) sa.Request { return c.groups.join(mad.CreateMask, filler(i)) }
+		c.each(atOnce, create, func(i int, r sa.Reply) {
 			if r.Is(mad.NoResources) {
 				full = true
-			} else if g, ok := s.memberOf("creating "+filler(i).MGID.String(), r); ok {
+			} else if g, ok := c.groups.memberOf("creating "+filler(i).MGID.String(), r); ok {
 				held = append(held, filler(i).MGID)
-				s.freshMLID(&g, taken) // so an SA that never refuses soon fails the check
+				c.groups.freshMLID(&g, taken) // so an SA that never refuses soon fails the check
 			}
 		})
 	}
-	s.pipeline(sa.Batch{N: len(held), Once: true}, func(i int) sa.Request { return s.leave(held[i], s.GID, mad.FullMember) }, func(i int, r sa.Reply) {
-		s.memberOf("leaving "+held[i].String(), r)
+	leave := func(i int) sa.Request { return c.groups.leave(held[i], c.GID, mad.FullMember) }
+	c.pipeline(sa.Batch{N: len(held), Once: true}, leave, func(i int, r sa.Reply) {
+		c.groups.memberOf("leaving "+held[i].String(), r)
 	})
-	s.expect(mad.OK, trial{"a create after the groups were left", s.join(mad.CreateMask, s.ownGroup(lastGroup))})
-	s.note(human.Plural(len(held), "group") + " until the first refusal")
+	last := c.groups.join(mad.CreateMask, c.groups.numbered(lastGroup))
+	c.expect(mad.OK, trial{"a create after the groups were left", last})
+	c.note(human.Plural(len(held), "group") + " until the first refusal")
 }

@@ -8,7 +8,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"slices"
 	"time"
 
 	"ibstress/internal/inventory"
@@ -75,56 +74,69 @@ type Config struct {
 // step is a check that has yet to run.
 type step struct {
 	flow, name string
-	run        func(*session)
+	run        func()
 }
 
-func (c *Config) steps() []step {
-	var steps []step
-	add := func(flow Flow, more []step) {
-		if c.runs(flow) {
-			steps = append(steps, more...)
-		}
-	}
-	add(Services, serviceSteps) // first, so that a lease runs out during the other flows
-	if c.Flow == Create || c.Inventory == nil {
-		add(Create, createSteps)
-	}
-	add(Validate, slices.Concat(validateSteps, recordSteps, subscriptionSteps))
-	add(Multicast, multicastSteps(c.MulticastMode))
-	add(QoS, qosSteps)
-	add(Events, eventSteps)
-	add(Traps, trapSteps)
-	add(Services, leaseSteps)
-	return append(steps, c.leftOutSteps()...)
-}
-
-// session is the state of a run.
+// session is what all checks of a run share.
 type session struct {
+	checker
 	Subnet
 	Config
-	ctx context.Context
-	// stopped is why the run cannot go on.
-	stopped error
-	report  *Report
-	check   *Check
+	report *Report
 
 	capabilities uint16
-	// knownNodes and knownPorts are what the SA has said, kept for later checks.
-	knownNodes, knownPorts []inventory.Record
-	taken                  *inventory.Inventory
-	made                   made
-	leaseBegan             time.Time
-	groupsBefore           []mad.Member
+	made         made
+	view         *fabricView
+	groups       *ownGroups
+
+	// These flows are needed at the run's end too.
+	inventory *inventoryChecks
+	services  *serviceChecks
+	events    *eventChecks
 }
 
-// Run runs a flow but for its stress load, which is the runner's, and then removes what it made, even if ctx has ended. An
-// error means that the flow was not finished; the report has the checks until then.
-func Run(ctx context.Context, subnet Subnet, c Config) (*Report, error) {
-	s := &session{Subnet: subnet, Config: c, ctx: ctx, report: NewReport(c.Flow)}
+func newSession(ctx context.Context, subnet Subnet, c Config) *session {
+	s := &session{checker: checker{client: subnet.Client, ctx: ctx}, Subnet: subnet, Config: c}
+	s.report = NewReport(c.Flow)
+	s.view = &fabricView{session: s}
+	s.groups = &ownGroups{s}
+	s.inventory = &inventoryChecks{session: s}
+	s.services = &serviceChecks{session: s}
+	s.events = &eventChecks{s}
 	if c.Flow == Clean {
 		s.made = madeAnything()
 	}
-	for _, st := range slices.Concat([]step{{"sa", "class port info", (*session).classPortInfo}}, c.steps()) {
+	return s
+}
+
+// steps returns the run's checks, but for the clean-up.
+func (s *session) steps() []step {
+	steps := []step{{"sa", "class port info", s.classPortInfo}}
+	add := func(flow Flow, more []step) {
+		if s.runs(flow) {
+			steps = append(steps, more...)
+		}
+	}
+	add(Services, s.services.steps()) // first, so that a lease runs out during the other flows
+	if s.Flow == Create || s.Inventory == nil {
+		add(Create, s.inventory.createSteps())
+	}
+	add(Validate, s.inventory.validateSteps())
+	add(Validate, (&recordChecks{s}).steps())
+	add(Validate, s.events.subscriptionSteps())
+	add(Multicast, (&multicastChecks{session: s}).steps())
+	add(QoS, (&qosChecks{s}).steps())
+	add(Events, s.events.eventSteps())
+	add(Traps, s.events.trapSteps())
+	add(Services, s.services.leaseSteps())
+	return append(steps, s.leftOutSteps()...)
+}
+
+// Run runs a flow but for its stress load, which is the runner's, and then removes what it made, even
+// if ctx has ended. An error means that the flow was not finished; the report has the checks until then.
+func Run(ctx context.Context, subnet Subnet, c Config) (*Report, error) {
+	s := newSession(ctx, subnet, c)
+	for _, st := range s.steps() {
 		if s.stopped == nil {
 			s.stopped = context.Cause(ctx)
 		}
@@ -134,8 +146,9 @@ func Run(ctx context.Context, subnet Subnet, c Config) (*Report, error) {
 	}
 	err := s.stopped
 	if s.made.anything() {
-		s.ctx, s.stopped = cmp.Or(c.Cleanup, context.WithoutCancel(ctx)), nil
-		s.run(step{"sa", "clean-up", (*session).cleanUp})
+		s.ctx = cmp.Or(c.Cleanup, context.WithoutCancel(ctx))
+		s.stopped = nil
+		s.run(step{"sa", "clean-up", s.cleanUp})
 		s.report.LeftBehind = s.check.Outcome != Pass
 		if err == nil {
 			err = s.stopped
@@ -143,7 +156,7 @@ func Run(ctx context.Context, subnet Subnet, c Config) (*Report, error) {
 	}
 	s.report.Finish(err)
 	if s.Flow == Create && s.report.OK() {
-		s.report.Inventory = s.taken
+		s.report.Inventory = s.inventory.taken
 	}
 	return s.report, err
 }
@@ -154,7 +167,7 @@ func (s *session) run(st step) {
 	}
 	s.check = &Check{Flow: st.flow, Name: st.name, Outcome: Pass}
 	start := time.Now()
-	st.run(s)
+	st.run()
 	if s.stopped != nil { // what the check made of the missing replies means nothing
 		*s.check = Check{Flow: st.flow, Name: st.name, Outcome: Skip, Detail: "interrupted"}
 		if s.ctx.Err() == nil {
@@ -171,30 +184,6 @@ func (s *session) run(st step) {
 	}
 }
 
-// failf fails the check. It returns false, for callers that report success.
-func (s *session) failf(format string, args ...any) bool {
-	s.check.Outcome = Fail
-	if s.check.ProblemCount++; s.check.ProblemCount <= maxProblems {
-		s.check.Problems = append(s.check.Problems, fmt.Sprintf(format, args...))
-	}
-	return false
-}
-
-func (s *session) failed() bool { return s.check.Outcome == Fail || s.stopped != nil }
-
-func (s *session) skip(reason string) {
-	if s.check.Outcome != Fail {
-		s.check.Outcome, s.check.Detail = Skip, reason
-	}
-}
-
-// note says what a check saw, if it passes.
-func (s *session) note(detail string) {
-	if s.check.Outcome == Pass {
-		s.check.Detail = detail
-	}
-}
-
 // lacksRMPP skips the check if tables come cut.
 func (s *session) lacksRMPP() bool {
 	if !s.RMPP {
@@ -203,33 +192,17 @@ func (s *session) lacksRMPP() bool {
 	return !s.RMPP
 }
 
-// unsupported skips the check if a reply says that the SM lacks an optional record.
-func (s *session) unsupported(r sa.Reply) bool {
-	lacks := r.Is(mad.Unsupported) || r.Is(mad.BadMethod)
-	if lacks {
-		s.skip("the SM lacks this record: " + r.String())
-	}
-	return lacks
-}
-
-// sleep waits, and reports whether the run goes on.
-func (s *session) sleep(d time.Duration) bool {
-	select {
-	case <-s.ctx.Done():
-		s.stopped = context.Cause(s.ctx)
-	case <-time.After(d):
-	}
-	return s.stopped == nil
-}
-
 func (s *session) classPortInfo() {
 	info, ok := s.recordOf("ClassPortInfo", s.ask(sa.Get(mad.AttrClassPortInfo, 0, nil)), mad.ClassPortInfoSize)
 	if !ok {
 		return
 	}
 	if info[0] != 1 || info[1] != mad.ClassVersion {
-		s.failf("ClassPortInfo: base version %d and class version %d, expected 1 and %d", info[0], info[1], mad.ClassVersion)
+		s.failf("ClassPortInfo: base version %d and class version %d, expected 1 and %d",
+			info[0], info[1], mad.ClassVersion)
 	}
 	s.capabilities = mad.CapabilitiesOf(info)
 	s.note(fmt.Sprintf("capabilities 0x%04x", s.capabilities))
 }
+
+func (s *session) gidOf(guid uint64) mad.GID { return mad.MakeGID(s.GID.Prefix(), guid) }

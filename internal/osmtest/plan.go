@@ -20,10 +20,10 @@ var optionalFlows = []struct {
 }{{Multicast, "multicast"}, {QoS, "qos"}, {Events, "events"}, {Traps, "traps"}, {Stress, "stress"}}
 
 // leftOutSteps has a skipped check for each flow that lighten has left out.
-func (c *Config) leftOutSteps() (steps []step) {
+func (s *session) leftOutSteps() (steps []step) {
 	for _, o := range optionalFlows {
-		if slices.Contains(c.leftOut, o.flow) {
-			steps = append(steps, step{o.name, "all checks", func(s *session) {
+		if slices.Contains(s.leftOut, o.flow) {
+			steps = append(steps, step{o.name, "all checks", func() {
 				s.skip("not unasked on a real port: give -f " + string(o.flow) + ", or --force for all flows")
 			}})
 		}

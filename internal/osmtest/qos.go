@@ -15,18 +15,23 @@ const (
 	vlArbEntries = 32
 )
 
-var qosSteps = []step{
-	{"qos", "VL arbitration", (*session).vlArbitration},
-	{"qos", "SL-to-VL", (*session).slToVL},
+// qosChecks reads the tables of virtual lanes.
+type qosChecks struct{ *session }
+
+func (c *qosChecks) steps() []step {
+	return []step{
+		{"qos", "VL arbitration", c.vlArbitration},
+		{"qos", "SL-to-VL", c.slToVL},
+	}
 }
 
 // livePorts returns the ports that are not down, and which LIDs are switches.
-func (s *session) livePorts() (ports []inventory.Record, isSwitch map[uint16]bool) {
+func (c *qosChecks) livePorts() (ports []inventory.Record, isSwitch map[uint16]bool) {
 	isSwitch = map[uint16]bool{}
-	for _, r := range s.nodes() {
+	for _, r := range c.view.nodes() {
 		isSwitch[r.Key().LID()] = mad.ParseNode(r.Wire).Type == mad.NodeSwitch
 	}
-	for _, p := range s.ports() {
+	for _, p := range c.view.ports() {
 		// A limited member is shown the switch port that it is cabled to, but nothing else of that switch.
 		if _, shown := isSwitch[p.Key().LID()]; shown && p.Number("port_state") > portDown {
 			ports = append(ports, p)
@@ -36,18 +41,18 @@ func (s *session) livePorts() (ports []inventory.Record, isSwitch map[uint16]boo
 }
 
 // readTables gets the table of each key, and hands those to write, in order, if they are wanted.
-func (s *session) readTables(attribute mad.Attribute, mask mad.Mask, size int, keys []mad.TableKey,
+func (c *qosChecks) readTables(attribute mad.Attribute, mask mad.Mask, size int, keys []mad.TableKey,
 	name func(mad.TableKey) string, format func(table []byte) string,
 ) {
 	var texts []string
-	if s.QoSTables != nil {
+	if c.QoSTables != nil {
 		texts = make([]string, len(keys))
 	}
-	s.note(human.Plural(len(keys), "table"))
+	c.note(human.Plural(len(keys), "table"))
 	build := func(i int) sa.Request { return sa.Get(attribute, mask, keys[i][:]) }
-	s.each(len(keys), build, func(i int, r sa.Reply) {
+	c.each(len(keys), build, func(i int, r sa.Reply) {
 		q := build(i)
-		if table, ok := s.tableOf(name(keys[i]), &q, 4, r, size); ok && texts != nil {
+		if table, ok := c.tableOf(name(keys[i]), &q, 4, r, size); ok && texts != nil {
 			texts[i] = format(table)
 		}
 	})
@@ -55,15 +60,15 @@ func (s *session) readTables(attribute mad.Attribute, mask mad.Mask, size int, k
 		if text == "" {
 			continue
 		}
-		if _, err := fmt.Fprintf(s.QoSTables, "%s:%s\n", name(keys[i]), text); err != nil {
-			s.stopped = err
+		if _, err := fmt.Fprintf(c.QoSTables, "%s:%s\n", name(keys[i]), text); err != nil {
+			c.stopped = err
 			return
 		}
 	}
 }
 
-func (s *session) vlArbitration() {
-	ports, _ := s.livePorts()
+func (c *qosChecks) vlArbitration() {
+	ports, _ := c.livePorts()
 	var keys []mad.TableKey
 	for _, p := range ports {
 		for i, capacity := range []string{"vl_arb_low_cap", "vl_arb_high_cap"} {
@@ -73,13 +78,13 @@ func (s *session) vlArbitration() {
 		}
 	}
 	if len(keys) == 0 {
-		s.skip("no port has an arbitration table")
+		c.skip("no port has an arbitration table")
 		return
 	}
 	name := func(k mad.TableKey) string {
 		return fmt.Sprintf("VLArb of LID 0x%X, port %d, block %d", mad.LIDOf(k[:]), k[2], k[3])
 	}
-	s.readTables(mad.AttrVLArb, mad.VLArbByKey, mad.VLArbSize, keys, name, func(table []byte) string {
+	c.readTables(mad.AttrVLArb, mad.VLArbByKey, mad.VLArbSize, keys, name, func(table []byte) string {
 		var text []byte
 		for i := range vlArbEntries {
 			text = fmt.Appendf(text, " %d:%d", table[2*i]&0xf, table[2*i+1])
@@ -88,8 +93,8 @@ func (s *session) vlArbitration() {
 	})
 }
 
-func (s *session) slToVL() {
-	ports, isSwitch := s.livePorts()
+func (c *qosChecks) slToVL() {
+	ports, isSwitch := c.livePorts()
 	portsOf := map[uint16][]uint8{}
 	for _, p := range ports {
 		portsOf[p.Key().LID()] = append(portsOf[p.Key().LID()], uint8(p.Key().Second()))
@@ -113,7 +118,7 @@ func (s *session) slToVL() {
 		}
 		return fmt.Sprintf("SL-to-VL of LID 0x%X, port %d to port %d", mad.LIDOf(k[:]), k[2], k[3])
 	}
-	s.readTables(mad.AttrSLToVL, mad.SLToVLByKey, mad.SLToVLSize, keys, name, func(table []byte) string {
+	c.readTables(mad.AttrSLToVL, mad.SLToVLByKey, mad.SLToVLSize, keys, name, func(table []byte) string {
 		var text []byte
 		for _, pair := range table {
 			text = fmt.Appendf(text, " %d %d", pair>>4, pair&0xf)

@@ -107,7 +107,8 @@ func (c Check) problems(most int) []string {
 
 // Text returns a check's lines. With verbose it has its time, and all the problems that were kept.
 func (c Check) Text(verbose bool) string {
-	outcome, detail, most := string(c.Outcome), c.Detail, fewProblems
+	outcome, detail := string(c.Outcome), c.Detail
+	most := fewProblems
 	if c.Outcome == Fail {
 		outcome, detail = "FAIL", human.Plural(c.ProblemCount, "problem")
 	}
@@ -126,7 +127,8 @@ func (r *Report) Summary() string {
 	} else if r.Partial {
 		verdict = "PARTIAL"
 	}
-	return fmt.Sprintf("%s: %d passed, %d failed, %d skipped, in %s\n", verdict, r.Passed, r.Failed, r.Skipped, human.Duration(r.DurationNS))
+	return fmt.Sprintf("%s: %d passed, %d failed, %d skipped, in %s\n",
+		verdict, r.Passed, r.Failed, r.Skipped, human.Duration(r.DurationNS))
 }
 
 // WriteJSON writes the report.
@@ -179,7 +181,9 @@ func (r *Report) WriteJUnit(w io.Writer) error {
 	suite := junitSuite{
 		Name: "ibstress osmtest -f " + string(r.Flow), Failures: r.Failed, Skipped: r.Skipped,
 		Time: seconds(r.DurationNS), Timestamp: r.Start.UTC().Format("2006-01-02T15:04:05"),
-		Properties: []junitProperty{{"target", r.Target}, {"simulated", fmt.Sprint(r.Simulated)}, {"target_note", r.TargetNote}},
+		Properties: []junitProperty{
+			{"target", r.Target}, {"simulated", fmt.Sprint(r.Simulated)}, {"target_note", r.TargetNote},
+		},
 	}
 	for _, c := range r.Checks {
 		tc := junitCase{Class: "osmtest." + c.Flow, Name: c.Name, Time: seconds(c.DurationNS)}
@@ -195,7 +199,9 @@ func (r *Report) WriteJUnit(w io.Writer) error {
 	}
 	if r.Partial {
 		suite.Errors = 1
-		suite.Cases = append(suite.Cases, junitCase{Class: "osmtest", Name: "ran to its end", Time: seconds(0), Error: &junitMessage{Message: r.Error}})
+		suite.Cases = append(suite.Cases, junitCase{
+			Class: "osmtest", Name: "ran to its end", Time: seconds(0), Error: &junitMessage{Message: r.Error},
+		})
 	}
 	suite.Tests = len(suite.Cases)
 	text, err := xml.MarshalIndent(junitSuites{Suite: suite}, "", "  ")

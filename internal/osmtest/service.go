@@ -16,7 +16,7 @@ const (
 	longService
 	keyedService
 	dataService
-	twinService // has the name of dataService
+	sameNameService // has the name of dataService
 	replacedService
 	deletedService
 	services
@@ -37,50 +37,62 @@ const (
 	wholeService = mad.ServiceIdentity | mad.ServiceLease | mad.ServiceKey | mad.ServiceName | byData
 )
 
-var serviceSteps = []step{
-	{"services", "register", (*session).register},
-	{"services", "find by ID", (*session).servicesByID},
-	{"services", "find by name", func(s *session) {
-		s.findService("by its name", mad.ServiceName, s.service(plainService))
-		s.expect(mad.TooManyRecords, trial{"a Get of a name that two have", serviceRequest(mad.ServiceName, s.service(twinService))})
-	}},
-	{"services", "list by name", (*session).listServices},
-	{"services", "find by key", (*session).serviceByKey},
-	{"services", "find by data", func(s *session) {
-		s.findService("by its name and data", mad.ServiceName|byData, s.service(dataService))
-	}},
-	{"services", "no false matches", (*session).falseMatches},
-	{"services", "replace", (*session).replaceService},
-	{"services", "delete", func(s *session) {
-		q := serviceRequest(mad.ServiceIdentity, s.service(deletedService))
-		if s.expect(mad.OK, trial{"the Delete", q.As(mad.Delete)}) {
-			s.expect(mad.NoRecords, trial{"a Get after the Delete", q})
-		}
-	}},
-	{"services", "delete an absent one", func(s *session) {
-		s.expectRefusal(trial{"the Delete", serviceRequest(mad.ServiceIdentity, s.service(absentService)).As(mad.Delete)})
-	}},
+// serviceChecks registers, finds and deletes services.
+type serviceChecks struct {
+	*session
+	leaseBegan time.Time
 }
 
-var leaseSteps = []step{{"services", "lease", (*session).lease}}
+func (c *serviceChecks) steps() []step {
+	return []step{
+		{"services", "register", c.register},
+		{"services", "find by ID", c.servicesByID},
+		{"services", "find by name", func() {
+			c.findService("by its name", mad.ServiceName, c.service(plainService))
+			ambiguous := serviceRequest(mad.ServiceName, c.service(sameNameService))
+			c.expect(mad.TooManyRecords, trial{"a Get of a name that two have", ambiguous})
+		}},
+		{"services", "list by name", c.listServices},
+		{"services", "find by key", c.serviceByKey},
+		{"services", "find by data", func() {
+			c.findService("by its name and data", mad.ServiceName|byData, c.service(dataService))
+		}},
+		{"services", "no false matches", c.falseMatches},
+		{"services", "replace", c.replaceService},
+		{"services", "delete", func() {
+			q := serviceRequest(mad.ServiceIdentity, c.service(deletedService))
+			if c.expect(mad.OK, trial{"the Delete", q.As(mad.Delete)}) {
+				c.expect(mad.NoRecords, trial{"a Get after the Delete", q})
+			}
+		}},
+		{"services", "delete an absent one", func() {
+			q := serviceRequest(mad.ServiceIdentity, c.service(absentService))
+			c.expectRefusal(trial{"the Delete", q.As(mad.Delete)})
+		}},
+	}
+}
 
-func (s *session) service(i int) mad.Service {
-	r := mad.Service{ID: serviceIDs | uint64(s.Tag)<<8 | uint64(i), GID: s.GID, PKey: s.PKey, Lease: mad.Forever}
+func (c *serviceChecks) leaseSteps() []step {
+	return []step{{"services", "lease", c.lease}}
+}
+
+func (c *serviceChecks) service(i int) mad.Service {
+	r := mad.Service{ID: serviceIDs | uint64(c.Tag)<<8 | uint64(i), GID: c.GID, PKey: c.PKey, Lease: mad.Forever}
 	switch i {
 	case shortService:
-		r.Lease = s.Lease
+		r.Lease = c.Lease
 	case longService:
 		r.Lease = longLease
 	case keyedService:
-		copy(r.Key[:], fmt.Sprintf("key of %08x", s.Tag))
+		copy(r.Key[:], fmt.Sprintf("key of %08x", c.Tag))
 	case dataService:
 		for j := range dataSize {
 			r.Data[j] = byte(j + 1)
 		}
-	case twinService:
+	case sameNameService:
 		i = dataService
 	}
-	copy(r.Name[:], fmt.Sprintf("ibstress.%08x.%d", s.Tag, i))
+	copy(r.Name[:], fmt.Sprintf("ibstress.%08x.%d", c.Tag, i))
 	return r
 }
 
@@ -91,9 +103,9 @@ func serviceRequest(mask mad.Mask, r mad.Service) sa.Request {
 func serviceName(r *mad.Service) string { return "service " + human.GUID(r.ID) }
 
 // sameService fails the check unless a reply has the record. Its key may be hidden, and its lease partly used.
-func (s *session) sameService(how string, want mad.Service, r sa.Reply) {
+func (c *serviceChecks) sameService(how string, want mad.Service, r sa.Reply) {
 	what := serviceName(&want) + " " + how
-	record, ok := s.recordOf(what, r, mad.ServiceSize)
+	record, ok := c.recordOf(what, r, mad.ServiceSize)
 	if !ok {
 		return
 	}
@@ -101,131 +113,137 @@ func (s *session) sameService(how string, want mad.Service, r sa.Reply) {
 	if got.Lease < want.Lease && want.Lease != mad.Forever {
 		got.Lease = want.Lease
 	}
-	s.sameFields(what, serviceFields(&want), serviceFields(&got))
+	c.sameFields(what, serviceFields(&want), serviceFields(&got))
 }
-
-// field is a field of a record, with its value as text.
-type field struct{ name, value string }
 
 func serviceFields(r *mad.Service) []field {
 	return []field{
 		{"ID", human.GUID(r.ID)}, {"GID", r.GID.String()}, {"P_Key", fmt.Sprintf("0x%04x", r.PKey)},
-		{"lease", fmt.Sprint(r.Lease)}, {"name", fmt.Sprintf("%q", mad.Text(r.Name[:]))}, {"data", fmt.Sprintf("0x%x", r.Data[:dataSize])},
+		{"lease", fmt.Sprint(r.Lease)}, {"name", fmt.Sprintf("%q", mad.Text(r.Name[:]))},
+		{"data", fmt.Sprintf("0x%x", r.Data[:dataSize])},
 	}
 }
 
-func (s *session) sameFields(what string, want, got []field) {
-	for i := range want {
-		if want[i] != got[i] {
-			s.failf("%s: %s is %s, expected %s", what, want[i].name, got[i].value, want[i].value)
-		}
-	}
-}
-
-func (s *session) findService(how string, mask mad.Mask, want mad.Service) {
-	s.sameService(how, want, s.ask(serviceRequest(mask, want)))
+func (c *serviceChecks) findService(how string, mask mad.Mask, want mad.Service) {
+	c.sameService(how, want, c.ask(serviceRequest(mask, want)))
 }
 
 // askServices sends a request about each service.
-func (s *session) askServices(method mad.Method, mask mad.Mask) []sa.Reply {
+func (c *serviceChecks) askServices(method mad.Method, mask mad.Mask) []sa.Reply {
 	requests := make([]sa.Request, services)
 	for i := range requests {
-		requests[i] = serviceRequest(mask, s.service(i)).As(method)
+		requests[i] = serviceRequest(mask, c.service(i)).As(method)
 	}
-	return s.askAll(requests...)
+	return c.askAll(requests...)
 }
 
-func (s *session) register() {
-	s.made.services, s.leaseBegan = true, time.Now()
-	for i, r := range s.askServices(mad.Set, wholeService) {
-		s.sameService("as registered", s.service(i), r)
+func (c *serviceChecks) register() {
+	c.made.services = true
+	c.leaseBegan = time.Now()
+	for i, r := range c.askServices(mad.Set, wholeService) {
+		c.sameService("as registered", c.service(i), r)
 	}
-	s.note(human.Plural(services, "service"))
+	c.note(human.Plural(services, "service"))
 }
 
-func (s *session) shortLease() time.Duration { return time.Duration(s.Lease) * time.Second }
+func (c *serviceChecks) shortLease() time.Duration { return time.Duration(c.Lease) * time.Second }
 
 // mayHaveExpired allows for an SA that counts a lease in whole seconds.
-func (s *session) mayHaveExpired() bool {
-	return time.Since(s.leaseBegan) > s.shortLease()-2*time.Second
+func (c *serviceChecks) mayHaveExpired() bool {
+	return time.Since(c.leaseBegan) > c.shortLease()-2*time.Second
 }
 
-func (s *session) servicesByID() {
-	for i, r := range s.askServices(mad.Get, mad.ServiceID) {
-		if i != shortService || !r.Is(mad.NoRecords) || !s.mayHaveExpired() {
-			s.sameService("by its ID", s.service(i), r)
+func (c *serviceChecks) servicesByID() {
+	for i, r := range c.askServices(mad.Get, mad.ServiceID) {
+		if i != shortService || !r.Is(mad.NoRecords) || !c.mayHaveExpired() {
+			c.sameService("by its ID", c.service(i), r)
 		}
 	}
 }
 
-func (s *session) listServices() {
-	if s.lacksRMPP() {
+func (c *serviceChecks) listServices() {
+	if c.lacksRMPP() {
 		return
 	}
-	first, second := s.service(dataService), s.service(twinService)
-	records, ok := s.recordsOf("the services of one name", s.ask(serviceRequest(mad.ServiceName, first).Table()), mad.ServiceSize)
+	first, second := c.service(dataService), c.service(sameNameService)
+	table := c.ask(serviceRequest(mad.ServiceName, first).Table())
+	records, ok := c.recordsOf("the services of one name", table, mad.ServiceSize)
 	found := map[uint64]bool{}
 	for _, record := range records {
 		found[mad.ParseService(record).ID] = true
 	}
 	if ok && (len(records) != 2 || !found[first.ID] || !found[second.ID]) {
-		s.failf("the table of one name has %s, expected just %s and %s", human.Plural(len(records), "record"), serviceName(&first), serviceName(&second))
+		c.failf("the table of one name has %s, expected just %s and %s",
+			human.Plural(len(records), "record"), serviceName(&first), serviceName(&second))
 	}
 }
 
-func (s *session) serviceByKey() {
-	want := s.service(keyedService)
-	s.findService("by its name and key", mad.ServiceName|mad.ServiceKey, want)
+func (c *serviceChecks) serviceByKey() {
+	want := c.service(keyedService)
+	c.findService("by its name and key", mad.ServiceName|mad.ServiceKey, want)
 	byID := serviceRequest(mad.ServiceID, mad.Service{ID: want.ID}).WithKey(0)
-	if record, ok := s.recordOf(serviceName(&want), s.ask(byID), mad.ServiceSize); ok && mad.ParseService(record).Key != [16]byte{} {
-		s.failf("%s: the SA shows its key to a requester that it does not trust", serviceName(&want))
+	record, ok := c.recordOf(serviceName(&want), c.ask(byID), mad.ServiceSize)
+	if ok && mad.ParseService(record).Key != [16]byte{} {
+		c.failf("%s: the SA shows its key to a requester that it does not trust", serviceName(&want))
 	}
 }
 
-func (s *session) falseMatches() {
-	absent, keyed, data := s.service(absentService), s.service(keyedService), s.service(dataService)
+func (c *serviceChecks) falseMatches() {
+	absent := c.service(absentService)
+	keyed := c.service(keyedService)
 	keyed.Key[0]++
+	data := c.service(dataService)
 	data.Data[dataSize-1]++
-	s.expect(mad.NoRecords,
+	c.expect(mad.NoRecords,
 		trial{"an unknown ID", serviceRequest(mad.ServiceID, absent)},
 		trial{"an unknown name", serviceRequest(mad.ServiceName, absent)},
 		trial{"a name with a wrong key", serviceRequest(mad.ServiceName|mad.ServiceKey, keyed)},
 		trial{"a name with wrong data", serviceRequest(mad.ServiceName|byData, data)})
 }
 
-func (s *session) replaceService() {
-	old := s.service(replacedService)
+func (c *serviceChecks) replaceService() {
+	old := c.service(replacedService)
 	renamed := old
 	copy(renamed.Name[:], "replaced")
-	if s.expect(mad.OK, trial{"a second Set of one ID", serviceRequest(wholeService, renamed).As(mad.Set)}) {
-		s.findService("after it was replaced", mad.ServiceID, renamed)
-		s.expect(mad.NoRecords, trial{"its old name", serviceRequest(mad.ServiceName, old)})
+	if c.expect(mad.OK, trial{"a second Set of one ID", serviceRequest(wholeService, renamed).As(mad.Set)}) {
+		c.findService("after it was replaced", mad.ServiceID, renamed)
+		c.expect(mad.NoRecords, trial{"its old name", serviceRequest(mad.ServiceName, old)})
 	}
 }
 
-func (s *session) lease() {
-	short := s.service(shortService)
+func (c *serviceChecks) lease() {
+	short := c.service(shortService)
 	for {
-		overdue := time.Since(s.leaseBegan) > s.shortLease()+s.Wait
-		r := s.ask(serviceRequest(mad.ServiceID, short))
+		overdue := time.Since(c.leaseBegan) > c.shortLease()+c.Wait
+		r := c.ask(serviceRequest(mad.ServiceID, short))
 		if r.Is(mad.NoRecords) {
 			break
 		}
-		if _, ok := s.recordOf(serviceName(&short), r, mad.ServiceSize); !ok {
+		if _, ok := c.recordOf(serviceName(&short), r, mad.ServiceSize); !ok {
 			return
 		}
 		if overdue {
-			s.failf("%s is still there %v after its lease of %v", serviceName(&short), s.Wait, s.shortLease())
+			c.failf("%s is still there %v after its lease of %v", serviceName(&short), c.Wait, c.shortLease())
 			return
 		}
-		if !s.sleep(leasePoll) {
+		if !c.sleep(leasePoll) {
 			return
 		}
 	}
-	if !s.mayHaveExpired() {
-		s.failf("%s was gone after %s of its lease of %v", serviceName(&short), human.Duration(int64(time.Since(s.leaseBegan))), s.shortLease())
+	if !c.mayHaveExpired() {
+		c.failf("%s was gone after %s of its lease of %v",
+			serviceName(&short), human.Duration(int64(time.Since(c.leaseBegan))), c.shortLease())
 	}
-	s.findService("with a long lease", mad.ServiceID, s.service(longService))
-	s.findService("with an endless lease", mad.ServiceID, s.service(plainService))
-	s.note(fmt.Sprintf("one of %v ended, and longer ones did not", s.shortLease()))
+	c.findService("with a long lease", mad.ServiceID, c.service(longService))
+	c.findService("with an endless lease", mad.ServiceID, c.service(plainService))
+	c.note(fmt.Sprintf("one of %v ended, and longer ones did not", c.shortLease()))
+}
+
+func (c *serviceChecks) remove() {
+	c.askServices(mad.Delete, mad.ServiceIdentity)
+	for i, r := range c.askServices(mad.Get, mad.ServiceIdentity) {
+		if service := c.service(i); !r.Is(mad.NoRecords) {
+			c.failf("%s may remain: a Get after its Delete got %v", serviceName(&service), r)
+		}
+	}
 }

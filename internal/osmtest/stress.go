@@ -56,7 +56,9 @@ func (c StressConfig) Load() *engine.Load {
 	add := func(op string, size int, r sa.Request) {
 		var m ring.MAD
 		r.Put(&m, c.Key)
-		l.Ops, w.sizes, w.templates = append(l.Ops, op), append(w.sizes, size), append(w.templates, m)
+		l.Ops = append(l.Ops, op)
+		w.sizes = append(w.sizes, size)
+		w.templates = append(w.templates, m)
 	}
 	switch c.Mode {
 	case StressPortTable:
@@ -68,7 +70,8 @@ func (c StressConfig) Load() *engine.Load {
 		// The SM builds each table whole, and that of the paths grows with the square of the ports.
 		l.Window = len(l.Ops)
 	case StressPairTables:
-		add("path-table", mad.PathSize, pathRequest(mad.PathSGID|mad.PathDGID|mad.PathNumbPath, mad.Path{NumbPath: 127}).Table())
+		allPaths := pathRequest(mad.PathSGID|mad.PathDGID|mad.PathNumbPath, mad.Path{NumbPath: 127})
+		add("path-table", mad.PathSize, allPaths.Table())
 		pairs := int64(len(c.CAs)) * int64(len(c.CAs))
 		l.Tasks = (l.Tasks + pairs - 1) / pairs * pairs
 	case StressPathGet:
@@ -89,7 +92,8 @@ func (w *stress) pair(t *engine.Task) (from, to mad.GID) {
 }
 
 func (w *stress) Fill(t *engine.Task, m *ring.MAD) {
-	if *m = w.templates[t.Op]; w.Mode == StressPairTables {
+	*m = w.templates[t.Op]
+	if w.Mode == StressPairTables {
 		p := mad.Path{NumbPath: 127}
 		p.SGID, p.DGID = w.pair(t)
 		p.Put(m[mad.HeaderSize:])
