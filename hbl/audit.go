@@ -25,6 +25,21 @@ type backlog struct {
 	fell  time.Time
 }
 
+// update asks the driver for a port's count.
+func (b *backlog) update(calls driver.Calls, p *port) {
+	var limits driver.PortLimits
+	errno := calls.QueryLimits(p.context, p.address.Port, &limits)
+	b.err = failed(stepNames[portQueryLimits], p.String(), errno)
+	b.count = int64(limits.QPCount)
+	held := p.live[QP].Load() - p.undestroyed.Load()
+	b.left = max(b.count-int64(p.limits.QPCount)-held, 0)
+	if b.port == nil || b.left < b.least {
+		b.port = p
+		b.least = b.left
+		b.fell = time.Now()
+	}
+}
+
 // The first note of a wait comes after firstNote, and the others noteEvery apart.
 const firstNote, noteEvery = time.Second, 5 * time.Second
 
@@ -44,22 +59,19 @@ func (s *Session) awaitRelease(calls driver.Calls, ports []*port, stop func() bo
 				continue
 			}
 			now := time.Now() // before the query, so that a stall of ours is not held against the driver
-			var limits driver.PortLimits
-			b.err = failed(stepNames[portQueryLimits], p.String(), calls.QueryLimits(p.context, p.address.Port, &limits))
-			b.count = int64(limits.QPCount)
-			if b.left = max(b.count-int64(p.limits.QPCount)-p.live[QP].Load()+p.undestroyed.Load(), 0); b.port == nil || b.left < b.least {
-				b.port, b.least, b.fell = p, b.left, time.Now()
-			}
+			b.update(calls, p)
 			if b.err == nil && now.Sub(b.fell) <= s.options.Patience {
 				waiting += max(b.left-p.undestroyed.Load(), 0)
 			}
 		}
-		if atStart = max(atStart, waiting); waiting == 0 || stop() {
+		atStart = max(atStart, waiting)
+		if waiting == 0 || stop() {
 			return backlogs
 		}
 		if waited := time.Since(start); waited >= note {
 			note += noteEvery
-			s.note("waiting for the driver to release destroyed QPs: %s of %s left after %v", human.Count(waiting), human.Count(atStart), waited.Round(time.Second))
+			s.note("waiting for the driver to release destroyed QPs: %s of %s left after %v",
+				human.Count(waiting), human.Count(atStart), waited.Round(time.Second))
 		}
 	}
 }
@@ -77,7 +89,8 @@ func (s *Session) note(format string, args ...any) {
 func (s *Session) Audit(ctx context.Context) ([]results.Finding, error) {
 	findings := []results.Finding{{
 		Name: "call_overhead_ns", Value: float64(s.overhead),
-		Text: fmt.Sprintf("each latency includes %s of our own (the median of an empty call, timed the same way)", human.Duration(s.overhead)),
+		Text: fmt.Sprintf("each latency includes %s of our own (the median of an empty call, timed the same way)",
+			human.Duration(s.overhead)),
 	}}
 	if s.options.Generic { // which has no port set-up, and no count of QPs
 		return findings, nil
@@ -99,29 +112,39 @@ func (s *Session) Audit(ctx context.Context) ([]results.Finding, error) {
 	var unknown []string
 	var errs []error
 	for _, b := range backlogs {
-		leaked, setUp = leaked+b.port.leaked, max(setUp, int64(b.port.setUp))
+		leaked += b.port.leaked
+		setUp = max(setUp, int64(b.port.setUp))
 		if b.err == nil {
-			before, after, leaked = before+int64(b.port.limits.QPCount), after+b.count, leaked+b.left
-		} else if unknown = append(unknown, b.port.String()); !errors.Is(b.err, unix.ENODEV) {
+			before += int64(b.port.limits.QPCount)
+			after += b.count
+			leaked += b.left
+			continue
+		}
+		unknown = append(unknown, b.port.String())
+		if !errors.Is(b.err, unix.ENODEV) {
 			errs = append(errs, b.err)
 		}
 	}
 	find("port_setup_ns", setUp, "setting up a port took at most "+human.Duration(setUp))
 	if waited >= firstNote && leaked == 0 {
-		find("qp_release_ns", int64(waited), "the driver took "+human.Duration(int64(waited))+" after the run to release the last destroyed QP")
+		find("qp_release_ns", int64(waited),
+			"the driver took "+human.Duration(int64(waited))+" after the run to release the last destroyed QP")
 	}
 	if len(unknown) < len(backlogs) || leaked > 0 {
-		text := fmt.Sprintf("the driver counted %s before the run and %s after it", human.Plural(before, "allocated QP"), human.Count(after))
+		text := fmt.Sprintf("the driver counted %s before the run and %s after it",
+			human.Plural(before, "allocated QP"), human.Count(after))
 		if earlier := leaked - (after - before); earlier > 0 {
 			text += fmt.Sprintf(", and %s more in a context that the run closed", human.Count(earlier))
 		}
 		find("leaked_qps", leaked, text)
 	}
 	if unknown != nil {
-		find("unaudited_ports", int64(len(unknown)), "no count of QPs, as from a port that is down, so a leak would not show on "+strings.Join(unknown, ", "))
+		find("unaudited_ports", int64(len(unknown)),
+			"no count of QPs, as from a port that is down, so a leak would not show on "+strings.Join(unknown, ", "))
 	}
 	if leaked > 0 {
-		errs = append(errs, fmt.Errorf("the driver did not release %s; its count had stopped falling", human.Plural(leaked, "QP")))
+		errs = append(errs, fmt.Errorf("the driver did not release %s; its count had stopped falling",
+			human.Plural(leaked, "QP")))
 	}
 	return findings, errors.Join(errs...)
 }

@@ -101,15 +101,17 @@ func (c *checker) report(r *run) string {
 		if d.firmware != "" {
 			firmware = strconv.Quote(d.firmware)
 		}
-		fmt.Fprintf(&b, "%-8s PCI %04x:%04x, firmware %s, capabilities %#x, %d of %s in use\n", d.name, d.attr.Vendor, d.attr.Part,
-			firmware, d.caps.Caps, len(d.ports), human.Plural(int(d.attr.Ports), "port"))
+		fmt.Fprintf(&b, "%-8s PCI %04x:%04x, firmware %s, capabilities %#x, %d of %s in use\n",
+			d.name, d.attr.Vendor, d.attr.Part, firmware, d.caps.Caps,
+			len(d.ports), human.Plural(int(d.attr.Ports), "port"))
 	}
 	for _, op := range r.Ops {
 		for _, st := range op.steps(s.options.Generic, r.QPState) {
 			note := &c.steps[st]
 			verdict := "ok on " + human.Plural(note.good, "port")
 			if note.bad > 0 {
-				verdict = fmt.Sprintf("FAILED on %d of %s, first: %s", note.bad, human.Plural(note.good+note.bad, "port"), note.problem)
+				verdict = fmt.Sprintf("FAILED on %d of %s, first: %s",
+					note.bad, human.Plural(note.good+note.bad, "port"), note.problem)
 			} else if note.good == 0 {
 				verdict = "skipped: " + cmp.Or(s.lacks(s.devices[0], op), "the cycle ended before it")
 			}

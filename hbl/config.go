@@ -68,8 +68,10 @@ func (c *Config) Validate() error {
 		return errors.New("queries create nothing for --fill to count")
 	case (c.Fill > 0 || c.Live > 0) && slices.Contains(c.Ops, Context):
 		return errors.New("--ops context holds one context at a time, so it goes with neither --fill nor --live")
-	case slices.Contains(c.Ops, CongestionCQ) && c.Entries != 0 && (c.Entries < minCongestionEntries || c.Entries > maxCongestionEntries):
-		return fmt.Errorf("--cqe %d: a congestion CQ has %d to %s entries", c.Entries, minCongestionEntries, human.Count(maxCongestionEntries))
+	case slices.Contains(c.Ops, CongestionCQ) && c.Entries != 0 &&
+		(c.Entries < minCongestionEntries || c.Entries > maxCongestionEntries):
+		return fmt.Errorf("--cqe %d: a congestion CQ has %d to %s entries",
+			c.Entries, minCongestionEntries, human.Count(maxCongestionEntries))
 	}
 	return nil
 }

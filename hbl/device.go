@@ -66,7 +66,8 @@ func (s *Session) openDevice(ctx context.Context, calls driver.Calls, listed dri
 
 func (s *Session) openContext(calls driver.Calls, d *device, openPorts func() error) error {
 	var errno driver.Errno
-	if d.context, errno = calls.Open(d.handle, d.accel); errno != 0 {
+	d.context, errno = calls.Open(d.handle, d.accel)
+	if errno != 0 {
 		return contextError(d.name, errno)
 	}
 	err := failed(stepNames[deviceQuery], d.name, calls.QueryDevice(d.context, &d.attr))
@@ -92,8 +93,10 @@ const longestReset = time.Minute
 func (s *Session) openAccel(ctx context.Context, d *device) error {
 	path := cmp.Or(s.options.Accel, DefaultAccel)
 	if info, err := os.Stat(path); path == DefaultAccel || err == nil && info.IsDir() {
-		if path = accelIn(path, d.name); path == "" {
-			return fmt.Errorf("%w: the name %s does not tell its accel node: give that with --accel", ErrNoDevice, d.name)
+		path = accelIn(path, d.name)
+		if path == "" {
+			return fmt.Errorf("%w: the name %s does not tell its accel node: give that with --accel",
+				ErrNoDevice, d.name)
 		}
 	} else if len(s.devices) > 1 {
 		return errors.New("each device has an accel node of its own: give --accel their folder")
@@ -117,7 +120,8 @@ func (s *Session) openPorts(calls driver.Calls, d *device) error {
 	wanted := s.options.Ports
 	for _, number := range wanted {
 		if number < 1 || number > int(d.attr.Ports) {
-			return fmt.Errorf("%w: %s has no port %d: it has %s, from 1", ErrNoDevice, d.name, number, human.Plural(int(d.attr.Ports), "port"))
+			return fmt.Errorf("%w: %s has no port %d: it has %s, from 1",
+				ErrNoDevice, d.name, number, human.Plural(int(d.attr.Ports), "port"))
 		}
 	}
 	var down []string
@@ -129,7 +133,8 @@ func (s *Session) openPorts(calls driver.Calls, d *device) error {
 		p := &port{device: d, address: driver.Address{Port: uint8(number), GIDIndex: s.options.GIDIndex}}
 		switch err := s.openPort(calls, p); {
 		case err == nil:
-			if d.ports = append(d.ports, p); p.address.GIDIndex != s.options.GIDIndex {
+			d.ports = append(d.ports, p)
+			if p.address.GIDIndex != s.options.GIDIndex {
 				internal++
 			}
 		case !errors.Is(err, unix.ENODEV):
@@ -144,14 +149,15 @@ func (s *Session) openPorts(calls driver.Calls, d *device) error {
 		return fmt.Errorf("%w: no port of %s is active", ErrNoDevice, d.name)
 	}
 	if len(down) > 0 {
-		s.warnings = append(s.warnings, fmt.Sprintf("%s: left out the ports that are down: %s", d.name, strings.Join(down, ", ")))
+		s.warnf("%s: left out the ports that are down: %s", d.name, strings.Join(down, ", "))
 	}
 	if internal > 0 {
-		s.warnings = append(s.warnings, fmt.Sprintf("%s: --gid-index %d is for external ports; index 0, their only one, is used on %s",
-			d.name, s.options.GIDIndex, human.Plural(internal, "internal port")))
+		s.warnf("%s: --gid-index %d is for external ports; index 0, their only one, is used on %s",
+			d.name, s.options.GIDIndex, human.Plural(internal, "internal port"))
 	}
 	if most := int(d.ports[0].limits.MaxQP); most > 0 && s.options.WorkQueues > most {
-		s.warnings = append(s.warnings, fmt.Sprintf("%s: a port holds %s, however many work queues it has above %s", d.name, human.Plural(most-1, "QP"), human.Count(most)))
+		s.warnf("%s: a port holds %s, however many work queues it has above %s",
+			d.name, human.Plural(most-1, "QP"), human.Count(most))
 	}
 	s.ports = append(s.ports, d.ports...)
 	return nil
@@ -192,12 +198,14 @@ func (s *Session) setPort(calls driver.Calls, context driver.Handle, p *port) dr
 func (p *port) findGID(calls driver.Calls, length int32) {
 	at := &p.address
 	errno := calls.QueryGID(p.context, at.Port, at.GIDIndex, &at.GID)
-	switch p.noGID = nil; {
+	p.noGID = nil
+	switch {
 	case at.LID != 0 || at.GIDIndex == 0:
 	case length > 0 && int32(at.GIDIndex) >= length:
 		p.noGID = fmt.Errorf("--gid-index %d: the GIDs of %s end at index %d", at.GIDIndex, p, length-1)
 	case errno != unix.ENOSYS && at.GID == [16]byte{}:
-		p.noGID = fmt.Errorf("--gid-index %d: %s has no GID there; give its interface an address, or choose a port with -P", at.GIDIndex, p)
+		p.noGID = fmt.Errorf("--gid-index %d: %s has no GID there; "+
+			"give its interface an address, or choose a port with -P", at.GIDIndex, p)
 	}
 }
 

@@ -61,5 +61,6 @@ func accelIn(folder, device string) string {
 // compareNames puts hbl_2 before hbl_10.
 func compareNames(a, b string) int {
 	const digits = "0123456789"
-	return cmp.Or(cmp.Compare(strings.TrimRight(a, digits), strings.TrimRight(b, digits)), len(a)-len(b), cmp.Compare(a, b))
+	byStem := cmp.Compare(strings.TrimRight(a, digits), strings.TrimRight(b, digits))
+	return cmp.Or(byStem, len(a)-len(b), cmp.Compare(a, b))
 }

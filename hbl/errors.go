@@ -78,13 +78,16 @@ func contextError(name string, errno syscall.Errno) error {
 func openError(what string, errno syscall.Errno) error {
 	switch errno {
 	case unix.EBUSY:
-		return fmt.Errorf("%w: open %s: %w. A Gaudi serves one process at a time: wait for its job to end, or choose another with -C", ErrBusy, what, errno)
+		return fmt.Errorf("%w: open %s: %w. A Gaudi serves one process at a time: "+
+			"wait for its job to end, or choose another with -C", ErrBusy, what, errno)
 	case unix.EAGAIN:
 		return fmt.Errorf("%w: open %s: %w. A Gaudi resets after each use: try again shortly", ErrBusy, what, errno)
 	case unix.EACCES:
-		return fmt.Errorf("%w: open %s: %w. Ask for read and write access to the device's nodes", ErrPermission, what, errno)
+		return fmt.Errorf("%w: open %s: %w. Ask for read and write access to the device's nodes",
+			ErrPermission, what, errno)
 	case unix.EPERM:
-		return fmt.Errorf("%w: open %s: %w. Either a container withholds the node or the driver has disabled the device: see dmesg", ErrPermission, what, errno)
+		return fmt.Errorf("%w: open %s: %w. Either a container withholds the node "+
+			"or the driver has disabled the device: see dmesg", ErrPermission, what, errno)
 	case unix.ENOENT, unix.ENODEV, unix.ENXIO:
 		return fmt.Errorf("%w: open %s: %w", ErrNoDevice, what, errno)
 	}

@@ -66,7 +66,9 @@ func (w *worker) fill(l *lane) bool {
 		}
 		destroyed[i] = w.took
 	}
-	f.limit, f.create, f.destroy = others+int64(len(created)), byQuarter(created), byQuarter(destroyed)
+	f.limit = others + int64(len(created))
+	f.create = byQuarter(created)
+	f.destroy = byQuarter(destroyed)
 	w.fills = append(w.fills, f)
 	return true
 }
@@ -78,12 +80,16 @@ func (w *worker) emptied(l *lane) bool {
 		return w.stop.Load() || w.expired()
 	}
 	b := w.session.awaitRelease(w.calls, []*port{l.port}, ended)[0]
-	switch l.failure = b.err; {
+	l.failure = b.err
+	switch {
 	case b.err != nil || b.left == 0:
 	case ended():
-		_ = w.paced && w.await() // where an open loop ends
+		if w.paced {
+			w.await() // where an open loop ends
+		}
 	default:
-		l.failure = fmt.Errorf("%s cannot be filled: the driver has not released %s", l.port, human.Plural(b.left, "destroyed QP"))
+		l.failure = fmt.Errorf("%s cannot be filled: the driver has not released %s",
+			l.port, human.Plural(b.left, "destroyed QP"))
 	}
 	return b.err == nil && b.left == 0
 }
@@ -128,7 +134,8 @@ func fillFindings(all []filling) []results.Finding {
 			findings = append(findings, results.Finding{
 				Name: fmt.Sprintf("create_%s_ns_to_%d_percent", op.key(), to), Value: float64(results.Median(creates)),
 				Text: fmt.Sprintf("  %ss %2d to %3d%% full: %s to create, %s to destroy",
-					opTable[op].noun, from, to, human.Duration(results.Median(creates)), human.Duration(results.Median(destroys))),
+					opTable[op].noun, from, to,
+					human.Duration(results.Median(creates)), human.Duration(results.Median(destroys))),
 			})
 		}
 	}

@@ -63,7 +63,8 @@ func (w *worker) account(l *lane, s step) {
 		l.held.Push(l.newest)
 		l.port.live[l.op].Add(1)
 	case s == opTable[l.op].last:
-		if l.held.Pop(); w.errno == 0 {
+		l.held.Pop()
+		if w.errno == 0 {
 			l.port.live[l.op].Add(-1)
 		} else {
 			l.port.stuck.Store(true)

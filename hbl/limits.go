@@ -46,9 +46,11 @@ func (s *Session) fits(p *port, c *Config) error {
 		return fmt.Errorf("--cqe %d: a CQ of %s has at most %s entries", c.Entries, p.name, human.Count(entries))
 	case !slices.Contains(c.Ops, QP):
 	case s.options.Generic && p.attr.MaxSends > 0 && c.SendRequests > int(p.attr.MaxSends):
-		return fmt.Errorf("--send-wr %d: a QP of %s takes at most %s", c.SendRequests, p.name, human.Count(int(p.attr.MaxSends)))
+		return fmt.Errorf("--send-wr %d: a QP of %s takes at most %s",
+			c.SendRequests, p.name, human.Count(int(p.attr.MaxSends)))
 	case !s.options.Generic && c.QPState == RTS && c.SendRequests > s.options.WorkQueueEntries:
-		return fmt.Errorf("--send-wr %d: a QP cannot reach RTS with more than its work queue's %s entries; raise --wqes", c.SendRequests, human.Count(s.options.WorkQueueEntries))
+		return fmt.Errorf("--send-wr %d: a QP cannot reach RTS with more than its work queue's %s entries; "+
+			"raise --wqes", c.SendRequests, human.Count(s.options.WorkQueueEntries))
 	case c.QPState >= RTR:
 		return p.noGID
 	}
@@ -107,7 +109,9 @@ func (s *Session) checkMappings(objects int) error {
 	if s.maxMappings == 0 || objects == 0 || need <= s.maxMappings {
 		return nil
 	}
-	return fmt.Errorf("the objects to be held at one time need %s memory mappings, %d for each QP in RTS, and vm.max_map_count leaves room for %s: "+
+	room := max(s.maxMappings-s.mappings-spareMappings, 0)
+	return fmt.Errorf("the objects to be held at one time need %s memory mappings, %d for each QP in RTS, "+
+		"and vm.max_map_count leaves room for %s: "+
 		"hold fewer, use fewer ports, or run `sudo sysctl vm.max_map_count=%d`",
-		human.Count(objects), driver.QPMappings, human.Count(max(s.maxMappings-s.mappings-spareMappings, 0)), (need/1000+2)*1000)
+		human.Count(objects), driver.QPMappings, human.Count(room), (need/1000+2)*1000)
 }

@@ -93,7 +93,8 @@ func (o Op) steps(generic bool, state QPState) []step {
 	var steps []step
 	for s := opTable[o].first; s <= opTable[o].last; s++ {
 		switch {
-		case generic && (s == cqQuery || s == qpQueryInfo || s == portSetup), s == qpRTR && state < RTR, s == qpRTS && state < RTS:
+		case generic && (s == cqQuery || s == qpQueryInfo || s == portSetup):
+		case s == qpRTR && state < RTR, s == qpRTS && state < RTS:
 		default:
 			steps = append(steps, s)
 		}

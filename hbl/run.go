@@ -185,9 +185,12 @@ func (r *run) liveOn(p *port, op Op, sharers int) int {
 
 // findLive reports how many objects of a kind the ports really keep.
 func (r *run) findLive(op Op, kept map[*port]int, short bool) {
-	least, most, holds := r.Live, 0, 0
+	least := r.Live
+	var most, holds int
 	for p, n := range kept {
-		least, most, holds = min(least, n), max(most, n), max(holds, r.session.capacity(p, op))
+		least = min(least, n)
+		most = max(most, n)
+		holds = max(holds, r.session.capacity(p, op))
 	}
 	count := human.Plural(most, opTable[op].noun)
 	if least < most {
@@ -271,8 +274,9 @@ func (r *run) collect(workers []*worker) (Outcome, error) {
 	}
 	o.Unreached = len(r.session.ports) - len(reached)
 	if n := r.resets.Load(); n > 0 {
-		r.find("qp_resets", float64(n), fmt.Sprintf("the driver answered a move to RTR or RTS with EBUSY %s. That resets the QP and logs a kernel error; "+
-			"taking it up again from INIT is part of the step's latency", human.Plural(n, "time")))
+		r.find("qp_resets", float64(n), fmt.Sprintf("the driver answered a move to RTR or RTS with EBUSY %s. "+
+			"That resets the QP and logs a kernel error; taking it up again from INIT is part of the step's latency",
+			human.Plural(n, "time")))
 	}
 	o.Findings = slices.Concat(r.findings, fillFindings(fills))
 	if r.Check {

@@ -51,7 +51,7 @@ type Options struct {
 	// Patience is how long to wait for a device that says it is busy, or whose count of QPs has stopped falling.
 	// By default it is DefaultPatience, or twice the driver's qp_drain_time if that is more.
 	Patience time.Duration
-	// Note, if set, is told of a long wait while it lasts. Any thread may call it.
+	// Note, if set, hears of a long wait while it lasts. Any thread may call it.
 	Note func(text string)
 }
 
@@ -104,7 +104,8 @@ func Open(ctx context.Context, o Options) (*Session, error) {
 }
 
 func open(ctx context.Context, o Options, library driver.Library) (*Session, error) {
-	o.WorkQueues, o.WorkQueueEntries = cmp.Or(o.WorkQueues, DefaultWorkQueues), cmp.Or(o.WorkQueueEntries, DefaultWorkQueueEntries)
+	o.WorkQueues = cmp.Or(o.WorkQueues, DefaultWorkQueues)
+	o.WorkQueueEntries = cmp.Or(o.WorkQueueEntries, DefaultWorkQueueEntries)
 	o.Patience = cmp.Or(o.Patience, max(DefaultPatience, 2*library.DrainTime()))
 	s := &Session{options: o, library: library}
 	calls, unlock := s.thread()
@@ -129,10 +130,15 @@ func (s *Session) thread() (calls driver.Calls, unlock func()) {
 	return s.library.Thread(), runtime.UnlockOSThread
 }
 
+func (s *Session) warnf(format string, args ...any) {
+	s.warnings = append(s.warnings, fmt.Sprintf(format, args...))
+}
+
 // choose returns the devices to open.
 func (s *Session) choose(calls driver.Calls) ([]driver.Device, error) {
 	list, devices, errno := calls.Devices()
-	if s.list = list; errno != 0 && errno != unix.ENOSYS { // which says that the kernel has no verbs
+	s.list = list
+	if errno != 0 && errno != unix.ENOSYS { // which says that the kernel has no verbs
 		return nil, openError("the list of devices", errno)
 	}
 	slices.SortFunc(devices, func(a, b driver.Device) int { return compareNames(a.Name, b.Name) })
@@ -148,9 +154,11 @@ func (s *Session) choose(calls driver.Calls) ([]driver.Device, error) {
 	}
 	switch {
 	case len(names) == 0 && s.options.Generic:
-		return nil, fmt.Errorf("%w: %s finds no RDMA device. Load ib_uverbs, and install the device's provider (Debian: ibverbs-providers)", ErrNoDevice, s.library.Info().Path)
+		return nil, fmt.Errorf("%w: %s finds no RDMA device. Load ib_uverbs, "+
+			"and install the device's provider (Debian: ibverbs-providers)", ErrNoDevice, s.library.Info().Path)
 	case len(names) == 0:
-		return nil, fmt.Errorf("%w: %s finds no Gaudi. Load the habanalabs_ib module", ErrNoDevice, s.library.Info().Path)
+		return nil, fmt.Errorf("%w: %s finds no Gaudi. Load the habanalabs_ib module",
+			ErrNoDevice, s.library.Info().Path)
 	case len(wanted) == 0:
 		return devices[:1], nil
 	case slices.Contains(wanted, "all"):
@@ -202,6 +210,7 @@ func (s *Session) close(calls driver.Calls) error {
 	if s.list != 0 {
 		calls.FreeDevices(s.list)
 	}
-	s.list, s.devices, s.ports = 0, nil, nil
+	s.list = 0
+	s.devices, s.ports = nil, nil
 	return errors.Join(errs...)
 }

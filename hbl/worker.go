@@ -65,8 +65,10 @@ func (w *worker) begin(clock engine.Clock, index, count int) {
 	if w.Duration > 0 {
 		w.end = int64(w.Duration)
 	}
-	if w.paced = w.QPS > 0; w.paced {
-		w.schedule, w.share.QPS = w.Schedule(index, count), w.QPS/float64(count)
+	w.paced = w.QPS > 0
+	if w.paced {
+		w.schedule = w.Schedule(index, count)
+		w.share.QPS = w.QPS / float64(count)
 	}
 }
 
@@ -215,7 +217,8 @@ func (w *worker) refused(l *lane, s step, first int64) engine.End {
 		}
 		resets := !w.session.options.Generic && (s == qpRTR || s == qpRTS)
 		for pause := firstPause; w.errno == unix.EBUSY; pause = min(2*pause, longestPause) {
-			if w.recorder.Busy(w.index[last]); resets && last != qpInit {
+			w.recorder.Busy(w.index[last])
+			if resets && last != qpInit {
 				w.resets.Add(1)
 			}
 			if w.stop.Load() {
@@ -224,10 +227,12 @@ func (w *worker) refused(l *lane, s step, first int64) engine.End {
 			if w.now-first > int64(w.session.options.Patience) {
 				break
 			}
-			if w.sleep(pause); resets { // the QP is in RESET, and gets another number
+			w.sleep(pause)
+			if resets { // the QP is in RESET, and gets another number
 				last = qpInit
 			}
-			for w.attempt(l, last, true); w.errno == 0 && last < s; {
+			w.attempt(l, last, true)
+			for w.errno == 0 && last < s {
 				last++
 				w.attempt(l, last, true)
 			}
@@ -248,7 +253,8 @@ func (w *worker) release(l *lane) {
 	}
 	for s := opTable[l.op].last; l.held.Len() > 0; {
 		w.errno = w.invoke(l, s)
-		if w.account(l, s); w.errno != 0 {
+		w.account(l, s)
+		if w.errno != 0 {
 			l.fail(s, w.errno)
 		}
 	}

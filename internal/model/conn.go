@@ -50,7 +50,10 @@ func (sa *SA) Connect() *Conn { return &Conn{sa: sa} }
 
 // Limits implements engine.Transport.
 func (c *Conn) Limits() engine.Limits {
-	return engine.Limits{MaxWindow: engine.MaxWindow, OpenWindow: engine.MaxWindow, AnySource: true, WholeTID: true, VirtualTime: c.sa.virtualTime}
+	return engine.Limits{
+		MaxWindow: engine.MaxWindow, OpenWindow: engine.MaxWindow,
+		AnySource: true, WholeTID: true, VirtualTime: c.sa.virtualTime,
+	}
 }
 
 // Reserve makes room for the replies to n requests. Memory is touched only when it is used.
@@ -167,7 +170,8 @@ func (c *Conn) recycle(b []byte) {
 
 // Receive implements engine.Transport.
 func (c *Conn) Receive(in *ring.Inbox) (more bool, err error) {
-	if in.Arrivals = in.Arrivals[:0]; c.closed {
+	in.Arrivals = in.Arrivals[:0]
+	if c.closed {
 		return false, os.ErrClosed
 	}
 	for _, b := range c.lent {

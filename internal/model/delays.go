@@ -33,7 +33,9 @@ func (d *delays) reserve(n int) {
 	queue := make([]delayed, n)
 	moved := copy(queue[:d.count], d.queue[d.head:])
 	copy(queue[moved:d.count], d.queue)
-	d.queue, d.head, d.heap = queue, 0, slices.Grow(d.heap, n-len(d.heap))
+	d.queue = queue
+	d.head = 0
+	d.heap = slices.Grow(d.heap, n-len(d.heap))
 }
 
 // next returns when the first reply is due.
@@ -69,7 +71,9 @@ func (d *delays) pop() []byte {
 	if d.count > 0 && (len(d.heap) == 0 || d.queue[d.head].before(&d.heap[0])) {
 		reply := d.queue[d.head].reply
 		d.queue[d.head].reply = nil
-		if d.head, d.count = d.head+1, d.count-1; d.head == len(d.queue) || d.count == 0 {
+		d.head++
+		d.count--
+		if d.head == len(d.queue) || d.count == 0 {
 			d.head = 0
 		}
 		return reply

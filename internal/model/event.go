@@ -169,7 +169,8 @@ func (l *Listener) Send(out *ring.Outbox) (int, error) {
 func (l *Listener) Receive(in *ring.Inbox) (more bool, err error) {
 	l.sa.mu.Lock()
 	defer l.sa.mu.Unlock()
-	if in.Arrivals = in.Arrivals[:0]; l.sa.listener != l {
+	in.Arrivals = in.Arrivals[:0]
+	if l.sa.listener != l {
 		return false, os.ErrClosed
 	}
 	n := min(len(l.reports), len(in.Frames))

@@ -36,7 +36,9 @@ const longestQueue = float64(10 * time.Second)
 func (sa *SA) SetFaults(f Faults) {
 	sa.mu.Lock()
 	defer sa.mu.Unlock()
-	sa.faults, sa.random, sa.silent = f, rand.New(rand.NewPCG(f.Seed, 0)), map[uint64]bool{}
+	sa.faults = f
+	sa.random = rand.New(rand.NewPCG(f.Seed, 0))
+	sa.silent = map[uint64]bool{}
 	for _, guid := range f.Silent {
 		sa.silent[guid] = true
 	}

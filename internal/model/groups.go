@@ -94,7 +94,8 @@ func (gs *groups) create(record *mad.Member) *group {
 		for ^gs.taken[word] == 0 {
 			word++
 		}
-		if i = word*64 + bits.TrailingZeros64(^gs.taken[word]); i >= len(gs.byMLID) {
+		i = word*64 + bits.TrailingZeros64(^gs.taken[word])
+		if i >= len(gs.byMLID) {
 			return nil
 		}
 	}
@@ -130,15 +131,20 @@ func (gs *groups) dissolve(g *group) {
 func (gs *groups) set(g *group, node int, m membership) {
 	p := g.pages[node/pageSize]
 	if p == nil {
-		if p = gs.spare; p == nil {
+		p = gs.spare
+		if p == nil {
 			p = new(page)
 		}
-		gs.spare, g.pages[node/pageSize] = p.next, p
+		gs.spare = p.next
+		g.pages[node/pageSize] = p
 	}
 	change := int(min(m, 1)) - int(min(p.members[node%pageSize], 1))
 	p.members[node%pageSize] = m
 	g.members += change
-	if p.used += change; p.used == 0 {
-		p.next, gs.spare, g.pages[node/pageSize] = gs.spare, p, nil
+	p.used += change
+	if p.used == 0 {
+		g.pages[node/pageSize] = nil
+		p.next = gs.spare
+		gs.spare = p
 	}
 }

@@ -56,7 +56,9 @@ func (sa *SA) HostJoin(guid uint64, mgid mad.GID) error {
 	if sa.groups.find(&mgid) == nil {
 		q.mask = mad.CreateMask
 	}
-	want := mad.Member{MGID: mgid, PortGID: sa.gid(node), JoinState: mad.FullMember, QKey: mad.IPoIBQKey, PKey: mad.DefaultPKey}
+	want := mad.Member{
+		MGID: mgid, PortGID: sa.gid(node), JoinState: mad.FullMember, QKey: mad.IPoIBQKey, PKey: mad.DefaultPKey,
+	}
 	if status := sa.join(&q, &want, node); status != mad.OK {
 		return fmt.Errorf("port 0x%016x cannot join %v: %v", guid, mgid, status)
 	}

@@ -48,13 +48,15 @@ func (sa *SA) join(q *query, want *mad.Member, node int) mad.Status {
 	fresh := g == nil
 	if fresh {
 		var status mad.Status
-		if g, status = sa.create(q, *want); g == nil {
+		g, status = sa.create(q, *want)
+		if g == nil {
 			return status
 		}
 	}
 	r, m := &g.record, g.membership(node)
-	if !fresh && !sameParameters(q, want, r) || !selects(q, want, r) || want.JoinState == 0 || !mayChange(m, node, q.from) ||
-		code(r.MTU) > linkMTU || speeds[code(r.Rate)] > speeds[linkRate] || !inPartition(r.PKey) {
+	fitsGroup := (fresh || sameParameters(q, want, r)) && selects(q, want, r)
+	fitsPort := linkCarries(code(r.MTU), code(r.Rate)) && inPartition(r.PKey)
+	if !fitsGroup || !fitsPort || want.JoinState == 0 || !mayChange(m, node, q.from) {
 		if fresh {
 			sa.groups.dissolve(g)
 		}
@@ -72,7 +74,9 @@ func (sa *SA) join(q *query, want *mad.Member, node int) mad.Status {
 		sa.notify(mad.TrapGroupCreated, r.MGID)
 	}
 	reply := *r
-	reply.PortGID, reply.JoinState, reply.Proxy = want.PortGID, m.state(), want.Proxy
+	reply.PortGID = want.PortGID
+	reply.JoinState = m.state()
+	reply.Proxy = want.Proxy
 	reply.Put(q.add(mad.MemberSize))
 	return mad.OK
 }
@@ -98,7 +102,8 @@ func (sa *SA) create(q *query, want mad.Member) (*group, mad.Status) {
 	if mtu == 0 || rate == 0 {
 		return nil, mad.Invalid
 	}
-	want.MTU, want.Rate, want.Life = mad.Exactly|mtu, mad.Exactly|rate, mad.Exactly|code(want.Life)
+	want.MTU, want.Rate = mtu, rate
+	makeExact(&want)
 	return sa.groups.create(&want), mad.NoResources
 }
 
@@ -121,7 +126,8 @@ func (sa *SA) mayCreate(q *query, want *mad.Member) bool {
 		return mgid.IsMulticast() && mgid[1]&0xe0 == 0 && (mgid.Signature() != saSignature || mgid[1]&0xf != linkLocal)
 	}
 	broadcast := mad.Broadcast
-	broadcast[1], broadcast[4], broadcast[5] = 0x10|mgid[1]&0xf, mgid[4], mgid[5] // the scope and the P_Key
+	broadcast[1] = 0x10 | mgid[1]&0xf // the scope
+	copy(broadcast[4:6], mgid[4:6])   // the P_Key
 	g := sa.groups.find(&broadcast)
 	return *mgid == broadcast || g != nil && sameParameters(q, want, &g.record)
 }
@@ -136,7 +142,7 @@ func (sa *SA) leave(q *query, want *mad.Member, node int) mad.Status {
 		return mad.Invalid
 	}
 	want.JoinState = sa.withdraw(g, node, want.JoinState)
-	want.MTU, want.Rate, want.Life = mad.Exactly|code(want.MTU), mad.Exactly|code(want.Rate), mad.Exactly|code(want.Life)
+	makeExact(want)
 	want.Scope = g.record.Scope
 	want.Put(q.add(mad.MemberSize))
 	return mad.OK
@@ -156,8 +162,10 @@ func (sa *SA) withdraw(g *group, node int, bits uint8) uint8 {
 	}
 	sa.groups.set(g, node, left)
 	if before&fullBits != 0 && after&fullBits == 0 {
-		if g.full--; g.full == 0 {
-			if sa.groups.dissolve(g); !g.exists {
+		g.full--
+		if g.full == 0 {
+			sa.groups.dissolve(g)
+			if !g.exists {
 				sa.notify(mad.TrapGroupDeleted, g.record.MGID)
 			}
 		}
@@ -165,10 +173,19 @@ func (sa *SA) withdraw(g *group, node int, bits uint8) uint8 {
 	return left.state()
 }
 
+// makeExact gives a record's MTU, rate and lifetime the selector that a reply has.
+func makeExact(m *mad.Member) {
+	m.MTU = mad.Exactly | code(m.MTU)
+	m.Rate = mad.Exactly | code(m.Rate)
+	m.Life = mad.Exactly | code(m.Life)
+}
+
 // sameParameters reports whether the masked fields that have no selector are the group's.
 func sameParameters(q *query, want, group *mad.Member) bool {
+	samePartition := (want.PKey^group.PKey)&^fullMembership == 0
+	oneIsFull := (want.PKey|group.PKey)&fullMembership != 0
 	return (!q.has(mad.MemberQKey) || want.QKey == group.QKey) &&
-		(!q.has(mad.MemberPKey) || (want.PKey^group.PKey)&^fullMembership == 0 && (want.PKey|group.PKey)&fullMembership != 0) &&
+		(!q.has(mad.MemberPKey) || samePartition && oneIsFull) &&
 		(!q.has(mad.MemberTClass) || want.TClass == group.TClass) &&
 		(!q.has(mad.MemberSL) || want.SL == group.SL) &&
 		(!q.has(mad.MemberFlowLabel) || want.FlowLabel == group.FlowLabel) &&

@@ -42,11 +42,14 @@ func (sa *SA) listMember(q *query, want *mad.Member, g *group, node int, m membe
 		return
 	}
 	r := g.record
-	if r.PortGID, r.JoinState, r.Proxy = (mad.GID{}), 0, false; q.key != 0 {
+	r.PortGID, r.JoinState = mad.GID{}, 0
+	r.Proxy = false
+	if q.key != 0 {
 		r.PortGID, r.JoinState = sa.gid(node), m.state()
 	}
 	b := q.add(mad.MemberSize)
-	if r.Put(b); q.key != 0 && m&proxied != 0 {
+	r.Put(b)
+	if q.key != 0 && m&proxied != 0 {
 		b[49] = 1 // where OpenSM puts ProxyJoin on a little-endian host
 	}
 }

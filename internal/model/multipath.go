@@ -18,7 +18,8 @@ func (sa *SA) multiPath(q *query) mad.Status {
 	var nodes [mad.MultiPathGIDs]int
 	for i := range sources + destinations {
 		gid := mad.MultiPathGID(q.record, i)
-		if nodes[i] = sa.byGUID(gid.GUID()); gid.Prefix() != mad.DefaultPrefix || nodes[i] == noNode {
+		nodes[i] = sa.byGUID(gid.GUID())
+		if gid.Prefix() != mad.DefaultPrefix || nodes[i] == noNode {
 			return mad.BadGID
 		}
 	}

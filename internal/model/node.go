@@ -10,11 +10,14 @@ func (sa *SA) node(q *query) mad.Status {
 		nodes = nodes.only(sa.byGUID(want.PortGUID))
 	}
 	for node := nodes.first; node < nodes.limit && q.wantsMore(); node++ {
-		n := mad.Node{LID: sa.lid(node), Type: mad.NodeCA, Ports: uint8(sa.Ports(node)), Port: 1, PortGUID: sa.guid(node)}
-		if n.NodeGUID = n.PortGUID - 1; sa.IsSwitch(node) {
+		n := mad.Node{LID: sa.lid(node), Type: mad.NodeCA, Ports: uint8(sa.Ports(node)), Port: 1}
+		n.PortGUID = sa.guid(node)
+		n.NodeGUID = n.PortGUID - 1
+		if sa.IsSwitch(node) {
 			n.Type, n.NodeGUID = mad.NodeSwitch, n.PortGUID
 		}
-		if sa.absent(node) || q.has(mad.NodeByType) && n.Type != want.Type || q.has(nodeByNodeGUID) && n.NodeGUID != want.NodeGUID {
+		if sa.absent(node) || q.has(mad.NodeByType) && n.Type != want.Type ||
+			q.has(nodeByNodeGUID) && n.NodeGUID != want.NodeGUID {
 			continue
 		}
 		r := q.add(mad.NodeSize)

@@ -30,7 +30,7 @@ func (sa *SA) path(q *query) mad.Status {
 	}
 	p := mad.Path{PKey: mad.DefaultPKey, Reversible: true}
 	mtu, rate := fitMTU(byMTU, want.MTU), fitRate(byRate, want.Rate)
-	if mtu == 0 || mtu > linkMTU || rate == 0 || speeds[rate] > speeds[linkRate] || destinations.first >= destinations.limit {
+	if mtu == 0 || rate == 0 || !linkCarries(mtu, rate) || destinations.first >= destinations.limit {
 		return mad.OK
 	}
 	p.MTU, p.Rate = mad.Exactly|mtu, mad.Exactly|rate
@@ -41,7 +41,8 @@ func (sa *SA) path(q *query) mad.Status {
 				continue
 			}
 			p.DGID, p.DLID = sa.gid(destination), sa.pathLID(destination)
-			if p.Life = mad.Exactly | packetLife; source == destination {
+			p.Life = mad.Exactly | packetLife
+			if source == destination {
 				p.Life = mad.Exactly
 			}
 			p.Put(q.add(mad.PathSize))

@@ -105,7 +105,9 @@ func (sa *SA) dispatch(attribute mad.Attribute, q *query) mad.Status {
 // serve answers a request from a node, appending to reply[:0].
 func (sa *SA) serve(request *ring.MAD, from int, reply []byte) []byte {
 	m := mad.Message(request[:])
-	if m[1] != mad.ClassSA || m[2] != mad.ClassVersion || m.Method()&mad.Response != 0 || m.Key() != 0 && m.Key() != Key || sa.ignores(m) {
+	isRequest := m[1] == mad.ClassSA && m[2] == mad.ClassVersion && m.Method()&mad.Response == 0
+	wrongKey := m.Key() != 0 && m.Key() != Key
+	if !isRequest || wrongKey || sa.ignores(m) {
 		return reply[:0]
 	}
 	// The reply starts as a copy of the request, which is what a refusal is.
@@ -156,7 +158,8 @@ func (sa *SA) finish(q *query, status mad.Status) []byte {
 	}
 	reply.SetRecordSize(q.size)
 	if table {
-		if reply.MarkRMPP(); sa.rmpp {
+		reply.MarkRMPP()
+		if sa.rmpp {
 			return reply
 		}
 		return reply[:min(len(reply), ring.MADSize)]

@@ -12,7 +12,12 @@ const (
 )
 
 // speeds holds the speed of each rate code, in units of 100 Mb/s.
-var speeds = [64]int{2: 25, 100, 300, 50, 200, 400, 600, 800, 1200, 140, 560, 1120, 1680, 250, 1000, 2000, 3000, 280, 500, 4000, 6000}
+var speeds = [64]int{
+	2: 25, 100, 300, 50, 200, 400, 600, 800, 1200, 140, 560, 1120, 1680, 250, 1000, 2000, 3000, 280, 500, 4000, 6000,
+}
+
+// linkCarries reports whether the fabric's links allow an MTU and a rate, given as codes.
+func linkCarries(mtu, rate uint8) bool { return mtu <= linkMTU && speeds[rate] <= speeds[linkRate] }
 
 // code returns an MTU, rate or packet life without its selector.
 func code(b uint8) uint8 { return b &^ selectorBits }

@@ -31,7 +31,8 @@ func (sa *SA) service(q *query) mad.Status {
 	switch {
 	case q.method != mad.Set && q.method != mad.Delete:
 		return mad.Unsupported
-	case q.has(mad.ServicePKey) && (!inPartition(want.PKey) || q.has(mad.ServiceGID) && sa.byGUID(want.GID.GUID()) == noNode):
+	case q.has(mad.ServicePKey) && !inPartition(want.PKey),
+		q.has(mad.ServicePKey) && q.has(mad.ServiceGID) && sa.byGUID(want.GID.GUID()) == noNode:
 		return mad.Invalid
 	case q.method == mad.Delete && at < 0:
 		return mad.NoRecords

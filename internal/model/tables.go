@@ -93,7 +93,8 @@ func (sa *SA) pkeyTable(q *query) mad.Status {
 	return sa.eachNode(q, 0, func(node int) {
 		ports := sa.portsOf(q, node, byThird, q.record[4])
 		for port := ports.first; port < ports.limit && (!q.has(bySecond) || be.Uint16(q.record[2:]) == 0); port++ {
-			be.PutUint16(q.addTable(mad.PKeyTableSize, mad.MakeTableKey(sa.lid(node), 0, 0, uint8(port))), mad.DefaultPKey)
+			key := mad.MakeTableKey(sa.lid(node), 0, 0, uint8(port))
+			be.PutUint16(q.addTable(mad.PKeyTableSize, key), mad.DefaultPKey)
 		}
 	})
 }
@@ -126,7 +127,8 @@ func (sa *SA) mft(q *query) mad.Status {
 func (sa *SA) smInfo(q *query) mad.Status {
 	want, sm := mad.ParseSMInfo(q.record), mad.SMInfo{LID: sa.lid(smNode), GUID: sa.guid(smNode), State: mad.SMMaster}
 	if (!q.has(mad.ByLID) || want.LID == sm.LID) && (!q.has(mad.SMInfoByGUID) || want.GUID == sm.GUID) &&
-		(!q.has(mad.SMInfoByPriority) || want.Priority == sm.Priority) && (!q.has(mad.SMInfoByState) || want.State == sm.State) {
+		(!q.has(mad.SMInfoByPriority) || want.Priority == sm.Priority) &&
+		(!q.has(mad.SMInfoByState) || want.State == sm.State) {
 		sm.Put(q.add(mad.SMInfoSize))
 	}
 	return mad.OK
