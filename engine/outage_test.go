@@ -195,3 +195,14 @@ func TestOnlyTheOperationThatTimedOutIsUnsure(t *testing.T) {
 		}
 	})
 }
+
+func TestLostProbesAddLittleToASilence(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, 1, 1, model.Faults{Loss: 1})
+		after(t, 115*ms, func() { r.sa.SetFaults(model.Faults{}) })
+		r.load.Timeout, r.load.Adapt = 100*ms, true
+		if o := r.run(); o.Probes.TimedOut == 0 || time.Duration(o.Loads[0].LongestSilenceNS) > 130*ms {
+			t.Errorf("a silence of %v; probes %+v", time.Duration(o.Loads[0].LongestSilenceNS), o.Probes)
+		}
+	})
+}

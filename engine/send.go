@@ -94,7 +94,7 @@ func (l *loop) stageProbes() {
 		} else {
 			p.request = ring.MAD{}
 		}
-		p.flight.Timeout = l.watch.probeTimeout(p.misses, l.backlogRoom())
+		p.flight.Timeout = l.watch.probeTimeout(q, l.backlogRoom())
 		l.responder.Probe(i, &p.request)
 		*l.wire.blank() = p.request
 		l.wire.stage(&p.task, i)

@@ -76,10 +76,17 @@ func (w *watch) setProbeTimeouts(flights []*flight) {
 	w.maxProbe = max(time.Second, min(longestAttempt, time.Duration(w.patience/4)))
 }
 
-// probeTimeout returns the timeout of the probe after so many misses. Unanswered
+// fewRequests are too few to be a backlog. If no more are unanswered, they are likely lost.
+const fewRequests = 8
+
+// probeTimeout returns the timeout of a queue's next probe. Unanswered
 // probes stay in the backlog, so those that it has room for must last out the patience.
-func (w *watch) probeTimeout(misses, room int) time.Duration {
-	doubled := min(w.minProbe<<min(misses, 16), w.maxProbe)
+func (w *watch) probeTimeout(q *queueWatch, room int) time.Duration {
+	first := w.minProbe
+	if q.timedOut-q.answered <= fewRequests { // the wait for a lost probe would count as the responder's silence
+		first = max(first/16, min(first, time.Millisecond))
+	}
+	doubled := min(first<<min(q.probe.misses, 16), w.maxProbe)
 	return max(doubled, time.Duration(w.patience/3/int64(room)))
 }
 

@@ -182,8 +182,8 @@ func (d drawn) checkFigures(t *testing.T, r *results.Result, totals results.Tota
 			least -= d.timeout / 2
 		}
 	}
-	if d.Loss > 0 {
-		most += d.timeout
+	if d.Loss > 0 { // the last request may be lost, and then a few probes
+		most += d.timeout * 3 / 2
 	}
 	within(t, "the longest silence", time.Duration(r.LongestSilenceNS), least, most)
 }
