@@ -35,6 +35,12 @@ const (
 	ByLID    = workload.ByLID
 )
 
+// The host stacks of Failover.
+const (
+	Linux = workload.Linux
+	OFED  = workload.OFED
+)
+
 // The records of Query.
 const (
 	NodeRecord     = workload.NodeRecord

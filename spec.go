@@ -77,11 +77,16 @@ const (
 const (
 	Unlink   = job.Unlink
 	Relink   = job.Relink
+	Reboot   = job.Reboot
 	Sweep    = job.Sweep
 	Freeze   = job.Freeze
 	Restart  = job.Restart
 	Crash    = job.Crash
+	Stop     = job.Stop
+	Start    = job.Start
 	Handover = job.Handover
+	Failback = job.Failback
+	PowerOn  = job.PowerOn
 )
 
 // The speeds of a lab's links.

@@ -10,6 +10,8 @@ type operation struct {
 	due int64
 	// begun says that its first request has left.
 	begun bool
+	// held says that its Retrier has not admitted it, and withdrawn that its Driver no longer wants it.
+	held, withdrawn bool
 	// lastFailure is how its latest attempt ended, if there was one before this.
 	lastFailure End
 }
@@ -130,6 +132,7 @@ func (s *stream) retry(t *task, failure End, now int64) {
 		return
 	}
 	t.lastFailure = failure
+	t.Now = now
 	if t.Attempt < Forever {
 		t.Attempt++
 	}
@@ -149,6 +152,8 @@ const maxBusyPause = time.Second
 // there is one only after BUSY, which doubles from half the timeout.
 func (s *stream) backoff(t *task) time.Duration {
 	switch {
+	case s.driver != nil && s.driver.retrier != nil:
+		return s.driver.retrier.Retry(&t.Task, t.lastFailure)
 	case t.flight.Backoff != nil:
 		return t.flight.Backoff(int(t.Attempt))
 	case s.load.Policies == nil && t.lastFailure == Refused && isBusy(t.Status):

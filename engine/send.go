@@ -52,20 +52,25 @@ func (l *loop) stageStream(s *stream, n int, now int64) {
 // stageAttempts stages up to n first copies, and counts them.
 func (l *loop) stageAttempts(s *stream, n int, now int64) int {
 	n = min(n, s.window.size-s.lanes.inUse, s.lanes.free.Len())
-	for count := range n {
+	count := 0
+	for count < n {
 		t := s.next(now)
 		if t == nil {
-			return count
+			break
 		}
+		t.Now = now
+		if s.driver != nil && !s.driver.admit(t, &s.pool) {
+			continue
+		}
+		count++
 		t.lane = s.lanes.take()
 		t.flight = s.flightOf(t)
-		t.Now = now
 		request := l.wire.blank()
 		s.load.Workload.Fill(&t.Task, request)
 		l.wire.stage(t, l.responder.Queue(request))
 		l.watch.asked(t)
 	}
-	return max(n, 0)
+	return count
 }
 
 // stageCopies stages up to n further copies, and counts them.

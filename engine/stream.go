@@ -61,7 +61,7 @@ func newStream(sh share, limits *Limits) *stream {
 		s.plan.schedule = l.Schedule(sh.worker, sh.shares)
 	}
 	if l.driven() {
-		s.driver = &driving{Driver: l.NewDriver(&Launcher{First: sh.first, Limit: sh.limit, stream: s})}
+		s.driver = newDriving(s)
 		s.plan.closed = true
 	} else {
 		s.rounds = newRounds(&sh)

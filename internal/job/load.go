@@ -37,8 +37,8 @@ type Kind struct {
 	Verbs bool
 	// Storm marks a load that has a Work.Again, and so no set length.
 	Storm bool
-	// ReplacesSM says that it leaves a lab with another SM than it found.
-	ReplacesSM bool
+	// Disturbs says that it leaves a lab's SM or fabric other than it found them.
+	Disturbs bool
 	// OwnPorts says that it takes no list of ports from the user.
 	OwnPorts bool
 	// Options are the settings of a built-in load, to be checked and saved.

@@ -34,7 +34,7 @@ func (s *Spec) LabOptions() option.List {
 		{Name: "client", Arg: "NODE", Value: option.Text(&c.Client),
 			Usage: "the host that asks: a name, a description or a GUID; unset, one that sees all ports"},
 		{Name: "mlids", Arg: "N", Value: option.Int(&c.MLIDs, 1, model.MaxMLIDs), Targets: names(Lab, Model),
-			Usage: fmt.Sprintf("multicast LIDs of a lab (default %d) or a model (%d)", model.MaxMLIDs, model.DefaultMLIDs)},
+			Usage: fmt.Sprintf("multicast LIDs of a lab or a model (default %d)", model.MaxMLIDs)},
 		{Name: "lab-link", Arg: "LINK", Value: option.OneOf(&c.Link, link.Direct, link.Ibsim),
 			Targets: names(Lab, Ibsim),
 			Usage:   "how SA requests reach OpenSM: direct (the default, wherever it can be had) or ibsim"},

@@ -92,10 +92,12 @@ func (p *Plan) addStages() error {
 }
 
 func (p *Plan) newStage(phase Phase) (Stage, error) {
-	phase.Events = slices.SortedStableFunc(slices.Values(phase.Events), func(a, b Event) int {
-		return cmp.Compare(a.At, b.At)
-	})
+	events, err := schedule(phase.Events)
+	phase.Events = events
 	stage := Stage{Phase: phase}
+	if err != nil {
+		return stage, err
+	}
 	if len(phase.Loads) == 0 {
 		return stage, errors.New("it has no load")
 	}
@@ -125,10 +127,14 @@ func (p *Plan) Sessions() (all []*Session) {
 	return all
 }
 
+// StageOf returns a load's phase.
+func (p *Plan) StageOf(s *Session) Stage {
+	return p.Stages[slices.IndexFunc(p.Stages, func(stage Stage) bool { return slices.Contains(stage.Sessions, s) })]
+}
+
 // Beside returns the other loads of a load's phase.
 func (p *Plan) Beside(s *Session) []*Session {
-	i := slices.IndexFunc(p.Stages, func(stage Stage) bool { return slices.Contains(stage.Sessions, s) })
-	return slices.DeleteFunc(slices.Clone(p.Stages[i].Sessions), func(other *Session) bool { return other == s })
+	return slices.DeleteFunc(slices.Clone(p.StageOf(s).Sessions), func(other *Session) bool { return other == s })
 }
 
 func (p *Plan) placeWorkers() (err error) {

@@ -21,6 +21,8 @@ type Run struct {
 	// SMChanges returns how often the SM has changed since the run began.
 	// A new one has lost all memberships, unless it loads them.
 	SMChanges func() int
+	// EventsDue returns how many events of the phase are not yet over. Any goroutine may call it.
+	EventsDue func() int
 	// ProxyChecked is set once a load has seen to it that the SA takes proxy joins.
 	ProxyChecked bool
 

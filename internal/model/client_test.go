@@ -16,6 +16,9 @@ import (
 	"ibstress/umadio"
 )
 
+// testMLIDs is few enough to be used up.
+const testMLIDs = 1024
+
 // client asks an SA one thing at a time.
 type client struct {
 	t         testing.TB
@@ -30,11 +33,11 @@ func newClient(t testing.TB, transport engine.Transport) *client {
 }
 
 func modelClient(t testing.TB, ports int) *client {
-	return newClient(t, model.New(model.Config{Ports: ports}).Connect())
+	return newClient(t, model.New(model.Config{Ports: ports, MLIDs: testMLIDs}).Connect())
 }
 
 func labClient(t testing.TB, ports int) *client {
-	l := labtest.StartConfig(t, lab.Config{Ports: ports, Link: link.Ibsim, LinkSpeed: topology.SDR, MLIDs: model.DefaultMLIDs})
+	l := labtest.StartConfig(t, lab.Config{Ports: ports, Link: link.Ibsim, LinkSpeed: topology.SDR, MLIDs: testMLIDs})
 	sim, err := umadio.DialSim(umadio.SimConfig{Socket: l.SockName(), Host: l.Host()})
 	if err != nil {
 		t.Fatal(err)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"ibstress/engine"
+	subnet "ibstress/internal/fabric"
 	"ibstress/mad"
 	"ibstress/ring"
 )
@@ -98,6 +99,7 @@ func (sa *SA) Unlink(guid uint64) error {
 	}
 	sa.unlinked[node] = true
 	sa.notify(mad.TrapPortDown, sa.gid(node))
+	sa.raise(subnet.LinkDown, node)
 	return nil
 }
 
@@ -109,6 +111,7 @@ func (sa *SA) Relink(guid uint64) error {
 		if sa.guid(node) == guid {
 			delete(sa.unlinked, node)
 			sa.notify(mad.TrapPortUp, sa.gid(node))
+			sa.raise(subnet.PortActive, node)
 			return nil
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"ibstress/engine"
+	subnet "ibstress/internal/fabric"
 	"ibstress/mad"
 	"ibstress/ring"
 )
@@ -20,9 +21,7 @@ var be = binary.BigEndian
 const (
 	// MaxPorts is the most CA ports that a model is meant for.
 	MaxPorts = 1 << 20
-	// DefaultMLIDs is the number of multicast LIDs of a small switch.
-	DefaultMLIDs = 1024
-	// MaxMLIDs is the most that a subnet has.
+	// MaxMLIDs is the most multicast LIDs that a subnet has.
 	MaxMLIDs = 0xffff - mad.FirstMLID
 	// Key is the SM_Key that the SA trusts, as OpenSM does by default.
 	Key = 1
@@ -35,7 +34,7 @@ type Config struct {
 	GUIDs []uint64
 	// RMPP sends tables whole. Without it they are cut to one MAD, as on ibsim.
 	RMPP bool
-	// MLIDs is the number of multicast LIDs; 0 means DefaultMLIDs.
+	// MLIDs is the number of multicast LIDs; 0 means MaxMLIDs.
 	MLIDs  int
 	Faults Faults
 	// VirtualTime lets the model, and an engine on it, run on the clock of testing/synctest.
@@ -51,6 +50,7 @@ type SA struct {
 	mu sync.Mutex // guards all below
 	fabric
 	events
+	watchers []*func(subnet.Event)
 	services []service
 	groups   groups
 	faults   Faults
@@ -67,7 +67,7 @@ type SA struct {
 // New returns an SA whose only group is the IPoIB broadcast group, without members.
 func New(c Config) *SA {
 	sa := &SA{rmpp: c.RMPP, virtualTime: c.VirtualTime, born: time.Now(), fabric: newFabric(c.Ports, c.GUIDs)}
-	sa.groups = newGroups(min(max(cmp.Or(c.MLIDs, DefaultMLIDs), 1), MaxMLIDs), sa.Len())
+	sa.groups = newGroups(min(max(cmp.Or(c.MLIDs, MaxMLIDs), 1), MaxMLIDs), sa.Len())
 	sa.groups.create(&mad.Member{
 		MGID: mad.Broadcast, QKey: mad.IPoIBQKey, PKey: mad.DefaultPKey, Scope: linkLocal, JoinState: mad.FullMember,
 		MTU: mad.Exactly | linkMTU, Rate: mad.Exactly | linkRate, Life: mad.Exactly | packetLife,

@@ -95,7 +95,7 @@ func silence(c *client) {
 }
 
 func mlidLeak(c *client) {
-	for i := range model.DefaultMLIDs - 1 { // the broadcast group has one
+	for i := range testMLIDs - 1 { // the broadcast group has one
 		c.expect("create with states 1 and 8", create(mgid(100+i), 2, 9), mad.OK)
 		c.expect("leave state 1", leave(mgid(100+i), 2, 1), mad.OK)
 	}

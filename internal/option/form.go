@@ -129,6 +129,9 @@ func Words[W ~string](words ...W) Form[W] {
 // Verbatim is any text, even none.
 var Verbatim = Form[string]{Parse: func(text string) (string, error) { return text, nil }}
 
+// Switch is true or false.
+var Switch = Form[bool]{Parse: parseBool}
+
 func parseBool(text string) (bool, error) {
 	on, err := strconv.ParseBool(text)
 	if err != nil {

@@ -188,7 +188,7 @@ func (l List) Words() (words []string) {
 	for _, o := range l.Without(Unsaved).Given() {
 		switch value := saved[o.Name]; {
 		case o.IsSwitch():
-			words = append(words, "--"+o.Name)
+			words = append(words, strings.TrimSuffix("--"+o.Name+"="+value, "=true"))
 		case value != "-": // standard input cannot be read again
 			words = append(words, "--"+o.Name, value)
 		}

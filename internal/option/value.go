@@ -103,7 +103,7 @@ func Commas[T any](field *[]T, parse func(text string) ([]T, error)) Value {
 func Int[N Integer](field *N, low, high N) Value { return One(field, Whole(low, high)) }
 
 // Bool binds a switch.
-func Bool(field *bool) Value { return One(field, Form[bool]{Parse: parseBool}) }
+func Bool(field *bool) Value { return One(field, Switch) }
 
 // Text binds any text but none.
 func Text(field *string) Value { return One(field, Form[string]{Parse: parseText}) }

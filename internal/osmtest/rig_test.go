@@ -1,6 +1,7 @@
 package osmtest
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -72,6 +73,7 @@ type rig struct {
 const testTag = 0x1234abcd
 
 func newRig(flow Flow, c model.Config) *rig {
+	c.MLIDs = cmp.Or(c.MLIDs, 1024) // some flows use them up
 	m := model.New(c)
 	guid, lid, smLID := m.Local()
 	w, gid := &wire{sa: m}, mad.MakeGID(mad.DefaultPrefix, guid)

@@ -133,7 +133,7 @@ func TestBadProfiles(t *testing.T) {
 		{onePath, "groups=4", "--set groups: no load of p has that option"},
 		{onePath, "other.qps=4", `has no load "other"`},
 		{onePath, "pattern=all", `--set pattern: "all" is not one of`},
-		{"no-such-profile", "", "none of the shipped profiles: ci-smoke"},
+		{"no-such-profile", "", "none of the shipped profiles: cable-flap, ci-smoke"},
 	} {
 		_, err := plan(t, c.profile, append(strings.Fields(c.flags), "target=model")...)
 		if exit.Code(err) != exit.CodeUsage || !strings.Contains(err.Error(), c.want) {

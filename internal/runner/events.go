@@ -41,7 +41,7 @@ func (r *runner) withEvents(ctx context.Context, p job.Stage, run func(context.C
 		for _, cables := range []bool{true, false} {
 			wg.Go(func() {
 				for i, e := range p.Events {
-					if e.OnLab().MovesCables() != cables {
+					if e.ActsOnNode() != cables {
 						continue
 					}
 					waitUntil(running, start.Add(e.At))
@@ -73,9 +73,9 @@ func (r *runner) withEvents(ctx context.Context, p job.Stage, run func(context.C
 	}
 	for i, e := range p.Events {
 		if begun[i] && acts && e.OnLab().MovesCables() {
-			r.unlinked = slices.DeleteFunc(r.unlinked, func(node string) bool { return node == e.Node })
+			r.unlinked = slices.DeleteFunc(r.unlinked, func(a lab.Action) bool { return a.Node == e.Node && (e.Port == 0 || a.Port == e.Port) })
 			if e.Action == job.Unlink {
-				r.unlinked = append(r.unlinked, e.Node)
+				r.unlinked = append(r.unlinked, lab.Action{Kind: lab.Relink, Node: e.Node, Port: e.Port})
 			}
 		}
 	}
@@ -92,8 +92,8 @@ func failed(ctx context.Context, e job.Event, err error) error {
 // relink plugs in the cables that events have left out, in a lab that outlives the run.
 func (r *runner) relink() {
 	var err error
-	for _, node := range r.unlinked {
-		_, failure := r.Target.Fabric.Do(context.WithoutCancel(r.cleanup), lab.Action{Kind: lab.Relink, Node: node}, nil)
+	for _, relink := range r.unlinked {
+		_, failure := r.Target.Fabric.Do(context.WithoutCancel(r.cleanup), relink, nil)
 		err = errors.Join(err, failure)
 	}
 	if err != nil {

@@ -41,7 +41,9 @@ const watchEvery = 100 * time.Millisecond
 func (r *runner) watchFabric(ctx context.Context) (_ context.Context, stop func()) {
 	t := r.Target
 	w := &fabricWatch{target: t, before: t.Fabric.Status()}
-	r.fabric, r.SMChanges = w, w.smChanges
+	r.fabric = w
+	r.SMChanges = w.smChanges
+	r.EventsDue = func() int { return int(w.due.Load()) }
 	if w.before.Version == "" {
 		if !t.Simulated {
 			w.foreign = &foreignSM{lid: t.Local.SMLID}

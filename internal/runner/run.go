@@ -46,8 +46,8 @@ type runner struct {
 	fabric       *fabricWatch // nil until the target is in use
 	measuredWork smWork
 	profiler     *lab.Profiler
-	// unlinked has the nodes that events have left out.
-	unlinked []string
+	// unlinked has what would plug in the cables that events have left out.
+	unlinked []lab.Action
 	// placed counts the workers that have been given CPUs.
 	placed int
 }

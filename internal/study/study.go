@@ -210,7 +210,7 @@ type targetKey struct {
 // disturbs reports whether a plan leaves a lab's fabric or SM other than it found them.
 func disturbs(plan *job.Plan) bool {
 	return slices.ContainsFunc(plan.Phases, func(p job.Phase) bool { return len(p.Events) > 0 }) ||
-		slices.ContainsFunc(plan.Sessions(), func(s *job.Session) bool { return s.Kind.ReplacesSM })
+		slices.ContainsFunc(plan.Sessions(), func(s *job.Session) bool { return s.Kind.Disturbs })
 }
 
 // pause is the time that an SM of which nothing is known gets to become idle.

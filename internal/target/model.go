@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"ibstress/internal/fabric"
 	"ibstress/internal/human"
 	"ibstress/internal/lab"
 	"ibstress/internal/model"
@@ -44,6 +45,9 @@ func (ModelFabric) NodeOf(portGUID uint64) (string, bool) { return human.GUID(po
 
 // Settle implements Fabric: a model has no work of its own.
 func (ModelFabric) Settle(context.Context, time.Duration) bool { return true }
+
+// Watch implements Fabric.
+func (f ModelFabric) Watch(notify func(fabric.Event)) (func(), error) { return f.SA.Watch(notify), nil }
 
 // Do pulls and plugs cables.
 func (f ModelFabric) Do(_ context.Context, a lab.Action, _ func(lab.Told)) (lab.Takeover, error) {

@@ -116,17 +116,19 @@ func (l Query) Explain(s *job.Session) job.Effects {
 func (l Failover) Explain(s *job.Session) job.Effects {
 	l.options().FillDefaults()
 	f := failover{Failover: l, groups: *l.Groups}
+	simulated := s.Plan.Target == job.Model || s.Plan.Config.IsLab()
+	f.solicited = *cmp.Or(l.SolicitedNode, &simulated)
 	e := job.Effects{
 		Round: fmt.Sprintf("%s and %s for each of %s, each sent up to %d times until it is answered",
 			human.Plural(f.joins(), "join"), human.Plural(*l.Paths, "path Get"), s.PortsInWords(), hostCopies),
 		Length:  fmt.Sprintf("1 round, given up after %v", cmp.Or(l.GiveUp, defaultGiveUp)),
 		Changes: "the ports join temporary groups" + reroutes + proxyProbe, Undo: job.RemovalAdvice,
 	}
-	if s.Plan.Target == job.Model || s.Plan.Config.IsLab() {
+	if simulated {
 		e.Changes, e.Undo = "the hosts join IPoIB's groups", "a lab that outlives the run gets its earlier members back"
 	}
-	if l.replacesSM() {
-		e.Changes = "the lab's SM is replaced, by " + string(l.Cause) + "; " + e.Changes
+	if l.hasCause() {
+		e.Changes = "the lab has a " + string(l.Cause) + "; " + e.Changes
 	}
 	return e
 }

@@ -15,207 +15,210 @@ import (
 	"ibstress/internal/job"
 	"ibstress/internal/lab"
 	"ibstress/internal/option"
-	"ibstress/mad"
-	"ibstress/ring"
 )
 
 func init() {
 	register[Failover]("do what all hosts do after a change of SM, and see whether they come back",
-		"Every port does as Linux does: it joins the broadcast group and then its other groups, and meanwhile\n"+
-			"asks for the paths to its peers. It sends each request up to 11 times, and after a failed join waits\n"+
-			"2 s, doubling to 16 s. On a lab, --cause replaces the SM for real. On a real port the groups are\n"+
-			"temporary. A typed -t, --retries, --window or --qps replaces the hosts' own timing.")
+		"Every port does as Linux does, in each of its partitions: it joins the broadcast group and then its other\n"+
+			"groups, and meanwhile asks for the paths to its peers. It sends each request up to 11 times, and after a\n"+
+			"failed join waits 2 s, doubling to 16 s. On a lab, --cause happens for real, and a host starts again at\n"+
+			"every event at its port. On a real port the groups are temporary. A typed -t, --retries, --window or --qps\n"+
+			"replaces the hosts' own timing.")
 }
 
 // Failover is the load failover: every port does what a Linux host does after a change of SM.
 type Failover struct {
-	// Cause is what happens to a lab's SM. Without one, all hosts start at once from empty groups.
+	// Cause is what happens in a lab. Without one, all hosts start at once from empty groups.
 	Cause job.Action
-	// Groups is how many each host joins after the broadcast group, and Paths how many peers it has.
+	// Node is the switch or host of a Reboot, and BootSpread the time over which hosts boot after a PowerOn.
+	Node       string
+	BootSpread time.Duration
+	// Groups is how many each interface joins after the broadcast group, and Paths how many peers it has.
 	Groups, Paths *int
-	SolicitedNode bool
+	// SolicitedNode adds a group for each interface. Unset, it does where the groups are the real ones.
+	SolicitedNode *bool
+	Stack         HostStack
 	GiveUp        time.Duration
 }
 
-// noCause leaves the SM alone.
+// noCause leaves the fabric alone.
 const noCause job.Action = "none"
 
 const (
-	defaultGiveUp = 5 * time.Minute
+	defaultGiveUp     = 5 * time.Minute
+	defaultBootSpread = 2 * time.Minute
 	// maxHostTasks bounds the memory of a storm.
 	maxHostTasks = 1 << 24
 )
 
 func (l *Failover) options() option.List {
+	length := option.Duration(time.Millisecond, 24*time.Hour)
 	return option.List{
-		{Name: "cause", Arg: "HOW", Value: option.OneOf(&l.Cause, noCause, job.Restart, job.Crash, job.Handover),
-			Usage: "what starts the storm: none (the default), or on a lab the SM's restart, crash or handover"},
+		{Name: "cause", Arg: "HOW",
+			Value: option.OneOf(&l.Cause, noCause, job.Restart, job.Crash, job.Stop, job.Handover, job.Failback,
+				job.PowerOn, job.Reboot),
+			Usage: "what starts the storm: none (the default), or on a lab the SM's restart, crash, stop, handover " +
+				"or failback; the power-on of all hosts; or the reboot of a --node"},
+		{Name: "node", Arg: "NODE", Value: option.Text(&l.Node),
+			Usage: "the switch or host to reboot: a name, a description or a GUID"},
+		{Name: "boot-spread", Arg: "D", Value: option.One(&l.BootSpread, length),
+			Usage: "the time over which hosts boot after a power-on (default 2m)"},
 		{Name: "groups", Arg: "N", Value: option.Optional(&l.Groups, option.Whole(0, 1000)), Default: "2",
-			Usage: "groups that every port joins after the broadcast group"},
-		{Name: "solicited-node", Value: option.Bool(&l.SolicitedNode), Usage: "every port also joins an IPv6 group of its own"},
+			Usage: "groups that every interface joins after the broadcast group"},
+		{Name: "solicited-node", Value: option.Optional(&l.SolicitedNode, option.Switch),
+			Usage: "every interface also joins an IPv6 group of its own (the default, but for temporary groups)"},
 		{Name: "paths", Arg: "N", Value: option.Optional(&l.Paths, option.Whole(0, 1<<20)), Default: "4",
-			Usage: "peers that every port resolves"},
-		{Name: "give-up", Arg: "D", Value: option.One(&l.GiveUp, option.Duration(time.Millisecond, 24*time.Hour)),
+			Usage: "peers that every interface resolves"},
+		{Name: "host-stack", Arg: "NAME", Value: option.OneOf(&l.Stack, Linux, OFED), Default: string(Linux),
+			Usage: "whose limit on SA requests the hosts have: linux (128) or ofed (16)"},
+		{Name: "give-up", Arg: "D", Value: option.One(&l.GiveUp, length),
 			Usage: "when ports that are not back count as failed (default 5m)"},
 	}
 }
 
-func (l Failover) replacesSM() bool { return l.Cause != "" && l.Cause != noCause }
+func (l Failover) hasCause() bool { return l.Cause != "" && l.Cause != noCause }
+
+// action returns the cause as a lab carries it out.
+func (l Failover) action() lab.Action {
+	a := lab.Action{Kind: string(l.Cause), Node: l.Node}
+	if l.Cause == job.PowerOn {
+		a.Duration = cmp.Or(l.BootSpread, defaultBootSpread)
+	}
+	return a
+}
 
 // Kind implements job.Load. Its timeout is that of set-up, verification and clean-up.
 func (l Failover) Kind() job.Kind {
 	return job.Kind{
-		Name: "failover", Safe: true, Timeout: hostTimeout, Storm: true, ReplacesSM: l.replacesSM(), Options: l.options(),
+		Name: "failover", Safe: true, Timeout: hostTimeout, Storm: true, Disturbs: l.hasCause(), Options: l.options(),
 	}
 }
 
 // Check implements job.Checker.
 func (l Failover) Check(s *job.Session) error {
 	l.options().FillDefaults()
-	if l.replacesSM() {
-		if err := s.Plan.Config.CheckActions(lab.Action{Kind: string(l.Cause)}); err != nil {
+	giveUp := cmp.Or(l.GiveUp, defaultGiveUp)
+	switch last := max(s.Plan.StageOf(s).LastEvent(), l.action().Duration); {
+	case (l.Cause == job.Reboot) != (l.Node != ""):
+		return errors.New("--cause reboot and --node go together")
+	case l.BootSpread != 0 && l.Cause != job.PowerOn:
+		return errors.New("--boot-spread is for --cause power-on")
+	case last >= giveUp:
+		return fmt.Errorf("the last event or boot is at %v, and the hosts are given up at %v: raise --give-up", last, giveUp)
+	case !l.hasCause():
+	case s.Plan.Rank.Of > 1:
+		return errors.New("each rank would bring the --cause about: run one, which can speak for every port")
+	default:
+		if err := s.Plan.Config.CheckActions(l.action()); err != nil {
 			return fmt.Errorf("--cause %s: %w", l.Cause, err)
-		}
-		if s.Plan.Rank.Of > 1 {
-			return errors.New("with --cause each rank would replace the SM: run one, which can speak for every port")
 		}
 	}
 	return s.CheckGroups(1 + *l.Groups)
 }
 
-// Prepare implements job.Load.
-func (l Failover) Prepare(ctx context.Context, s *job.Session) (_ job.Work, err error) {
-	l.options().FillDefaults()
-	f := &failover{
-		Failover: l, groups: *l.Groups, paths: *l.Paths, giveUp: cmp.Or(l.GiveUp, defaultGiveUp),
-		policies: hostPolicies(s.Pace), requests: newRequests(s),
-	}
-	if f.roster, err = f.resolve(ctx); err == nil && f.paths > 0 {
-		err = f.explainLimited(s)
-	}
-	if err != nil || len(f.mine) == 0 {
-		return job.Work{}, err
-	}
-	if tasks := len(f.mine) * f.requestsPerHost(); tasks > maxHostTasks {
-		return job.Work{}, exit.Usagef("a storm may have %s requests at once, and this has %s: lower --paths",
-			human.Count(maxHostTasks), human.Count(tasks))
-	}
-	if possible, err := f.chooseRequests(ctx); err != nil || !possible {
-		return job.Work{}, err
-	}
-	f.failures = make(failures, len(f.mine))
-	f.departures = make(departures, len(f.all))
-	f.tried = make([]int32, len(f.mine))
-	f.describe()
-	s.Finally(f.finish)
-	err = f.setUp(ctx)
-	return f.nextStorm(), err
-}
-
-// failover is a running Failover. Its workload is hosts, and a storm is each of its rounds.
+// failover is a running Failover: its hosts, which last through all of its storms.
 type failover struct {
 	Failover
 	groups, paths int
+	solicited     bool
 	giveUp        time.Duration
 	policies      []engine.Policy
+	// watches says that the hosts hear of events, ipoib that their groups are the
+	// real ones, and ownLIDs that each port asks for itself.
+	watches, ipoib, ownLIDs bool
+	// reaches is nil unless the fabric shows its tables.
+	reaches     func(fromLID, toLID uint16) bool
+	hasSwitches bool
+	series      job.Groups
+	notes       []string
 
 	*requests
 	roster
-	// ipoib says that the groups are the real ones, and ownLIDs that each port asks for itself.
-	ipoib, ownLIDs bool
-	series         job.Groups
-	joinMain       ring.MAD
-	notes          []string
-	failures       failures
-	departures     departures
-	// tried counts the groups that each port may be in.
-	tried []int32
+	// index has each port's place in all.
+	index      map[uint64]int32
+	partitions []partition
+	hosts      []host
+	interfaces []ipoibInterface
+	// needs has the requests of all hosts, of which one has mostRequests at most.
+	needs        []request
+	mostRequests int
+
+	failures   failures
+	departures departures
 	// before marks the memberships of a shared lab that were there before the run, and are put back after it.
 	before []bool
 	// latest is the storm that has run, and is not yet verified.
 	latest *storm
 }
 
-// joins counts a port's groups.
-func (f *failover) joins() int {
-	if f.SolicitedNode {
-		return 2 + f.groups
+// Prepare implements job.Load.
+func (l Failover) Prepare(ctx context.Context, s *job.Session) (job.Work, error) {
+	f := newFailover(l, s)
+	find := f.findProxied
+	if f.ownLIDs {
+		find = f.findOnFabric
 	}
-	return 1 + f.groups
+	if err := find(ctx); err != nil {
+		return job.Work{}, err
+	}
+	if len(f.partitions) == 0 || len(f.mine) == 0 {
+		for _, port := range f.mine {
+			s.FailPort(port.guid, f.causeNoIPoIB())
+		}
+		return job.Work{}, nil
+	}
+	if n := f.countRequests(); n > maxHostTasks {
+		return job.Work{}, exit.Usagef("a storm may have %s requests at once, and this has %s: lower --paths",
+			human.Count(maxHostTasks), human.Count(n))
+	}
+	f.layOut()
+	f.index = make(map[uint64]int32, len(f.all))
+	for i, port := range f.all {
+		f.index[port.guid] = int32(i)
+	}
+	for i, port := range f.mine {
+		f.hosts[i].lid = port.lid
+	}
+	f.failures = make(failures, len(f.mine))
+	f.departures = make(departures, len(f.all))
+	s.Finally(f.finish)
+	err := f.setUp(ctx)
+	return f.nextStorm(), err
 }
 
-// requestsPerHost counts a host's joins, paths and ClassPortInfo.
-func (f *failover) requestsPerHost() int { return f.joins() + f.paths + 1 }
-
-// setUp brings the groups to where the first storm begins.
-func (f *failover) setUp(ctx context.Context) (err error) {
-	s := f.session
-	if !f.ipoib {
-		held := 1 + f.groups
-		if f.SolicitedNode {
-			held += len(f.all)
-		}
-		f.series, err = s.TemporaryGroups(held)
-	} else if !s.Run.OwnTarget {
-		err = f.startEmpty(ctx)
+// newFailover takes the real groups and the ports' own LIDs where no live host has them.
+func newFailover(l Failover, s *job.Session) *failover {
+	l.options().FillDefaults()
+	f := &failover{
+		Failover: l, groups: *l.Groups, paths: *l.Paths, giveUp: cmp.Or(l.GiveUp, defaultGiveUp),
+		policies: hostPolicies(s.Pace), requests: newRequests(s),
 	}
-	if err == nil && !f.ownLIDs {
-		err = probeProxies(ctx, s, f.guids())
+	t := s.Run.Target
+	f.watches = !s.Guarded() && (t.OwnLIDs || s.Plan.Config.IsLab())
+	f.ipoib = f.watches && (f.hasCause() || !slices.ContainsFunc(s.Plan.Sessions(), f.isRival))
+	f.solicited = *cmp.Or(l.SolicitedNode, &f.ipoib)
+	f.ownLIDs = f.ipoib && t.OwnLIDs
+	if f.ownLIDs {
+		f.reaches = t.Reaches
+		f.hasSwitches = t.Fabric.Status().Fabric.Switches > 0
 	}
-	if err == nil && f.replacesSM() {
-		err = f.beforeTakeover(ctx)
-	}
-	return err
-}
-
-// chooseRequests takes the real groups and the ports' own LIDs where no live host has them.
-// It reports whether a host can come back at all, and else fails every port.
-func (f *failover) chooseRequests(ctx context.Context) (possible bool, err error) {
-	s, pkey := f.session, f.session.PKey()
-	ours := !s.Guarded() && (s.Run.Target.OwnLIDs || s.Plan.Config.IsLab())
-	f.ipoib = ours && (f.replacesSM() || !slices.ContainsFunc(s.Plan.Sessions(), f.isRival))
-	path := mad.Path{PKey: pkey, NumbPath: 1}
-	if f.ipoib {
-		group, err := broadcast(ctx, s, pkey)
-		if err != nil {
-			return false, err
-		}
-		if group.MGID == (mad.GID{}) {
-			for _, port := range f.mine {
-				s.FailPort(port.guid, fmt.Sprintf("partition 0x%04x has no IPoIB broadcast group, so no host can come back: "+
-					"give it the flag ipoib in partitions.conf", pkey&0x7fff))
-			}
-			return false, nil
-		}
-		f.ownLIDs = s.Run.Target.OwnLIDs
-		path.TClass = group.TClass
-		group.PKey = pkey
-		f.setGroup(group)
-		mad.Message(f.create[:]).SetMask(mad.IPoIBJoinMask)
-		join := mad.Member{PKey: pkey, JoinState: mad.FullMember}
-		join.Put(s.Request(&f.joinMain, mad.Set, mad.AttrMCMember, mad.BroadcastJoinMask))
-	} else {
-		err = f.fitEveryPort(ctx)
-		f.joinMain = f.create // nobody has made this one beforehand
-	}
-	path.Put(s.Request(&f.pathByGID, mad.Get, mad.AttrPath, mad.IPoIBPathMask))
-	return true, err
+	f.describe()
+	return f
 }
 
 // ipoibLoad is a load that may change the members of IPoIB's groups.
 type ipoibLoad interface {
-	// changesIPoIB says whether it does, of a host's groups with or without the solicited-node one.
-	changesIPoIB(s *job.Session, solicited bool) bool
+	changesIPoIB(s *job.Session) bool
 }
 
-func (Failover) changesIPoIB(*job.Session, bool) bool            { return true }
-func (l Rereg) changesIPoIB(s *job.Session, _ bool) bool         { return !l.Private && l.groupIn(s).IsIPoIB() }
-func (l Churn) changesIPoIB(_ *job.Session, solicited bool) bool { return l.SolicitedNode && solicited }
+func (Failover) changesIPoIB(*job.Session) bool  { return true }
+func (l Rereg) changesIPoIB(s *job.Session) bool { return !l.Private && l.groupIn(s).IsIPoIB() }
+func (l Churn) changesIPoIB(*job.Session) bool   { return l.SolicitedNode }
 
 // isRival reports whether another load is in IPoIB's groups too, so that each would take out the other's members.
 func (f *failover) isRival(other *job.Session) bool {
 	load, ok := other.Pace.Load.(ipoibLoad)
-	return ok && other != f.session && load.changesIPoIB(other, f.SolicitedNode)
+	return ok && other != f.session && load.changesIPoIB(other)
 }
 
 // describe says how these hosts differ from Linux's.
@@ -234,51 +237,35 @@ func (f *failover) describe() {
 	}
 }
 
-// sender returns port i of mine, with a LID only if it asks for itself.
-func (f *failover) sender(i int) endpoint {
-	if f.ownLIDs {
-		return f.mine[i]
+// setUp brings the groups to where the first storm begins.
+func (f *failover) setUp(ctx context.Context) (err error) {
+	s := f.session
+	if !f.ipoib {
+		held := 1 + f.groups
+		if f.solicited {
+			held += len(f.all)
+		}
+		f.series, err = s.TemporaryGroups(held)
+	} else if !s.Run.OwnTarget {
+		err = f.startEmpty(ctx)
 	}
-	return endpoint{guid: f.mine[i].guid}
+	if err == nil && !f.ownLIDs {
+		err = probeProxies(ctx, s, f.guids())
+	}
+	if err == nil && f.hasCause() {
+		err = f.beforeCause(ctx)
+	}
+	return err
 }
 
-// groupOf returns group n of port i of mine. The real ones are broadcast, all-hosts, all-nodes and more of IPv4's.
-func (f *failover) groupOf(i, n int) mad.GID {
-	pkey, own := f.group.PKey, n > f.groups
-	switch {
-	case !f.ipoib && own:
-		return f.series.MGID(int64(n + f.first + i))
-	case !f.ipoib:
-		return f.series.MGID(int64(n))
-	case own:
-		return mad.SolicitedNode(pkey, f.mine[i].guid)
-	case n == 0:
-		return mad.BroadcastOf(pkey)
-	case n == 1:
-		return mad.IPv4Group(pkey, 1)
-	case n == 2:
-		return mad.AllNodes(pkey)
-	}
-	return mad.IPv4Group(pkey, 0x0fff_0000|uint32(n)) // 239.255.0.0/16
-}
-
-func (f *failover) fillJoin(request *ring.MAD, i, n int) {
-	template, mgid := &f.create, f.groupOf(i, n)
-	if n == 0 {
-		template = &f.joinMain
-	}
-	f.member(request, template, &mgid, f.mine[i].guid)
-}
-
-// beforeTakeover makes the hosts members, and has the lab get ready. A join that is refused now fails in the storm.
-func (f *failover) beforeTakeover(ctx context.Context) error {
-	for i := range f.tried {
-		f.tried[i] = int32(f.joins())
-	}
-	if err := f.join(ctx, "setup", nil); err != nil {
+// beforeCause makes the hosts members, and has the lab get ready. A join that is refused now is repeated in the storm.
+func (f *failover) beforeCause(ctx context.Context) error {
+	if err := f.becomeMembers(ctx); err != nil {
 		return err
 	}
-	return labError(ctx, f.session.Run.Target.Fabric.Prepare(ctx, lab.Action{Kind: string(f.Cause)}))
+	fabric := f.session.Run.Target.Fabric
+	fabric.Settle(ctx, f.giveUp) // until the switches carry the groups
+	return labError(ctx, fabric.Prepare(ctx, f.action()))
 }
 
 // labError tells an interrupt from a lab that has failed.
@@ -306,8 +293,8 @@ func (f *failover) again(ctx context.Context) (job.Work, error) {
 	err := f.concludeLatest(ctx, true)
 	switch {
 	case err != nil:
-	case f.replacesSM():
-		err = f.beforeTakeover(ctx)
+	case f.hasCause():
+		err = f.beforeCause(ctx)
 	default:
 		_, err = f.empty(ctx) // finish tries again, and reports what remains
 	}
@@ -327,7 +314,7 @@ func (f *failover) finish(ctx context.Context, whole bool) error {
 		s.Fail(human.Plural(left, "membership") + " of the IPoIB groups may remain")
 	}
 	if leaveErr == nil && slices.Contains(f.before, true) {
-		leaveErr = f.join(ctx, "restore", f.before)
+		leaveErr = f.restore(ctx)
 	}
 	return cmp.Or(err, leaveErr)
 }

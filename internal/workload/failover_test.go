@@ -57,7 +57,7 @@ func wantBack(t *testing.T, r *results.Result, want time.Duration) {
 }
 
 func TestAStormTakesTwoRoundTrips(t *testing.T) {
-	for _, ports := range []int{1, 64, 16384} {
+	for _, ports := range []int{1, 64, 16000} {
 		virtually(t, model.Config{Ports: ports, Faults: model.Faults{Delay: 10 * ms}}, func(t *testing.T, on *target.Target, _ *model.SA) {
 			r := linux(t, on, 0)
 			wantBack(t, r, 20*ms)
@@ -98,7 +98,7 @@ func TestHostsSendLinuxsRequests(t *testing.T) {
 func TestFourCopiesUnderADelayOfASecond(t *testing.T) {
 	virtually(t, model.Config{Ports: 64, Faults: model.Faults{Delay: time.Second}}, func(t *testing.T, on *target.Target, _ *model.SA) {
 		r := linux(t, on, 0, "paths=0")
-		if ops := measured(t, r).Ops; ops[opJoinMain].Requests.Sent != 4*64 || ops[opJoinOther].Requests.Sent != 4*2*64 {
+		if ops := measured(t, r).Ops; ops[opJoinMain].Requests.Sent != 4*64 || ops[opJoinOther].Requests.Sent != 4*3*64 {
 			t.Error(summary(t, r))
 		}
 		wantBack(t, r, 2*time.Second)
@@ -236,7 +236,7 @@ func TestALargeStormDoesNotAllocate(t *testing.T) {
 			stop := alloctest.Start()
 			atEnd(s, func() { count = stop() })
 		})
-		r := runnertest.Run(t, on, 0, metered)
+		r := runnertest.Run(t, on, 0, metered, "solicited-node=false") // there are too few MLIDs
 		// Only the model allocates: its groups grow with their members, and its queue with the copies.
 		if wantBack(t, r, 700*ms); count.All != count.InModel || count.InModel == 0 {
 			t.Errorf("%+v", count)
@@ -266,7 +266,7 @@ func TestEachCauseOnOpenSM(t *testing.T) {
 		load := measured(t, r)
 		f := load.Failover
 		if joined != 4*ports || members() != 0 || strings.Contains(fmt.Sprint(f.Notes), "proxy") || f.DownNS == 0 || !slices.IsSorted([]int64{f.DownNS, f.MasterNS, f.LastToldNS}) ||
-			f.TakeoverNS+f.RoutingNS+f.QueueNS+f.AsleepNS != load.Back.Time.Max || load.Back.Time.Min < f.FirstToldNS {
+			f.TakeoverNS+f.RoutingNS+f.PortNS+f.QueueNS+f.AsleepNS+f.TablesNS != load.Back.Time.Max || load.Back.Time.Min < f.FirstToldNS {
 			t.Errorf("saquery listed %d memberships\n%s", joined, summary(t, r))
 		}
 	}

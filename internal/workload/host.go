@@ -1,325 +1,285 @@
 package workload
 
 import (
-	"math"
-	"sync/atomic"
 	"time"
 
 	"ibstress/engine"
-	"ibstress/internal/job"
-	"ibstress/mad"
-	"ibstress/ring"
+	"ibstress/internal/fabric"
 )
 
-// How Linux asks its SA: a query is 11 copies, a gap apart, and fails one gap after the last.
-const (
-	hostCopies = 11
-	joinGap    = 300 * time.Millisecond
-	pathGap    = 100 * time.Millisecond
-	// hostTimeout is how long a host waits for the answer to a join.
-	hostTimeout = hostCopies * joinGap
-	// It asks for the ClassPortInfo up to four times, each after this pause.
-	classPause   = time.Second
-	classRetries = 3
-)
+// This file has what a host does when something happens to its port, and when it is back.
 
-// The operations of a host.
-const (
-	opJoinMain = iota
-	opJoinOther
-	opHostPath
-	opClassPortInfo
-)
-
-var hostOps = []string{"join-main", "join", "path", "classportinfo"}
-
-// ipoibBackoff is the pause of Linux's IPoIB before it tries a join again: 2 s, doubling to 16 s.
-func ipoibBackoff(retry int) time.Duration { return time.Second << min(retry, 4) }
-
-// hostPolicies returns how each of hostOps is asked for: as Linux does, unless the user says otherwise.
-func hostPolicies(pace job.Paced) []engine.Policy {
-	join := engine.Policy{Timeout: joinGap, Copies: hostCopies, Retries: engine.Forever, Backoff: ipoibBackoff}
-	policies := []engine.Policy{
-		opJoinMain:  join,
-		opJoinOther: join,
-		opHostPath:  {Timeout: pathGap, Copies: hostCopies, Retries: engine.Forever},
-		opClassPortInfo: {
-			Timeout: joinGap, Copies: hostCopies, Retries: classRetries, Optional: true,
-			Backoff: func(int) time.Duration { return classPause },
-		},
-	}
-	for i := range policies {
-		if pace.Timeout != 0 {
-			policies[i].Timeout = pace.Timeout
-			policies[i].Copies = 1
-		}
-		if pace.Retries != nil {
-			policies[i].Retries = *pace.Retries
-		}
-	}
-	return policies
-}
-
-// hosts is the workload of one storm. Each of a host's requests is a task with the host's
-// index as its ID. A join has its group's number in Step, and a path its peer's index.
-type hosts struct {
-	*failover
-	ports []host
-	back  backTimes
-	// backoffs has an entry for each membership.
-	backoffs []joinBackoff
-	// saOpen is when the SA opened, in nanoseconds from the start of the phase.
-	saOpen atomic.Int64
-	// firstRefusal gets the status of the first join that is refused.
-	firstRefusal chan mad.Status
-	refused      atomic.Bool
-}
-
-func newHosts(f *failover) *hosts {
-	h := &hosts{
-		failover:     f,
-		ports:        make([]host, len(f.mine)),
-		back:         make(backTimes, len(f.mine)),
-		backoffs:     make([]joinBackoff, f.memberships()),
-		firstRefusal: make(chan mad.Status, 1),
-	}
-	if f.replacesSM() {
-		h.saOpen.Store(math.MaxInt64)
-	}
-	return h
-}
-
-// host is how far a port has come in a storm.
+// host is a port with Linux's IPoIB and SA client on it. During a storm it belongs to one worker.
 type host struct {
-	driver *hostDriver
-	event  eventKind
-	// pending counts its joins and paths that are under way.
+	// interfaces and requests are spans of the load's.
+	interfaces, requests span
+	driver               *hostDriver
+	// lid is its port's, and smLID the SM's that it has last heard of.
+	lid, smLID uint16
+	active     bool
+	// reregistered says that an SM has asked it to in this storm, and movedSM that it has heard of another SM's LID.
+	reregistered, movedSM bool
+	// flushedAt is when its latest event made it start again.
+	flushedAt int64
+	// sending counts its attempts under way. waiting is a queue of the requests that its stack holds back.
+	sending int32
+	waiting requestQueue
+}
+
+// span is the indices from first, and below limit.
+type span struct{ first, limit int32 }
+
+// ipoibInterface is a host's interface in one partition.
+type ipoibInterface struct {
+	host, partition int32
+	// requests has its joins, the broadcast group's first, and then its paths.
+	requests span
+	// pending counts those that have not succeeded.
 	pending int32
-	// Since the SA opened, it has spent mainAsleep in the back-off of its
-	// first join, and asleep in back-offs on the way to its latest operation's end.
-	mainAsleep, asleep int64
+	// hasKey says that the partition is in its port's table.
+	hasKey bool
+	// last is the request that ended last, or -1, and answeredAt when that was.
+	last       int32
+	answeredAt int64
+	backTime
 }
 
-// portEvent is what has happened to a host's port, and when in the phase.
-type portEvent struct {
-	host int
-	kind eventKind
-	at   int64
+// happen has a host act on an event at its port.
+func (st *storm) happen(i int32, e *hostEvent) {
+	h := &st.hosts[i]
+	switch e.Kind {
+	case fabric.Carried, fabric.Dropped:
+		st.noteTree(h, e)
+		st.review(h, e.at)
+		return
+	case fabric.Snapshot:
+		st.begin(h, e.Port)
+		return
+	case fabric.Reregister:
+		h.reregistered = true
+	}
+	h.lid = e.Port.LID
+	h.active = e.Port.Active
+	if h.smLID != e.Port.SMLID { // the SA client reads it again at every event
+		h.smLID = e.Port.SMLID
+		h.movedSM = true
+	}
+	keysChanged := st.readKeys(h, e.Port.PKeys)
+	switch e.Kind {
+	case fabric.Reregister, fabric.LIDChange, fabric.LinkDown, fabric.PortActive:
+		st.flush(h, e.at)
+	case fabric.PKeyChange:
+		if keysChanged {
+			st.flush(h, e.at)
+		}
+	}
+	switch e.Kind {
+	case fabric.Reregister, fabric.LIDChange, fabric.PortActive, fabric.SMChange:
+		st.askClassPortInfo(h, e.at)
+	}
+	st.resume(h, e.at)
 }
 
-type eventKind uint8
+// begin gives a host its port as it is before the storm. One that is not active has neither groups nor paths.
+func (st *storm) begin(h *host, port fabric.PortState) {
+	h.lid = port.LID
+	h.smLID = port.SMLID
+	h.active = port.Active
+	st.readKeys(h, port.PKeys)
+	if !h.active {
+		st.flush(h, 0)
+	}
+}
+
+// readKeys notes which of a host's partitions are in its P_Key table, and reports whether that has changed.
+func (st *storm) readKeys(h *host, table []uint16) (changed bool) {
+	if !st.ownLIDs {
+		return false
+	}
+	for n := h.interfaces.first; n < h.interfaces.limit; n++ {
+		in := &st.interfaces[n]
+		_, has := membershipIn(table, st.partitions[in.partition].pkey)
+		changed = changed || has != in.hasKey
+		in.hasKey = has
+	}
+	return changed
+}
+
+// flush has a host forget its groups and paths. An attempt that is under way runs to its end, and counts for nothing.
+func (st *storm) flush(h *host, at int64) {
+	h.flushedAt = at
+	h.waiting = requestQueue{}
+	for n := h.requests.first; n < h.requests.limit; n++ {
+		r := &st.needs[n]
+		if r.op == opClassPortInfo && (h.active || !r.underWay()) {
+			if r.state == heldBack {
+				st.holdBack(h, n)
+			}
+			continue
+		}
+		switch r.state {
+		case sending:
+			r.stale = true
+		case queued, heldBack:
+			st.withdraw(r, at)
+		case answered:
+			st.interfaces[r.in].pending++
+			r.state = unsent
+		case failedForGood:
+			r.state = unsent
+		}
+	}
+	for n := h.interfaces.first; n < h.interfaces.limit; n++ {
+		st.setBack(&st.interfaces[n], false, at)
+	}
+}
+
+// resume starts the requests that a host lacks, as far as Linux would.
+func (st *storm) resume(h *host, at int64) {
+	for n := h.interfaces.first; n < h.interfaces.limit; n++ {
+		if in := &st.interfaces[n]; h.active && in.hasKey {
+			st.resumeInterface(in, at)
+		}
+	}
+	st.review(h, at)
+}
+
+// resumeInterface starts the broadcast join and the paths at once. The other groups wait for that
+// join, and that join for the end of all that the flush has left under way.
+func (st *storm) resumeInterface(in *ipoibInterface, at int64) {
+	requests := st.needs[in.requests.first:in.requests.limit]
+	flushing := false
+	for n := range st.joins() {
+		flushing = flushing || requests[n].stale
+	}
+	inBroadcast := requests[0].state == answered
+	for n := range requests {
+		r := &requests[n]
+		blocked := r.op == opJoinMain && flushing || r.op == opJoinOther && !inBroadcast
+		if r.state == unsent && !blocked {
+			st.launch(in.requests.first+int32(n), at, 0)
+		}
+	}
+}
+
+// askClassPortInfo has the SA client ask a second after an event, unless it is about to.
+func (st *storm) askClassPortInfo(h *host, at int64) {
+	if n := h.requests.limit - 1; h.active && !st.needs[n].underWay() {
+		st.launch(n, at, classPause)
+	}
+}
+
+// noteTree notes whether the switches carry one of a host's groups.
+func (st *storm) noteTree(h *host, e *hostEvent) {
+	key := treeKey{h, e.MLID}
+	if e.Kind == fabric.Carried {
+		h.driver.trees[key] = struct{}{}
+	} else {
+		delete(h.driver.trees, key)
+	}
+}
+
+// treeKey is a host in the multicast tree of an MLID.
+type treeKey struct {
+	host *host
+	mlid uint16
+}
+
+// review finds which of a host's interfaces are back, after something that happened at a time.
+func (st *storm) review(h *host, at int64) {
+	for n := h.interfaces.first; n < h.interfaces.limit; n++ {
+		in := &st.interfaces[n]
+		st.setBack(in, in.pending == 0 && st.obstacle(in) == noObstacle, at)
+	}
+}
+
+func (st *storm) setBack(in *ipoibInterface, back bool, at int64) {
+	if back == in.complete {
+		return
+	}
+	in.complete = back
+	if back {
+		in.at = max(in.at, at)
+		st.awaited.Add(-1)
+	} else {
+		st.awaited.Add(1)
+	}
+}
+
+// obstacle is why an interface that has all its answers is not back.
+type obstacle uint8
 
 const (
-	noEvent eventKind = iota
-	// reregister is the SM's ClientReregister, which starts the host.
-	reregister
-	// notAsked says that the new master has set the port up without ClientReregister.
-	notAsked
-	// notReached says that the new master's first sweep has not found the port.
-	notReached
+	noObstacle obstacle = iota
+	portDown
+	keyGone
+	noSA
+	oldSM
+	noTree
+	noRoute
 )
 
-// notify hands an event to its host. Any goroutine may call it during the phase, once for each host.
-func (h *hosts) notify(e portEvent) { h.ports[e.host].driver.events <- e }
+func (st *storm) obstacle(in *ipoibInterface) obstacle {
+	h := &st.hosts[in.host]
+	switch sa := h.driver.sa; {
+	case !h.active:
+		return portDown
+	case !in.hasKey:
+		return keyGone
+	case !sa.open:
+		return noSA
+	case st.ownLIDs && h.smLID != sa.lid, st.awaitsNewSM(h):
+		return oldSM
+	case st.reaches == nil: // only our own fabric shows its tables
+		return noObstacle
+	}
+	for n := in.requests.first; n < in.requests.limit; n++ {
+		r := &st.needs[n]
+		if r.op == opHostPath && !st.hasRoute(h, r.target) {
+			return noRoute
+		}
+		if r.op != opHostPath && st.needsTree(in, r) && !h.inTree(r.mlid) {
+			return noTree
+		}
+	}
+	return noObstacle
+}
+
+// awaitsNewSM reports whether a host that has only heard of a new SM's LID has yet to ask that one anything.
+func (st *storm) awaitsNewSM(h *host) bool {
+	return h.movedSM && !h.reregistered && st.needs[h.requests.limit-1].underWay()
+}
+
+func (h *host) inTree(mlid uint16) bool {
+	_, in := h.driver.trees[treeKey{h, mlid}]
+	return in
+}
+
+// needsTree reports whether a group has other members. For a lone one the SM writes no table.
+func (st *storm) needsTree(in *ipoibInterface, join *request) bool {
+	return st.hasSwitches && len(st.partitions[in.partition].all) > 1 && !st.isOwnGroup(int(join.target))
+}
+
+// hasRoute reports whether the switches carry a host's traffic with a peer. One whose port is down has none to carry.
+func (st *storm) hasRoute(h *host, peer int32) bool {
+	lid, active := st.feed.addressOf(peer)
+	return !active || st.reaches(h.lid, lid)
+}
 
 // hostDriver runs the hosts of one worker.
 type hostDriver struct {
-	hosts  *hosts
-	tasks  *engine.Launcher
-	events chan portEvent
-	// awaited counts the hosts that have had no event, and unfinished those that are neither back nor failed.
-	awaited, unfinished int64
-}
-
-// eventPoll is how often a worker looks for events.
-const eventPoll = time.Millisecond
-
-func (h *hosts) newDriver(tasks *engine.Launcher) engine.Driver {
-	n := tasks.Limit - tasks.First
-	d := &hostDriver{hosts: h, tasks: tasks, events: make(chan portEvent, n), awaited: n, unfinished: n}
-	for i := int(tasks.First); i < int(tasks.Limit); i++ {
-		h.ports[i].driver = d
-		if !h.replacesSM() {
-			h.notify(portEvent{host: i, kind: reregister})
-		}
+	*storm
+	tasks *engine.Launcher
+	// read counts the events of the feed that it has had.
+	read int
+	// began is the start of the phase, once the worker has come to it.
+	began time.Time
+	// sa is the subnet's open SA, as far as the events have told.
+	sa struct {
+		open bool
+		lid  uint16
 	}
-	return d
-}
-
-// Drive implements engine.Driver.
-func (d *hostDriver) Drive(int64) (poll time.Duration, over bool) {
-	for len(d.events) > 0 {
-		d.hosts.react(<-d.events)
-		d.awaited--
-	}
-	if d.awaited > 0 {
-		poll = eventPoll
-	}
-	return poll, d.unfinished == 0
-}
-
-func (h *hosts) react(e portEvent) {
-	h.ports[e.host].event = e.kind
-	switch e.kind {
-	case reregister:
-		h.registerAgain(e.host, e.at)
-	case notAsked: // it has nothing to do, and is back when the SA is
-		h.back[e.host].at = e.at
-		h.finish(e.host)
-	case notReached:
-		h.back[e.host].failed = true
-		h.finish(e.host)
-	}
-}
-
-// registerAgain starts what Linux sends at once. The other groups wait for the first one's join.
-func (h *hosts) registerAgain(i int, at int64) {
-	h.launch(i, opJoinMain, 0, at)
-	// A host's peers are neighbours from a random one on, so that none comes twice.
-	firstPeer := draw(h.session.Seed(), 0, uint64(h.first+i))%h.others() + uint64(h.joins())
-	for n := range uint64(h.paths) {
-		h.launch(i, opHostPath, h.peer(i, firstPeer+n), at)
-	}
-	h.ports[i].driver.tasks.Launch(engine.Task{ID: int64(i), Op: opClassPortInfo, Now: at, Sleep: classPause})
-}
-
-// launch starts an operation that a host needs to be back.
-func (h *hosts) launch(i, op, step int, at int64) {
-	h.ports[i].pending++
-	h.ports[i].driver.tasks.Launch(engine.Task{ID: int64(i), Op: op, Step: step, Now: at})
-}
-
-func (h *hosts) finish(i int) {
-	h.back[i].complete = true
-	driver := h.ports[i].driver
-	driver.unfinished--
-	driver.tasks.Done()
-}
-
-func isJoin(t *engine.Task) bool { return t.Op == opJoinMain || t.Op == opJoinOther }
-
-func (h *hosts) backoffOf(t *engine.Task) *joinBackoff {
-	return &h.backoffs[int(t.ID)*h.joins()+t.Step]
-}
-
-func (h *hosts) Start(t *engine.Task) bool {
-	t.SourceLID = h.sender(int(t.ID)).lid
-	if isJoin(t) {
-		h.tried[t.ID] = max(h.tried[t.ID], int32(t.Step+1))
-	}
-	return true
-}
-
-func (h *hosts) Fill(t *engine.Task, request *ring.MAD) {
-	switch t.Op {
-	case opHostPath:
-		h.path(request, h.mine[t.ID].guid, h.all[t.Step].guid)
-	case opClassPortInfo:
-		mad.Request(request, mad.Get, mad.AttrClassPortInfo, 0, h.key)
-	default:
-		h.backoffOf(t).sending(t, h.policies[t.Op].Timeout, h.saOpen.Load())
-		h.fillJoin(request, int(t.ID), t.Step)
-	}
-}
-
-func (h *hosts) Judge(t *engine.Task, reply []byte) engine.Verdict {
-	guid, status := h.mine[t.ID].guid, mad.Status(t.Status)
-	switch {
-	case t.Op == opHostPath && status == mad.NoRecords && h.policies[t.Op].Retries == engine.Forever:
-		return engine.VerdictFinal // a host asks again only with its next packet for that peer
-	case t.Op == opHostPath:
-		return judgePath(t, reply, guid, h.all[t.Step].guid)
-	case t.Op == opClassPortInfo && status == mad.OK:
-		return engine.VerdictSucceeded
-	case t.Op == opClassPortInfo:
-		return engine.VerdictRefused
-	}
-	h.backoffOf(t).idleFrom = t.Now
-	if status != mad.OK && h.refused.CompareAndSwap(false, true) {
-		h.firstRefusal <- status
-	}
-	mgid := h.groupOf(int(t.ID), t.Step)
-	return judgeMember(t, reply, &mgid, guid)
-}
-
-func (h *hosts) Next(t *engine.Task, end engine.End) bool {
-	if t.Op == opClassPortInfo {
-		return false
-	}
-	i := int(t.ID)
-	h.noteAsleep(t)
-	h.back[i].note(t, end)
-	if end.Failed() {
-		h.noteFailure(t, end)
-	} else if t.Op == opJoinMain {
-		for group := 1; group < h.joins(); group++ {
-			h.launch(i, opJoinOther, group, t.Now)
-		}
-	}
-	h.ports[i].pending--
-	if h.ports[i].pending == 0 {
-		h.finish(i)
-	}
-	return false
-}
-
-func (h *hosts) noteFailure(t *engine.Task, end engine.End) {
-	i := int(t.ID)
-	switch {
-	case end == engine.TimedOut && t.Now >= int64(h.giveUp): // the cause is the storm's, and known at its end
-	case isJoin(t):
-		h.failures.note(i, stepJoin, t, end)
-	default:
-		if end == engine.Refused && mad.Status(t.Status) == mad.NoRecords {
-			h.departures.noPath(h.first+i, t.Step)
-		}
-		h.failures.note(i, stepPath, t, end)
-	}
-}
-
-// noteAsleep notes how long a host has slept on the way to the end of an operation.
-func (h *hosts) noteAsleep(t *engine.Task) {
-	host := &h.ports[t.ID]
-	var asleep int64
-	if isJoin(t) {
-		backoff := h.backoffOf(t)
-		backoff.wake(t, h.saOpen.Load())
-		asleep = host.mainAsleep + backoff.asleep
-	}
-	if t.Op == opJoinMain {
-		host.mainAsleep = asleep
-	}
-	// Of operations that are given up together, the one that slept least shows what the SA has cost.
-	if t.Now > h.back[t.ID].at || asleep < host.asleep {
-		host.asleep = asleep
-	}
-}
-
-// joinBackoff adds up the time in which the SA was open, and a join did not ask it.
-type joinBackoff struct {
-	asleep int64
-	// lastSent is when its last copy left, and idleFrom when that had its reply or timed out.
-	lastSent, idleFrom int64
-	attempt            int32 // of that copy
-	sent               bool
-}
-
-// sending hears of each copy of the join, which will wait for timeout.
-func (b *joinBackoff) sending(t *engine.Task, timeout time.Duration, saOpen int64) {
-	if b.sent && b.lastSent < saOpen { // all that it has sent went to a closed SA
-		b.asleep = max(t.Now-saOpen, 0)
-	} else {
-		b.wake(t, saOpen)
-	}
-	b.sent = true
-	b.attempt = t.Attempt
-	b.lastSent = t.Now
-	b.idleFrom = t.Now + int64(timeout)
-}
-
-// wake adds the pause since the last copy, if the join has gone on to another attempt.
-func (b *joinBackoff) wake(t *engine.Task, saOpen int64) {
-	if t.Attempt != b.attempt {
-		b.asleep += max(t.Now-max(b.idleFrom, saOpen), 0)
-	}
+	trees map[treeKey]struct{}
+	// underWay counts its hosts' requests that have been launched, and have not ended.
+	underWay int
 }

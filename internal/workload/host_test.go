@@ -32,19 +32,19 @@ func TestAHostsBackOffDoublesTo16Seconds(t *testing.T) {
 				classes = append(classes, time.Since(start))
 			}
 		}}
-		runnertest.Run(t, on, 0, watch.kind("failover"), "paths=0", "groups=0", "max-silence=5m")
-		firstCopies := func(copies []time.Duration) (first []time.Duration) {
+		runnertest.Run(t, on, 0, watch.kind("failover"), "paths=0", "groups=0", "solicited-node=false", "max-silence=5m")
+		attempts := func(copies []time.Duration) (first []time.Duration) {
 			for attempt := range slices.Chunk(copies, hostCopies) {
 				first = append(first, attempt[0])
 			}
 			return first
 		}
 		want := []time.Duration{0, 5300 * ms, 12600 * ms, 23900 * ms, 43200 * ms, 62500 * ms, 81800 * ms}
-		if got := firstCopies(joins); !slices.Equal(got, want) {
+		if got := attempts(joins); !slices.Equal(got, want) {
 			t.Errorf("joins began at %v", got)
 		}
 		want = []time.Duration{1000 * ms, 5300 * ms, 9600 * ms, 13900 * ms}
-		if got := firstCopies(classes); !slices.Equal(got, want) {
+		if got := attempts(classes); !slices.Equal(got, want) {
 			t.Errorf("Gets of the ClassPortInfo began at %v", got)
 		}
 	})
@@ -58,7 +58,7 @@ type slowTakeover struct {
 
 func (slowTakeover) Prepare(context.Context, lab.Action) error { return nil }
 
-func (f slowTakeover) Do(ctx context.Context, _ lab.Action, tell func(lab.Told)) (lab.Takeover, error) {
+func (f slowTakeover) Do(ctx context.Context, _ lab.Action, _ func(lab.Told)) (lab.Takeover, error) {
 	took := lab.Takeover{Down: time.Now()}
 	select {
 	case <-ctx.Done():
@@ -66,9 +66,7 @@ func (f slowTakeover) Do(ctx context.Context, _ lab.Action, tell func(lab.Told))
 	case <-time.After(f.outage):
 	}
 	took.Master, took.Up = time.Now(), time.Now()
-	for _, guid := range f.GUIDs() {
-		tell(lab.Told{GUID: guid, Reregister: true, Time: took.Up})
-	}
+	f.SA.Reregister()
 	return took, nil
 }
 

@@ -105,8 +105,8 @@ func TestChurn(t *testing.T) {
 func TestFailoverAndRemove(t *testing.T) {
 	onBoth(t, func(t *testing.T, on *target.Target) {
 		r := run(t, on, 0, "failover", "groups=3", "paths=5", "rounds=2")
-		wantSucceeded(t, r, testPorts, 3*testPorts, 5*testPorts)
-		if totals, _ := r.Totals(); totals.Succeeded != 2*9*testPorts || measured(t, r).Back.FirstTry != testPorts {
+		wantSucceeded(t, r, testPorts, 4*testPorts, 5*testPorts)
+		if totals, _ := r.Totals(); totals.Succeeded != 2*10*testPorts || measured(t, r).Back.FirstTry != testPorts {
 			t.Errorf("two storms made %d operations", totals.Succeeded)
 		}
 		run(t, on, 0, "mcm-rereg", "create", "group=ff12:1b57:1:2::1")
@@ -124,7 +124,7 @@ func TestLoadsDoNotAllocate(t *testing.T) {
 	onBoth(t, func(t *testing.T, on *target.Target) {
 		for _, load := range [][]string{
 			{"mcm-rereg", "rounds=60"}, {"path", "rounds=2"}, {"path", "pattern=random", "by=lid", "rounds=120"}, {"query", "rounds=120"},
-			{"query", "record=mcmember", "rounds=8"}, {"mcm-churn", "members=2", "rounds=30"}, {"failover", "groups=40", "paths=80"},
+			{"query", "record=mcmember", "rounds=8"}, {"mcm-churn", "members=2", "rounds=30"}, {"failover", "groups=60", "paths=63"},
 		} {
 			var stats runtime.MemStats
 			var before uint64

@@ -31,6 +31,8 @@ type Path struct {
 	// With ServiceID or QoSClass it asks as rdma_cm does.
 	ServiceID *uint64
 	QoSClass  *uint16
+	// ResolveTimeout has it ask at rdma_cm's timing too.
+	ResolveTimeout time.Duration
 	// Window is as in Paced.
 	Window int
 }
@@ -64,6 +66,8 @@ func (l *Path) options() option.List {
 			Usage: "ask as rdma_cm does, for this service: 0x0106 and the port for TCP, such as 0x01061144"},
 		{Name: "qos-class", Arg: "N", Value: option.Optional(&l.QoSClass, option.Whole[uint16](0, 1<<12-1)),
 			Usage: "ask as rdma_cm does, with this QoS class: the IPv4 ToS"},
+		{Name: "resolve-timeout", Arg: "D", Value: option.One(&l.ResolveTimeout, option.Duration(10*time.Millisecond, time.Minute)),
+			Usage: "ask as rdma_cm does with this timeout, such as 2s: 11 copies a tenth of it apart, and no retry"},
 	}
 }
 
@@ -72,12 +76,15 @@ func (l Path) Kind() job.Kind {
 	return job.Kind{Name: "path", Safe: true, Window: l.Window, Options: l.options()}
 }
 
-func (l Path) asRDMACM() bool { return l.ServiceID != nil || l.QoSClass != nil }
+func (l Path) asRDMACM() bool {
+	return l.ServiceID != nil || l.QoSClass != nil || l.ResolveTimeout != 0
+}
 
 // Check implements job.Checker.
 func (l Path) Check(*job.Session) error {
 	if l.asRDMACM() && l.By == ByLID {
-		return errors.New("rdma_cm names ports by GID, so --service-id and --qos-class cannot go with --by lid")
+		return errors.New("rdma_cm names ports by GID, so --service-id, --qos-class and --resolve-timeout " +
+			"cannot go with --by lid")
 	}
 	return nil
 }
@@ -104,6 +111,10 @@ func (l Path) Prepare(ctx context.Context, s *job.Session) (_ job.Work, err erro
 	p.departures = make(departures, len(p.all))
 	s.Finally(p.finish)
 	load := &engine.Load{Workload: p, Ops: []string{"path", "find-gone"}, Tasks: p.follow(l.Pattern)}
+	if l.ResolveTimeout != 0 {
+		query := engine.Policy{Timeout: l.ResolveTimeout / (hostCopies - 1), Copies: hostCopies}
+		load.Policies = []engine.Policy{query, query}
+	}
 	return job.Work{SA: load, Rounds: 1, Duration: sampleLength, Amend: p.amend}, nil
 }
 

@@ -16,7 +16,7 @@ func TestTheDefaultsAreNoDifferenceFromReleasedResults(t *testing.T) {
 		"mcm-rereg":  sa + "qkey=0xb1b",
 		"mcm-churn":  sa + "groups=ports members=1 join-state=1",
 		"mcm-remove": sa + "leave-state=1",
-		"failover":   sa + "groups=2 paths=4",
+		"failover":   sa + "groups=2 paths=4 host-stack=linux", // older hosts were not Linux's, and must not pass for these
 		"path":       sa + "pattern=all-to-all by=gid",
 		"query":      sa + "record=node",
 		"verbs":      verbs,

@@ -72,7 +72,7 @@ func (r *requests) resolve(ctx context.Context) (roster, error) {
 			s.FailPort(ports.All[i], unknown)
 		}
 	}
-	return newRoster(found, ports), nil
+	return newRoster(found, ports.First, ports.First+len(ports.Mine)), nil
 }
 
 // seek asks for the ports that are still missing, by their paths from another port, or with 0 from themselves.
@@ -103,14 +103,14 @@ func (r *requests) seek(ctx context.Context, guids []uint64, from uint64, found 
 	return err
 }
 
-// newRoster keeps the ports that were found, of which there is an entry for each that is listed.
-func newRoster(found []endpoint, listed job.Ports) roster {
-	f := roster{all: slices.DeleteFunc(found, endpoint.missing), listed: len(listed.Mine)}
+// newRoster keeps the ports that were found. Those with an index from first, and below limit, are this rank's.
+func newRoster(found []endpoint, first, limit int) roster {
+	f := roster{all: slices.DeleteFunc(found, endpoint.missing), listed: limit - first}
 	position := func(index int) int {
 		return sort.Search(len(f.all), func(i int) bool { return int(f.all[i].index) >= index })
 	}
-	f.first = position(listed.First)
-	f.mine = f.all[f.first:position(listed.First+len(listed.Mine))]
+	f.first = position(first)
+	f.mine = f.all[f.first:position(limit)]
 	for i, port := range f.all {
 		if !port.limited {
 			f.full = append(f.full, int32(i))

@@ -25,17 +25,17 @@ import (
 	"ibstress/ring"
 )
 
-const testPorts = 64
+const testPorts, testMLIDs = 64, 1024
 
 func onModel(faults model.Faults) *target.Target {
-	return target.OnModel(model.New(model.Config{Ports: testPorts, RMPP: true, Faults: faults}))
+	return target.OnModel(model.New(model.Config{Ports: testPorts, MLIDs: testMLIDs, RMPP: true, Faults: faults}))
 }
 
 // onBoth runs a test on the model and on OpenSM.
 func onBoth(t *testing.T, test func(t *testing.T, on *target.Target)) {
 	t.Run("model", func(t *testing.T) { test(t, onModel(model.Faults{})) })
 	t.Run("opensm", func(t *testing.T) {
-		on, err := target.OnLab(labtest.StartConfig(t, lab.Config{Ports: testPorts, MLIDs: model.DefaultMLIDs}))
+		on, err := target.OnLab(labtest.StartConfig(t, lab.Config{Ports: testPorts, MLIDs: testMLIDs}))
 		if err != nil {
 			t.Fatal(err)
 		}
