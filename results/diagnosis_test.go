@@ -107,7 +107,7 @@ func TestFindingsAndVerdicts(t *testing.T) {
 		"an operation":    {func(r run) { r.giveUp(1) }, fail, "operations_failed", "1 operation failed"},
 		"one unfinished":  {func(r run) { r.op.Unfinished = 1 }, fail, "operations_failed", "1 operation failed"},
 		"unsent":          {func(r run) { r.paced(1000); r.load.Plan.Unsent = 3 }, fail, "unsent", "3 operations never sent"},
-		"an interruption": {func(r run) { r.Partial, r.op.Unfinished = true, 8 }, cannotJudge, "partial", "partial, cut short"},
+		"an interruption": {func(r run) { r.Partial, r.op.Unfinished = true, 8; r.Ports.Unreached = 9 }, cannotJudge, "partial", "partial, cut short"},
 		"ports untried":   {func(r run) { r.Ports.Unreached = 9 }, cannotJudge, "ports_untried", "9 ports never tried"},
 		"ports sampled":   {func(r run) { r.paced(1000); r.Ports.Unreached = 9 }, pass, "ports_sampled", "9 ports never tried"},
 		"a time that was asked for": {func(r run) { r.load.Settings, r.Ports.Unreached = map[string]string{"duration": "1s"}, 9 },
@@ -226,6 +226,12 @@ func TestALimitIsMetOrMissedOnlyOnEvidence(t *testing.T) {
 		"the SM's rate": {func(r run) { r.allBack() }, map[string]string{"qps>2000": missed, "back<20ms": missed}},
 		"late sends": {func(r run) { r.paced(1000); r.roundTrips(ms, ms) },
 			map[string]string{"p99<5ms": undecided, "p99<500us": missed, "p50<5ms": missed}},
+		"an adaptive window's queue": {func(r run) { r.roundTrips(ms, 10*ms); r.load.Window.Adaptive = true },
+			map[string]string{"p99<5ms": undecided, "p99<900us": missed}},
+		"a stall under it": {func(r run) {
+			r.roundTrips(ms, 10*ms)
+			r.load.Window.Adaptive, r.load.Stalls = true, histogram(500*ms)
+		}, map[string]string{"p99<5ms": missed}},
 		"an interruption": {func(r run) { r.Partial, r.EndedBy = true, results.Interrupted },
 			map[string]string{"p99<1s": undecided, "p99<1ms": missed}},
 		"no SA": {func(r run) { r.load.Unit = results.Calls }, map[string]string{"silence<1s": undecided}},

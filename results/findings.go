@@ -165,14 +165,14 @@ func (e *evidence) isSample() bool {
 }
 
 func untriedPorts(e *evidence) []Finding {
-	if e.Ports.Unreached == 0 || e.isSample() {
+	if e.Ports.Unreached == 0 || e.Partial || e.isSample() {
 		return nil
 	}
 	return found(e.Ports.Unreached, "the load ended before the turn of "+e.untried(), "")
 }
 
 func sampledPorts(e *evidence) []Finding {
-	if e.Ports.Unreached == 0 || !e.isSample() {
+	if e.Ports.Unreached == 0 || e.Partial || !e.isSample() {
 		return nil
 	}
 	return found(e.Ports.Unreached, "the load ended before the turn of "+e.untried(), "")

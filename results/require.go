@@ -93,8 +93,12 @@ func (e *evidence) excuse(limit Limit, in scope) Bottleneck {
 		if limit.percent > 50 {
 			by = setBy.P99
 		}
-		t.Latency, t.Unsent = t.Attempt, 0 // without the wait to leave
-		if by != ByOwnQueue && limit.Check("", t, nil).Met {
+		if by == ByOwnQueue { // without the usual wait in it; a stall still counts
+			limit.bound += float64(t.Attempt.P50 - t.Attempt.Min)
+		} else { // without the wait to leave
+			t.Latency, t.Unsent = t.Attempt, 0
+		}
+		if limit.isUpper() && limit.Check("", t, nil).Met {
 			return by
 		}
 	case rateFigure: // at best, a request of every port is answered in each round trip

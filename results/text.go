@@ -49,7 +49,12 @@ func (r *Result) writeSummary(w io.Writer, verbose bool) error {
 	d := e.diagnose()
 	p := page{evidence: e, verbose: verbose}
 	p.WriteString(e.answer(d) + "\n")
-	p.findings(d.With(Undecided, Failure, Missed))
+	p.findings("FAILED", d.With(Failure, Missed))
+	if d.Verdict.Outcome == CannotJudge {
+		p.findings("NO VERDICT", d.With(Undecided))
+	} else {
+		p.findings("caution", d.With(Undecided))
+	}
 	p.row("run", e.description())
 	p.row("target", r.TargetNote)
 	p.loadRows()
@@ -73,7 +78,8 @@ func (r *Result) writeSummary(w io.Writer, verbose bool) error {
 			p.row("met", q.String())
 		}
 	}
-	p.findings(d.With(Note, Caution, NotTheSM))
+	p.findings("caution", d.With(Caution, NotTheSM))
+	p.findings("found", d.With(Note))
 	_, err = io.WriteString(w, human.Printable(p.String()))
 	return err
 }
@@ -153,14 +159,9 @@ func (e *evidence) description() string {
 	return text
 }
 
-var effectLabels = map[Effect]string{
-	Note: "found", Caution: "caution", NotTheSM: "caution", Undecided: "NO VERDICT", Failure: "FAILED",
-	Missed: "FAILED",
-}
-
-func (p *page) findings(all []Finding) {
+func (p *page) findings(label string, all []Finding) {
 	for _, f := range all {
-		p.row(effectLabels[f.Effect], f.Text)
+		p.row(label, f.Text)
 		p.row("try", f.Advice)
 	}
 }
