@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"ibstress/engine"
 	"ibstress/internal/exit"
 	"ibstress/internal/human"
 	"ibstress/internal/lab"
@@ -120,6 +121,16 @@ func TestWhenReregisteredPortsAreBack(t *testing.T) {
 		}
 		if last := back.Stragglers[0]; last.GUID != human.GUID(sa.GUIDs()[15]) || last.TimeNS != back.Time.Max {
 			t.Errorf("the stragglers are %+v", back.Stragglers)
+		}
+	})
+}
+
+func TestOtherGroupsWaitForTheBroadcastGroup(t *testing.T) {
+	virtually(t, model.Config{Ports: 4, Faults: model.Faults{Delay: ms}}, func(t *testing.T, on *target.Target, _ *model.SA) {
+		watch := &spy{judged: func(t *engine.Task) { t.Status = uint16(mad.NoResources) }}
+		ops := measured(t, runnertest.Run(t, on, 1, watch.kind("failover"), "paths=0", "retries=0")).Ops
+		if ops[opJoinMain].Failed != 4 || ops[opJoinOther].Requests.Sent != 0 {
+			t.Errorf("%d first joins failed, and %d others were sent", ops[opJoinMain].Failed, ops[opJoinOther].Requests.Sent)
 		}
 	})
 }
