@@ -160,3 +160,32 @@ func BenchmarkLabMemory(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkChecks sets the checks of a lab's tables beside its first sweep. Their time should follow switches times LIDs.
+func BenchmarkChecks(b *testing.B) {
+	for _, ports := range []int{4096, 16384} {
+		b.Run(fmt.Sprint(ports), func(b *testing.B) {
+			l := labtest.Start(b, ports)
+			var sweep, idle, checks time.Duration
+			for _, stage := range l.Stages() {
+				sweep += time.Duration(stage.DurationNS)
+			}
+			l.Settle(b.Context(), time.Minute)
+			for b.Loop() {
+				began := time.Now()
+				l.Settle(b.Context(), time.Minute) // the checks begin with the same wait
+				idle += time.Since(began)
+				began = time.Now()
+				found, err := l.CheckTables(b.Context(), nil, began)
+				checks += time.Since(began)
+				if err != nil || found.Ports != ports || found.NoRoute != nil || found.CreditLoop != nil {
+					b.Fatalf("%+v, %v", found, err)
+				}
+			}
+			each, switches := (checks-idle)/time.Duration(b.N), l.Status().Fabric.Switches
+			b.ReportMetric(float64(each), "ns/op")
+			b.ReportMetric(float64(each)/float64(switches*(ports+switches)), "ns/switch-LID")
+			b.ReportMetric(float64(each)/float64(sweep), "ratio")
+		})
+	}
+}

@@ -33,6 +33,8 @@ var rules = []rule{
 	{name: "operations_failed", effect: Failure, counts: "operation", brief: "failed", find: failedOperations},
 	{name: "unsent", effect: Failure, counts: "operation", brief: "never sent", find: unsentOperations,
 		advice: "a lower --qps"},
+	{name: FindingNoRoute, effect: Failure, counts: "pair", brief: "without a route"},
+	{name: FindingMulticastGap, effect: Failure, counts: "group", brief: "not carried to all members"},
 	{name: FindingLimitMissed, effect: Missed, find: missedLimits},
 
 	{name: FindingLimitUndecided, effect: Undecided, find: undecidedLimits},
@@ -53,6 +55,10 @@ var rules = []rule{
 	{name: FindingSearchLimit, effect: NotTheSM},
 
 	{name: FindingCollapse, effect: Caution, brief: "the SA collapsed", find: eachLoad(collapse)},
+	{name: FindingCreditLoop, effect: Caution, counts: "credit loop", brief: "among the routes",
+		advice: "--sm-option routing_engine=updn with a root_guid_file, or dfsssp with qos=TRUE"},
+	{name: FindingCreditLoop + "_unknown", effect: Caution},
+	{name: FindingLIDsChanged, effect: Caution, counts: "LID", brief: "changed"},
 	{name: "ports_sampled", effect: Caution, counts: "port", brief: "never tried", find: sampledPorts},
 	{name: FindingStall, effect: Caution, find: stall},
 	{name: "short_timeout", effect: Caution, find: shortTimeout, advice: "a longer -t"},

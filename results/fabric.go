@@ -20,6 +20,8 @@ type Fabric struct {
 	SMPs int64 `json:"smps"`
 	// SMPLatencyNS is what a node took to answer each.
 	SMPLatencyNS int64 `json:"smp_latency_ns"`
+	// Checks is nil if the run had no cause to look at the tables.
+	Checks *TableChecks `json:"checks,omitempty"`
 }
 
 // Shape returns what two runs must have in common to be on the same kind of fabric.

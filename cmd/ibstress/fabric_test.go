@@ -59,3 +59,29 @@ func TestALabsCommandEndsWithIt(t *testing.T) {
 	}
 	_ = p.Wait()
 }
+
+func TestTenantsPassUnedited(t *testing.T) {
+	t.Parallel()
+	labtest.Need(t)
+	list := writeFile(t, "tenant.list", readText(t, "testdata/tenant.list"))
+	for _, conf := range []string{"limited-default.conf", "tenant.conf", "tenant-limited.conf"} {
+		partitions := writeFile(t, conf, readText(t, "testdata/"+conf))
+		for _, load := range []string{"mcm-rereg", "path"} {
+			args := []string{load, "--target=lab", "--ports=8", "--rounds=1", "-t5000", "--sm-option=partition_config_file=" + partitions}
+			ibstress(t, nil, 0, args...)
+			if strings.HasPrefix(conf, "tenant") {
+				ibstress(t, nil, 0, append(args, "--pkey=0x42", "-F", list)...)
+			}
+		}
+	}
+}
+
+func TestAFailoverNamesACreditLoop(t *testing.T) {
+	t.Parallel()
+	labtest.Need(t)
+	ring := writeFile(t, "ring.topo", readText(t, "../../internal/lab/testdata/ring.topo"))
+	r := ibstress(t, nil, 0, "failover", "--target=lab", "--topology", ring, "--json=-").result()
+	if !strings.Contains(r.Verdict().Text, "credit loop") || len(r.Fabric.Checks.CreditLoop) != 6 {
+		t.Errorf("%s, with %+v", r.Verdict().Text, r.Fabric.Checks)
+	}
+}

@@ -1,6 +1,7 @@
 package fabric
 
 import (
+	"iter"
 	"time"
 
 	"ibstress/mad"
@@ -56,7 +57,6 @@ type PortState struct {
 // watch is what a fabric keeps while somebody watches it.
 type watch struct {
 	notify func(Event)
-	now    func() time.Time
 	// routesChanged is when they last did, and zero once that has been reported.
 	routesChanged time.Time
 	// written has when each MLID's tree last changed, likewise, and stale lists those. allWritten stands for all.
@@ -68,19 +68,19 @@ type watch struct {
 }
 
 // Watch has notify called for each event from now on, or for none if it is nil. It must not use the fabric.
-func (f *Fabric) Watch(notify func(Event), now func() time.Time) {
+func (f *Fabric) Watch(notify func(Event)) {
 	f.watch = nil
 	if notify == nil {
 		return
 	}
-	f.watch = &watch{notify: func(Event) {}, now: now, allWritten: now(), marked: make([]bool, len(f.ports))}
+	f.watch = &watch{notify: func(Event) {}, allWritten: f.config.Now(), marked: make([]bool, len(f.ports))}
 	f.Flush()
 	f.watch.notify = notify
 }
 
 // Snapshot calls notify with the events with which a watch begins. The fabric must be watched.
 func (f *Fabric) Snapshot(notify func(Event)) {
-	now := f.watch.now()
+	now := f.config.Now()
 	for id := range f.caPorts() {
 		notify(Event{Kind: Snapshot, Time: now, GUID: f.ports[id].guid, Port: f.portState(id)})
 	}
@@ -92,7 +92,7 @@ func (f *Fabric) Snapshot(notify func(Event)) {
 }
 
 // caPorts yields the cabled ports of CAs.
-func (f *Fabric) caPorts() func(yield func(PortID) bool) {
+func (f *Fabric) caPorts() iter.Seq[PortID] {
 	return func(yield func(PortID) bool) {
 		for id := range PortID(len(f.ports)) {
 			if f.ports[id].peer != NoPort && f.isCA(id) && !yield(id) {
@@ -115,20 +115,20 @@ func (f *Fabric) portState(id PortID) PortState {
 // report tells the watcher of an event of a port, if that is a CA's.
 func (f *Fabric) report(id PortID, kind EventKind) {
 	if w := f.watch; w != nil && f.isCA(id) {
-		w.notify(Event{Kind: kind, Time: w.now(), GUID: f.ports[id].guid, Port: f.portState(id)})
+		w.notify(Event{Kind: kind, Time: f.config.Now(), GUID: f.ports[id].guid, Port: f.portState(id)})
 	}
 }
 
 func (f *Fabric) noteRoutesChanged() {
 	if w := f.watch; w != nil {
-		w.routesChanged = w.now()
+		w.routesChanged = f.config.Now()
 	}
 }
 
 // noteLinkChanged is for a link that has become active, or has ceased to be.
 func (f *Fabric) noteLinkChanged() {
 	if w := f.watch; w != nil {
-		w.routesChanged = w.now()
+		w.routesChanged = f.config.Now()
 		w.allWritten = w.routesChanged
 	}
 }
@@ -139,7 +139,7 @@ func (f *Fabric) noteTreeChanged(index uint16) {
 		if w.written[index].IsZero() {
 			w.stale = append(w.stale, index)
 		}
-		w.written[index] = w.now()
+		w.written[index] = f.config.Now()
 	}
 }
 

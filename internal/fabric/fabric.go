@@ -1,11 +1,12 @@
 // Package fabric simulates an InfiniBand subnet: its ports, its cables, and all that a subnet
 // manager sets in them. It answers SMPs as switches and adapters do, and says where any other
-// packet ends up. It does no I/O, reads no clock, and is used by one goroutine at a time.
+// packet ends up. It does no I/O, and is used by one goroutine at a time.
 package fabric
 
 import (
 	"cmp"
 	"encoding/binary"
+	"time"
 
 	"ibstress/internal/topology"
 	"ibstress/mad"
@@ -27,6 +28,8 @@ type Config struct {
 	MLIDs int
 	// Memory is where the Wiring is to lie: WiringSize bytes of zeros, aligned to 8.
 	Memory []byte
+	// Now gives events and changes of LIDs their times.
+	Now func() time.Time
 	// OnPortSet is called whenever an SM has set the PortInfo of a CA's port.
 	OnPortSet func(PortSet)
 }
@@ -54,6 +57,7 @@ type Fabric struct {
 	// multicastSwitches has, for each block of MLIDs, the switches that it has been set on.
 	multicastSwitches [multicastBlocks][]PortID
 	treeWalk          treeWalk
+	lidChanges        []lidChange
 	traps             trapQueue
 	watch             *watch // nil unless somebody does
 }
@@ -63,14 +67,22 @@ type node struct {
 	guid        uint64
 	description string
 	first       PortID // its port 0, which only a switch has
+	off         bool
 	// switchInfo is the attribute, without the top of the linear table.
 	switchInfo [switchInfoSize]byte
 }
 
 type cableEnd struct {
 	node, pkeySet int32
+	// lastLID is the one that it has, or had before it lost its power.
+	lastLID      uint16
+	width, speed uint8
 	// pulled says that the cable has been pulled at this end.
 	pulled bool
+}
+
+func (e *cableEnd) link() topology.Link {
+	return topology.Link{Width: int(e.width), Speed: topology.Speed(e.speed)}
 }
 
 var nodeKinds = map[topology.Kind]uint8{
@@ -78,10 +90,13 @@ var nodeKinds = map[topology.Kind]uint8{
 }
 
 // New returns a fabric that has just been powered on: its links are up, and it has no LIDs and no routes.
-// The two ends of each of the nodes' cables must name each other, and their link must be known.
+// The two ends of each of the nodes' cables must name each other, their link be known, and ports be sorted.
 func New(nodes []*topology.Node, c Config) *Fabric {
 	c.MTU = cmp.Or(c.MTU, DefaultMTU)
 	c.MLIDs = cmp.Or(c.MLIDs, MaxMLIDs)
+	if c.Now == nil {
+		c.Now = time.Now
+	}
 	if c.Memory == nil {
 		c.Memory = make([]byte, WiringSize(nodes))
 	}
@@ -110,13 +125,13 @@ func New(nodes []*topology.Node, c Config) *Fabric {
 		first += PortID(n.NumPorts + 1)
 	}
 	for i, n := range nodes {
-		f.powerOn(&f.nodes[i], n)
+		f.plugIn(&f.nodes[i], n)
 	}
 	return f
 }
 
-// powerOn gives a node's ports their cables and their capabilities.
-func (f *Fabric) powerOn(n *node, described *topology.Node) {
+// plugIn gives a node's ports their cables and their capabilities.
+func (f *Fabric) plugIn(n *node, described *topology.Node) {
 	fastest := topology.Link{Width: 4, Speed: topology.SDR}
 	links := map[string]topology.Link{}
 	for _, p := range described.Ports {
@@ -126,18 +141,21 @@ func (f *Fabric) powerOn(n *node, described *topology.Node) {
 		}
 	}
 	for number := range described.NumPorts + 1 {
-		p := &f.ports[n.first+PortID(number)]
-		p.info.init(n.kind, number, fastest, f.config.MTU)
+		id, link := n.first+PortID(number), fastest
+		p := &f.ports[id]
 		if n.kind != mad.NodeSwitch {
 			p.guid += uint64(number)
 		}
-	}
-	for _, cable := range described.Ports {
-		p := &f.ports[n.first+PortID(cable.Num)]
-		p.peer = f.Port(cable.Peer, cable.PeerPort)
-		p.guid = cmp.Or(cable.GUID, p.guid)
-		p.info.setLink(links[cable.Link])
-		p.info.setStates(stateInit, physicalUp)
+		if cable := described.Port(number); cable != nil {
+			link = links[cable.Link]
+			p.peer = f.Port(cable.Peer, cable.PeerPort)
+			p.guid = cmp.Or(cable.GUID, p.guid)
+		}
+		f.ends[id].width, f.ends[id].speed = uint8(link.Width), uint8(link.Speed)
+		p.info.init(n.kind, number, link, f.config.MTU)
+		if p.peer != NoPort {
+			p.info.setStates(stateInit, physicalUp)
+		}
 	}
 }
 
@@ -169,7 +187,7 @@ func (f *Fabric) SetCable(id PortID, in bool) {
 func (f *Fabric) train(id PortID) {
 	peer := f.ports[id].peer
 	usable := func(end PortID) bool {
-		return !f.ends[end].pulled && f.ports[end].info.physicalState() != physicalDisabled
+		return !f.ends[end].pulled && !f.nodeOf(end).off && f.ports[end].info.physicalState() != physicalDisabled
 	}
 	if peer != NoPort {
 		f.setLinkState(id, usable(id) && usable(peer))

@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"reflect"
 	"testing"
 	"time"
 
 	"ibstress/internal/topology"
 	"ibstress/mad"
+	"ibstress/results"
 	"ibstress/ring"
 )
 
@@ -335,4 +337,48 @@ func TestSweepsAreDividedIntoStages(t *testing.T) {
 			t.Errorf("got  %s\nwant %s", got, want)
 		}
 	}
+}
+
+func TestTheChecksNameWhatIsMissing(t *testing.T) {
+	r := newRig(t).bringUp()
+	if checks := r.CheckTables(nil, time.Time{}); checks.Ports != 5 || checks.NoRoute != nil || checks.CreditLoop != nil {
+		t.Fatalf("a whole fabric: %+v", checks)
+	}
+	table := r.ask(mad.Get, attrLinearTable, 0, leaf1)
+	table[4] = 0xff // H3
+	r.ask(mad.Set, attrLinearTable, 0, leaf1, table...)
+	want := []results.MissingRoutes{{LostAt: "L1", Pairs: 4, From: "H0", To: []string{"H3"}}}
+	if got := r.CheckTables(nil, time.Time{}).NoRoute; !reflect.DeepEqual(got, want) {
+		t.Errorf("without a route to H3: %+v", got)
+	}
+	for _, host := range []int{3, 4} {
+		r.ask(mad.Set, attrPKeys, 0, host, 0x7f, 0xff)
+	}
+	r.SetCable(r.Port("H1", 0), false)
+	if got := r.CheckTables(nil, time.Time{}).NoRoute; got[0].Pairs != 2 {
+		t.Errorf("with two limited members, and a host without a cable: %+v", got)
+	}
+
+	forward := func(node int, ports ...int) {
+		var mask uint16
+		for _, port := range ports {
+			mask |= 1 << port
+		}
+		r.ask(mad.Set, attrMulticastTable, 0, node, uint8(mask>>8), uint8(mask))
+	}
+	gaps := func(want ...results.MulticastGap) {
+		t.Helper()
+		group := Group{mad.FirstMLID, []uint64{r.tree.PortGUID(0), r.tree.PortGUID(1), r.tree.PortGUID(2), r.tree.PortGUID(3)}}
+		if got := r.CheckTables([]Group{group}, time.Time{}).MulticastGaps; !reflect.DeepEqual(got, want) {
+			t.Errorf("the gaps are %+v, want %+v", got, want)
+		}
+	}
+	const spine0, spine1 = 8, 9
+	forward(leaf0, 1, 3, 4)
+	forward(leaf1, 1, 2, 3, 4)
+	gaps(results.MulticastGap{MLID: mad.FirstMLID, Missed: []string{"H0"}})
+	forward(spine0, 1, 2)
+	gaps()
+	forward(spine1, 1, 2)
+	gaps(results.MulticastGap{MLID: mad.FirstMLID, LoopAt: "S1"})
 }

@@ -46,7 +46,7 @@ func (f *Fabric) noteMulticastTop(before, after uint16) {
 		return
 	}
 	if min(before, after) < mad.FirstMLID-1 {
-		f.watch.allWritten = f.watch.now()
+		f.watch.allWritten = f.config.Now()
 		return
 	}
 	for mlid := int(min(before, after)) + 1; mlid <= int(max(before, after)); mlid++ {

@@ -114,6 +114,7 @@ var widthCodes = [...]uint8{1: 1, 4: 2, 8: 4, 12: 8, 2: 16}
 
 // init makes the PortInfo of a port without a cable.
 func (p *portInfo) init(kind uint8, number int, link topology.Link, mtu int) {
+	*p = portInfo{}
 	mtuCode := uint8(bits.Len(uint(mtu >> 8)))
 	p[infoNeighborMTUSMSL] = mtuCode << 4
 	p[infoMTUCap] = mtuCode
@@ -292,6 +293,12 @@ func (f *Fabric) setAddress(id PortID, set *portInfo) {
 	info.take(set, infoReregisterTimeout, subnetTimeoutMax)
 	for lid := info.lid(); info.hasLID(lid) && lid <= mad.MaxLID; lid++ {
 		f.byLID[lid] = id
+	}
+	if end := &f.ends[id]; info.lid() != 0 && info.lid() != end.lastLID {
+		if end.lastLID != 0 && f.isCA(id) {
+			f.lidChanges = append(f.lidChanges, lidChange{port: id, from: end.lastLID, at: f.config.Now()})
+		}
+		end.lastLID = info.lid()
 	}
 	if info.lid() != before.lid() {
 		f.noteRoutesChanged()

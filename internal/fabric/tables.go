@@ -1,14 +1,9 @@
 package fabric
 
-import "slices"
-
 // The sizes of the tables, as on the adapters and switches of today.
 const (
 	caPKeys, switchPKeys = 128, 32
 	caGUIDs              = 32
-
-	// fullMember is the bit of a P_Key that says so.
-	fullMember = 0x8000
 
 	pkeysInBlock = 32
 	guidsInBlock = 8
@@ -91,36 +86,6 @@ func (f *Fabric) pkeyTable(s *smp) status {
 		f.classifyPKeys(id)
 	}
 	return statusOK
-}
-
-// pkeyTableOf returns the whole table of a CA's port, in wire format.
-func (f *Fabric) pkeyTableOf(id PortID) (table [2 * caPKeys]byte) {
-	for i := range len(table) / attributeSize {
-		b := f.block(blockKey{id, attrPKeys, uint16(i)})
-		copy(table[i*attributeSize:], b[:])
-	}
-	return table
-}
-
-// classifyPKeys gives a port the set of its P_Keys. Most ports share theirs with many.
-func (f *Fabric) classifyPKeys(id PortID) {
-	table := f.pkeyTableOf(id)
-	set, known := f.pkeySetOf[table]
-	if !known {
-		var pkeys []uint16
-		for pkey := range slices.Chunk(table[:], 2) {
-			if be.Uint16(pkey)&^fullMember != 0 {
-				pkeys = append(pkeys, be.Uint16(pkey))
-			}
-		}
-		set = int32(len(f.pkeySets))
-		f.pkeySets, f.pkeySetOf[table] = append(f.pkeySets, pkeys), set
-	}
-	before := f.pkeySets[f.ends[id].pkeySet]
-	f.ends[id].pkeySet = set
-	if !slices.Equal(before, f.pkeySets[set]) {
-		f.report(id, PKeyChange)
-	}
 }
 
 // guidTable holds the alias GUIDs. The first is the port's own, and cannot be set.

@@ -31,6 +31,8 @@ type Session struct {
 
 	finally []func(ctx context.Context, whole bool) error
 	verbs   *VerbsLoad
+	// expected has the members of each MLID.
+	expected map[uint16][]uint64
 }
 
 // canaryQPS is the rate of a canary that is given none.

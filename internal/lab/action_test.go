@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -162,11 +163,63 @@ func TestActionsThatALabCannotDo(t *testing.T) {
 		`no node named "L1"; it has the hosts H0, and the switches L0`: {Kind: lab.Unlink, Node: "L1"},
 		"no port 65":          {Kind: lab.Unlink, Node: "0x200000", Port: 65},
 		"needs a second host": {Kind: lab.Crash},
-		"no such action":      {Kind: "reboot"},
+		"no such action":      {Kind: "melt"},
 	} {
 		err := lab.Config{Ports: 1}.CheckActions(lab.Action{Kind: lab.Restart}, a)
 		if bad, ok := errors.AsType[*lab.ActionError](err); !ok || bad.Index != 1 || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v: %v", a, err)
 		}
+	}
+}
+
+func TestAStoppedSMStartsAgain(t *testing.T) {
+	t.Parallel()
+	l := labtest.Start(t, 4)
+	if times, err := l.Do(t.Context(), lab.Action{Kind: lab.Stop}, nil); err != nil || !times.Up.IsZero() || !l.Status().Down {
+		t.Fatalf("%+v, %v", times, err)
+	}
+	if log, _ := os.ReadFile(filepath.Join(folder(l), "opensm.log")); !strings.Contains(string(log), "Exiting SM") {
+		t.Errorf("OpenSM did not end cleanly:\n%s", log)
+	}
+	if times, err := l.Do(t.Context(), lab.Action{Kind: lab.StartSM}, nil); err != nil || times.Up.IsZero() || l.Status().Down {
+		t.Fatalf("%+v, %v", times, err)
+	}
+	run(t, l, "saquery", "-g")
+}
+
+func TestOneOfSeveralStandbysTakesOver(t *testing.T) {
+	t.Parallel()
+	l := labtest.StartConfig(t, lab.Config{Ports: 8, Standbys: 2, SMOptions: quickPolls})
+	if n := strings.Count(run(t, l, "saquery", "SMInfoRecord"), "SMInfoRecord dump"); n != 3 {
+		t.Errorf("the SA knows %d SMs", n)
+	}
+	for _, kind := range []string{lab.Stop, lab.Failback} {
+		a := lab.Action{Kind: kind}
+		must(t, l.Prepare(t.Context(), a))
+		if times, err := l.Do(t.Context(), a, nil); err != nil || times.Up.IsZero() || times.FirstTold.Before(times.Down) {
+			t.Fatalf("%s: %+v, %v", kind, times, err)
+		}
+	}
+	if out := run(t, l, "sminfo"); !strings.Contains(out, "priority 3") {
+		t.Errorf("the master is not the better SM: %s", out)
+	}
+	if i := slices.IndexFunc(l.Status().Complaints, func(c lab.Complaint) bool { return c.Code == "3113" || c.Code == "5411" }); i >= 0 {
+		t.Errorf("a missed poll counts: %+v", l.Status().Complaints)
+	}
+}
+
+func TestAMasterThatHangsIsTheResult(t *testing.T) {
+	t.Parallel()
+	l := labtest.StartConfig(t, lab.Config{Ports: 4, SMPLatency: 10 * time.Millisecond})
+	ctx, cancel := context.WithCancel(t.Context())
+	var once sync.Once
+	_, err := l.Do(ctx, lab.Action{Kind: lab.Restart}, func(lab.Told) {
+		once.Do(func() {
+			must(t, l.FreezeSM())
+			cancel()
+		})
+	})
+	if stuck, ok := errors.AsType[*lab.StuckError](err); !ok || !strings.Contains(stuck.Reason, "on H0 hangs") {
+		t.Errorf("%v", err)
 	}
 }

@@ -3,6 +3,8 @@ package lab
 import (
 	"fmt"
 	"time"
+
+	"ibstress/internal/fabric"
 )
 
 // Unlink pulls all the cables of a node. When it returns they are out; OpenSM
@@ -37,9 +39,12 @@ func (l *Lab) moveCables(a Action) error {
 // isCutOff reports whether a host, or its switch, is unlinked. The caller holds the lock.
 func (l *Lab) isCutOff(host string) bool { return l.unlinked[host] || l.unlinked[l.nodes[host].peer] }
 
-// awaitsRoute reports whether moved cables keep the clients from the master, which has
-// yet to route them again. The caller holds the lock, and knows that neither is cut off.
-func (l *Lab) awaitsRoute() bool {
-	d := l.direct
-	return d != nil && time.Since(l.cablesMoved) < l.patience && !d.Reaches(d.portOf(l.client), d.portOf(l.master.host))
+// awaitsRoute reports whether a moved cable or a reboot keeps the clients from the master, which
+// has yet to route them again. The caller holds the lock, and knows that neither is cut off.
+func (l *Lab) awaitsRoute() (awaits bool) {
+	if d := l.direct; d != nil && time.Since(l.cablesMoved) < l.patience {
+		client, master := d.portOf(l.client), d.portOf(l.master.host)
+		d.Inspect(func(f *fabric.Fabric) { awaits = !f.Reaches(client, master) })
+	}
+	return awaits
 }

@@ -26,6 +26,7 @@ var ErrBadConfig = exit.Usage(errors.New("bad lab setting"))
 const (
 	MinRadix, MaxRadix  = 4, topology.MaxNodePorts
 	MaxOversubscription = MaxRadix - 1
+	MaxStandbys         = 64
 	// MaxSMPLatency is half of the time for which OpenSM waits for an answer.
 	MaxSMPLatency = 100 * time.Millisecond
 )
@@ -46,6 +47,10 @@ type Config struct {
 	SMPLatency time.Duration
 	// Client is the host of the loads and of the lab's commands: a name, a description or a GUID.
 	Client string
+	// PKey, if not 0, is the partition that the loads are for. Without a Client, they run on a full member.
+	PKey uint16
+	// Standbys is the number of SMs that stand by from the start, each on a host of its own.
+	Standbys int
 	// OpenSM is the program to run; empty means the installed one.
 	OpenSM string
 	// SMOptions are lines of opensm.conf for all the lab's SMs, of which the last for a key wins.
@@ -91,7 +96,7 @@ func (c Config) layout() (*layout, error) {
 	if err != nil {
 		return nil, badConfig(err)
 	}
-	y, err := newLayout(s, canHost, c.Client)
+	y, err := newLayout(s, canHost, c)
 	return y, badConfig(err)
 }
 
@@ -118,6 +123,8 @@ func (c Config) checkValues() error {
 		return fmt.Errorf("--smp-latency is at most %v, not %v", MaxSMPLatency, c.SMPLatency)
 	case c.MLIDs < 0 || c.MLIDs > fabric.MaxMLIDs:
 		return fmt.Errorf("--mlids is at most %d, not %d", fabric.MaxMLIDs, c.MLIDs)
+	case c.Standbys < 0 || c.Standbys > MaxStandbys:
+		return fmt.Errorf("--standbys is at most %d, not %d", MaxStandbys, c.Standbys)
 	case c.Link == link.Ibsim:
 		return c.checkForIbsim()
 	}

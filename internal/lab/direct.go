@@ -3,6 +3,7 @@ package lab
 import (
 	"cmp"
 	"context"
+	"slices"
 	"sync/atomic"
 
 	"ibstress/internal/fabric"
@@ -64,12 +65,25 @@ func (d *direct) onPortSet(set fabric.PortSet) {
 
 func (d *direct) portOf(host string) fabric.PortID { return d.Port(d.layout.host(host)) }
 
+// chooseClient returns the usual host of the clients, unless its partitions hide ports from it and another's do not.
+func (d *direct) chooseClient(pkey uint16) (host string) {
+	hosts := slices.Concat([]string{d.layout.client}, d.layout.hosts)
+	d.Inspect(func(f *fabric.Fabric) {
+		ports := make([]fabric.PortID, len(hosts))
+		for i, host := range hosts {
+			ports[i] = f.Port(host, d.layout.nodes[host].port)
+		}
+		host = hosts[max(f.FirstThatSeesAll(ports, pkey), 0)]
+	})
+	return host
+}
+
 func (d *direct) launcher() (env, words []string) {
 	return []string{"LD_PRELOAD=" + d.preload, link.EnvDir + "=" + d.dir}, nil
 }
 
 func (d *direct) moveCables(a Action) error {
-	d.SetCable(d.Port(a.Node, a.Port), a.Kind == Relink)
+	d.Change(func(f *fabric.Fabric) { f.SetCable(f.Port(a.Node, a.Port), a.Kind == Relink) })
 	return nil
 }
 

@@ -34,7 +34,8 @@ type ibsim struct {
 }
 
 const (
-	ibsimMTU = 2048
+	ibsimMTU      = 2048
+	ibsimStandbys = 4
 	// ibsimNodeName is what fits in its CONNECT message.
 	ibsimNodeName  = 31
 	consoleTimeout = 10 * time.Second
@@ -57,6 +58,8 @@ func (c Config) checkForIbsim() error {
 	switch {
 	case c.SMPLatency != 0:
 		return errors.New("--smp-latency needs --lab-link direct: ibsim answers at once")
+	case c.Standbys > ibsimStandbys:
+		return fmt.Errorf("more than %d --standbys need --lab-link direct: ibsim has 10 client slots", ibsimStandbys)
 	case c.PortMTU != 0 && c.PortMTU != ibsimMTU:
 		return fmt.Errorf("--port-mtu %d needs --lab-link direct: ibsim's ports have %d", c.PortMTU, ibsimMTU)
 	}

@@ -34,6 +34,7 @@ type Lab struct {
 	direct         *direct       // the network, if it is our own
 	keep           string        // the folder that gets its files, if any
 	patience       time.Duration // how long a program may take to come up
+	wantedStandbys int
 	done           chan struct{}
 	// life ends when the lab is closed.
 	life context.Context
@@ -52,11 +53,11 @@ type Lab struct {
 	sms    []*opensm
 	master *opensm
 	// open is the SM whose SA is, if any, and openedAt since when.
-	open        *opensm
-	openedAt    time.Time
-	profiler    *Profiler
-	unlinked    map[string]bool
-	cablesMoved time.Time
+	open          *opensm
+	openedAt      time.Time
+	profiler      *Profiler
+	unlinked, off map[string]bool
+	cablesMoved   time.Time
 	// The rest is for Status.
 	version           string
 	events            []Event
@@ -74,7 +75,10 @@ func Start(ctx context.Context, c Config) (*Lab, error) {
 	if err != nil {
 		return nil, badConfig(err)
 	}
-	l := &Lab{done: make(chan struct{}), unlinked: map[string]bool{}, complaints: map[string]*Complaint{}}
+	l := &Lab{
+		wantedStandbys: c.Standbys, done: make(chan struct{}), unlinked: map[string]bool{}, off: map[string]bool{},
+		complaints: map[string]*Complaint{},
+	}
 	if l.conf, err = c.smConf(); err != nil {
 		return nil, badConfig(err)
 	}
@@ -105,20 +109,37 @@ func (l *Lab) start(ctx context.Context, c Config, s *subnet) error {
 		return err
 	}
 	c.progress("OpenSM is discovering the fabric")
-	err := l.startMaster(ctx, l.hosts[0], asConfigured, func() { c.progress("OpenSM is assigning LIDs and routes") })
+	priority := asConfigured
+	if c.Standbys > 0 {
+		priority = masterPriority
+	}
+	err := l.startMaster(ctx, l.hosts[0], priority, func() { c.progress("OpenSM is assigning LIDs and routes") })
 	if err != nil {
 		return err
+	}
+	if l.direct != nil && c.Client == "" {
+		l.client = l.direct.chooseClient(c.PKey)
+	}
+	if c.Standbys > 0 {
+		c.progress("the standbys are discovering the fabric")
+		if err := l.readyStandbys(ctx, l.sms[0], c.Standbys); err != nil {
+			return err
+		}
+		l.Settle(ctx, l.sweepLimit())
 	}
 	l.locked(func() { l.events = nil }) // the first master is no change
 	if l.direct != nil {
 		go l.trackOwnTime()
+	}
+	if l.direct != nil && !l.conf.setsSweeps {
+		go l.standInForTimedSweeps()
 	}
 	return cmp.Or(l.writeWrappers(), l.serveControl())
 }
 
 // adopt takes what the lab keeps of a subnet that has been fitted to its network, and writes its files.
 func (l *Lab) adopt(c Config, s *subnet, canHost func(*topology.Node) bool) (err error) {
-	if l.layout, err = newLayout(s, canHost, c.Client); err != nil {
+	if l.layout, err = newLayout(s, canHost, c); err != nil {
 		return badConfig(err)
 	}
 	size := s.size()
@@ -142,6 +163,8 @@ func (l *Lab) adopt(c Config, s *subnet, canHost func(*topology.Node) bool) (err
 	return nil
 }
 
+var errOverdue = errors.New("was not ready")
+
 // await polls until p is ready, less often as time passes.
 func (l *Lab) await(ctx context.Context, p *process, ready func() (bool, error)) error {
 	began, overdue := time.Now(), time.After(l.patience)
@@ -159,7 +182,7 @@ func (l *Lab) await(ctx context.Context, p *process, ready func() (bool, error))
 		case <-l.done:
 			return l.Err()
 		case <-overdue:
-			return fmt.Errorf("%s was not ready after %v; %s", p.name, l.patience.Round(time.Second), p.lastWords())
+			return fmt.Errorf("%s %w after %v; %s", p.name, errOverdue, l.patience.Round(time.Second), p.lastWords())
 		case <-time.After(min(10*time.Millisecond+time.Since(began)/100, 100*time.Millisecond)):
 		}
 	}

@@ -35,7 +35,7 @@ type nodeSummary struct {
 }
 
 // newLayout places the clients on a node that the user has named, or else on the second host.
-func newLayout(s *subnet, canHost func(*topology.Node) bool, client string) (*layout, error) {
+func newLayout(s *subnet, canHost func(*topology.Node) bool, c Config) (*layout, error) {
 	y := &layout{
 		nodes:  make(map[string]nodeSummary, len(s.nodes)),
 		nodeOf: map[uint64]string{}, byGUID: map[uint64]string{}, byDescription: map[string]string{},
@@ -54,16 +54,19 @@ func newLayout(s *subnet, canHost func(*topology.Node) bool, client string) (*la
 	if switches != nil {
 		y.examples += ", and the switches " + some(switches)
 	}
-	if client == "" {
+	if c.Standbys >= len(y.hosts) {
+		return nil, fmt.Errorf("--standbys: each SM needs a host of its own, and the lab has %d", len(y.hosts))
+	}
+	if c.Client == "" {
 		y.client = y.hosts[min(1, len(y.hosts)-1)]
 		return y, nil
 	}
 	var err error
-	if y.client, err = y.find(client); err != nil {
+	if y.client, err = y.find(c.Client); err != nil {
 		return nil, fmt.Errorf("--client: %w", err)
 	}
 	if y.nodes[y.client].port == 0 {
-		return nil, fmt.Errorf("--client: no program can run on %.60q; the lab has %s", client, y.examples)
+		return nil, fmt.Errorf("--client: no program can run on %.60q; the lab has %s", c.Client, y.examples)
 	}
 	return y, nil
 }
@@ -112,10 +115,10 @@ func (y *layout) find(text string) (string, error) {
 
 // host returns the host that a program names, and its port; that is 0 if there is none. No name means the client.
 func (y *layout) host(text string) (name string, port int) {
-	name = y.client
-	if text != "" {
-		name, _ = y.find(text)
+	if text == "" {
+		text = y.client
 	}
+	name, _ = y.find(text)
 	return name, y.nodes[name].port
 }
 

@@ -9,9 +9,11 @@ import (
 	"os/exec"
 	"slices"
 	"strconv"
+	"sync"
 	"syscall"
 	"time"
 
+	"ibstress/internal/fabric"
 	"ibstress/internal/link"
 )
 
@@ -24,7 +26,8 @@ type opensm struct {
 
 	// The lab's lock guards the rest.
 	priority int
-	killed   bool   // by the lab
+	killed   bool   // by the lab, or told to end
+	stopped  bool   // by a Stop
 	state    string // as its log says: DISCOVERING, STANDBY or MASTER
 	// master is when it last became the master, and up when its SA then opened.
 	master, up time.Time
@@ -66,36 +69,43 @@ func (l *Lab) startMaster(ctx context.Context, host string, priority int, routin
 		return err
 	}
 	l.locked(func() { l.master = sm })
-	if err := l.awaitSA(ctx, sm, routing); err != nil {
+	if err := l.awaitSA(ctx, sm.process, nil, routing); err != nil {
 		return errors.Join(err, l.killSM(sm))
 	}
 	go l.watch(sm.process, func() bool { return sm.killed })
 	return nil
 }
 
-// awaitSA waits until sm is the master and its SA is open. The log says so, unless the user has
-// silenced it. Asking the SA is second best: it waits behind a storm, and its late replies cause errors in the log.
-func (l *Lab) awaitSA(ctx context.Context, sm *opensm, routing func()) error {
-	var inLog bool
-	err := l.await(ctx, sm.process, func() (bool, error) { return l.isIn(sm, stateMaster), nil })
-	if l.locked(func() { inLog = sm.logsInfo }); err != nil {
-		return err
-	}
-	routing()
-	isUp := func() (up bool) {
-		sm.readLog()
-		l.locked(func() { up = !sm.up.IsZero() })
-		return up
-	}
-	if inLog {
-		return l.await(ctx, sm.process, func() (bool, error) { return isUp(), nil })
-	}
-	return l.await(ctx, sm.process, func() (bool, error) {
-		open, err := l.network.isSAOpen(ctx, sm.host)
-		if open {
+// masterOtherThan returns the SM that is the master now, unless there is none or it is old.
+func (l *Lab) masterOtherThan(old *opensm) (master *opensm) {
+	l.readLogs()
+	l.locked(func() {
+		if l.master != old && l.master.state == stateMaster {
+			master = l.master
+		}
+	})
+	return master
+}
+
+// awaitSA waits until an SM other than old is the master and its SA is open, unless p ends first. The log says so, unless the
+// user has silenced it. Asking the SA is second best: it waits behind a storm, and its late replies cause errors in the log.
+func (l *Lab) awaitSA(ctx context.Context, p *process, old *opensm, routing func()) error {
+	routing = sync.OnceFunc(routing)
+	return l.await(ctx, p, func() (up bool, err error) {
+		sm := l.masterOtherThan(old)
+		if sm == nil {
+			return false, nil
+		}
+		routing()
+		var inLog bool
+		l.locked(func() { up, inLog = !sm.up.IsZero(), sm.logsInfo })
+		if up || inLog {
+			return up, nil
+		}
+		if up, err = l.network.isSAOpen(ctx, sm.host); up {
 			l.locked(func() { l.noteUp(sm, time.Now()) })
 		}
-		return isUp(), err
+		return up, err
 	})
 }
 
@@ -170,7 +180,27 @@ func (l *Lab) runningMaster() (*opensm, error) {
 }
 
 // killSM ends an SM as a crash would, without firing Done.
-func (l *Lab) killSM(sm *opensm) error {
+func (l *Lab) killSM(sm *opensm) error { return l.endSM(sm, sm.kill) }
+
+// stopSM has an SM end by itself, without firing Done.
+func (l *Lab) stopSM(sm *opensm) error {
+	l.locked(func() { sm.stopped = true })
+	return l.endSM(sm, func() error {
+		for end := time.Now().Add(l.patience); time.Now().Before(end); {
+			_ = sm.Signal(syscall.SIGTERM) // again, as OpenSM can miss a signal; it may just have ended
+			select {
+			case <-sm.ended:
+				return nil
+			case <-l.life.Done():
+				return sm.kill()
+			case <-time.After(time.Second):
+			}
+		}
+		return cmp.Or[error](sm.kill(), &StuckError{"the master on " + sm.host + " hangs: it does not end on SIGTERM"})
+	})
+}
+
+func (l *Lab) endSM(sm *opensm, end func() error) error {
 	l.locked(func() {
 		sm.sample()
 		if l.profiler != nil {
@@ -179,7 +209,7 @@ func (l *Lab) killSM(sm *opensm) error {
 		sm.killed = true
 		l.noteOpenSA(time.Now())
 	})
-	if err := sm.kill(); err != nil {
+	if err := end(); err != nil {
 		return err
 	}
 	sm.readLog()
@@ -221,7 +251,7 @@ func (l *Lab) ThawSM() error {
 func (l *Lab) Settle(ctx context.Context, limit time.Duration) bool {
 	defer l.readLogs()
 	if l.direct != nil {
-		defer l.direct.Flush()
+		defer l.direct.Inspect((*fabric.Fabric).Flush)
 	}
 	const step, steps = 20 * time.Millisecond, 5
 	var before time.Duration

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"ibstress/internal/fabric"
 	"ibstress/results"
 )
 
@@ -26,20 +27,24 @@ type request struct {
 	Actions []Action
 	GUID    uint64
 	Limit   time.Duration
+	Groups  []fabric.Group
+	Since   time.Time
 	// Pid is the asking process, whose work is ibstress's own.
 	Pid int
 }
 
 // reply is the last on its connection unless it has Told.
 type reply struct {
-	Told     *Told           `json:",omitempty"`
-	Status   Status          `json:",omitzero"`
-	Takeover Takeover        `json:",omitzero"`
-	Stages   []results.Stage `json:",omitempty"`
-	Node     string          `json:",omitempty"`
-	OK       bool            `json:",omitempty"`
-	Err      string          `json:",omitempty"`
-	Index    int             `json:",omitempty"`
+	Told     *Told                `json:",omitempty"`
+	Status   Status               `json:",omitzero"`
+	Takeover Takeover             `json:",omitzero"`
+	Stages   []results.Stage      `json:",omitempty"`
+	Tables   *results.TableChecks `json:",omitempty"`
+	Stuck    bool                 `json:",omitempty"`
+	Node     string               `json:",omitempty"`
+	OK       bool                 `json:",omitempty"`
+	Err      string               `json:",omitempty"`
+	Index    int                  `json:",omitempty"`
 }
 
 // atControl calls f with a name for dir's control socket that is short enough, however long dir's is.
@@ -96,6 +101,8 @@ func (l *Lab) serve(conn net.Conn) {
 		err = r.Status.Err
 	case q.Op == "stages":
 		r.Stages = l.Stages()
+	case q.Op == "tables":
+		r.Tables, err = l.CheckTables(ctx, q.Groups, q.Since)
 	case q.Op == "node":
 		r.Node, r.OK = l.NodeOf(q.GUID)
 	case q.Op == "settle":
@@ -113,6 +120,7 @@ func (l *Lab) serve(conn net.Conn) {
 	}
 	if err != nil {
 		r.Err = err.Error()
+		_, r.Stuck = errors.AsType[*StuckError](err)
 	}
 	_ = out.Encode(r)
 }
@@ -160,6 +168,8 @@ func (r *Remote) call(ctx context.Context, q request, told func(Told)) (reply, e
 	for in := json.NewDecoder(conn); err == nil; {
 		var answer reply
 		switch err = in.Decode(&answer); {
+		case answer.Stuck:
+			return answer, &StuckError{answer.Err}
 		case ctx.Err() != nil && answer.Told == nil:
 			return answer, context.Cause(ctx)
 		case err != nil:
@@ -214,6 +224,12 @@ func (r *Remote) Status() Status {
 func (r *Remote) Stages() []results.Stage {
 	answer, _ := r.call(context.Background(), request{Op: "stages"}, nil)
 	return answer.Stages
+}
+
+// CheckTables is Lab.CheckTables.
+func (r *Remote) CheckTables(ctx context.Context, groups []fabric.Group, since time.Time) (*results.TableChecks, error) {
+	answer, err := r.call(ctx, request{Op: "tables", Groups: groups, Since: since}, nil)
+	return answer.Tables, err
 }
 
 // Settle is Lab.Settle.

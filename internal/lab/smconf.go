@@ -118,6 +118,8 @@ type smConf struct {
 	defaults, effective confLines
 	// unknown has the keys of a site's file that this OpenSM lacks.
 	unknown []string
+	// setsSweeps says that the user has given a sweep_interval.
+	setsSweeps bool
 	// fastest is the fastest link speed that it knows.
 	fastest topology.Speed
 	// dumpsSA says that each master loads what the one before has dumped, and seed what the first loads.
@@ -186,6 +188,7 @@ func (c Config) smConf() (*smConf, error) {
 	if conf.effective.get("daemon") == "TRUE" {
 		return nil, errors.New("as a daemon, OpenSM would outlive the lab")
 	}
+	conf.setsSweeps = site.with(own).get("sweep_interval") != "" || conf.effective.get("sweep_interval") != "0"
 	conf.noteFaults(said)
 	conf.checkFiles(site, own)
 	return conf, nil

@@ -42,11 +42,25 @@ func (l *Lab) readSMLog(sm *opensm, lines []byte) {
 	for line := range bytes.Lines(lines) {
 		// A storm of refusals, or a verbose log, must not cost a regular expression for each line.
 		if _, rest, ok := bytes.Cut(line, errorMark); ok && len(rest) > 4 && rest[4] == ':' {
-			l.count(rest[:4], line)
+			l.countError(sm, rest[:4], line)
 		} else if bytes.Contains(line, shedMark) {
 			l.count([]byte(results.Shed), line)
 		} else if slices.ContainsFunc(telling, func(word []byte) bool { return bytes.Contains(line, word) }) {
 			l.readSMLine(sm, string(line))
+		}
+	}
+}
+
+// countError counts a line of an SM's log, unless it is of a standby's poll that has timed out: that is how it learns
+// of a dead master. Such a poll has three lines, of which the first does not name the attribute, and is taken back.
+func (l *Lab) countError(sm *opensm, code, line []byte) {
+	const sendFailed, completedInError = "5411", "3113"
+	if sm.yielded.IsZero() || !bytes.Contains(line, []byte("(SMInfo)")) || !bytes.Contains(line, []byte("send_err_cb")) {
+		l.count(code, line)
+	} else if c := l.complaints[sendFailed]; c != nil && string(code) == completedInError {
+		c.Count--
+		if c.Count == 0 {
+			delete(l.complaints, sendFailed)
 		}
 	}
 }

@@ -26,7 +26,7 @@ type Event struct {
 	Time time.Time
 	// Node is the node that was unlinked or relinked, or else the host of the SM.
 	Node string
-	// Duration is that of a freeze.
+	// Duration is that of a freeze, a reboot or a power-on.
 	Duration time.Duration
 }
 
@@ -70,7 +70,7 @@ func (l *Lab) Status() Status {
 		Version: l.version, Events: slices.Clone(l.events), Waiting: l.waiting, Err: l.err, Setup: l.setup, Fabric: l.shape,
 		CutOff: l.isCutOff(l.client) || l.isCutOff(l.master.host),
 	}
-	s.Down = l.replacing || l.frozen || !s.CutOff && l.awaitsRoute()
+	s.Down = l.replacing || l.frozen || l.master.stopped || !s.CutOff && l.awaitsRoute()
 	if l.direct != nil {
 		activity := l.direct.Activity()
 		s.Fabric.SMPs = activity.SMPs

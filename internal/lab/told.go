@@ -19,25 +19,28 @@ type portFeed struct {
 	lab  *Lab
 	old  *opensm
 	told func(Told)
-	// sets has room for every host, so the fabric never waits for it. Only the fabric uses sender and seen.
+	// sets has room for every host, so the fabric never waits for it. Only the fabric uses oldPort and seen.
 	sets        chan Told
-	sender      fabric.PortID
+	oldPort     fabric.PortID
 	seen        map[uint64]bool
 	first, last time.Time
 }
 
-// watchPorts follows the SM that will run on a host, from now on. The caller closes the feed.
-func (l *Lab) watchPorts(old *opensm, host string, told func(Told)) *portFeed {
+// watchPorts follows the next master from now on, given whether the old one goes on running. The caller closes the feed.
+func (l *Lab) watchPorts(old *opensm, oldRuns bool, told func(Told)) *portFeed {
 	f := &portFeed{lab: l, old: old, told: told, sets: make(chan Told, len(l.guids))}
 	if l.direct != nil {
-		f.sender, f.seen = l.direct.portOf(host), make(map[uint64]bool, len(l.guids))
+		f.seen = make(map[uint64]bool, len(l.guids))
+		if oldRuns {
+			f.oldPort = l.direct.portOf(old.host)
+		}
 		l.direct.feed.Store(f)
 	}
 	return f
 }
 
 func (f *portFeed) note(set fabric.PortSet) {
-	if set.Sender == f.sender && !f.seen[set.GUID] {
+	if set.Sender != f.oldPort && !f.seen[set.GUID] {
 		f.seen[set.GUID] = true
 		f.sets <- Told{set.GUID, time.Now(), set.Reregister}
 	}

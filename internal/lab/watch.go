@@ -87,7 +87,8 @@ func (l *Lab) noteOpenSA(at time.Time) {
 func (l *Lab) smUp() fabric.Event {
 	e := fabric.Event{Kind: fabric.SMUp, Time: l.openedAt}
 	if l.direct != nil {
-		e.Port.SMLID = l.direct.Address(l.direct.portOf(l.open.host)).LID
+		port := l.direct.portOf(l.open.host)
+		l.direct.Inspect(func(f *fabric.Fabric) { e.Port.SMLID = f.Address(port).LID })
 	} else {
 		e.Port.SMLID = l.cachedLIDs()[l.nodes[l.open.host].portGUID]
 	}

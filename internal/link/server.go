@@ -193,33 +193,24 @@ func (s *Server) await(events []unix.EpollEvent, due time.Duration) int {
 	return max(ready, 0)
 }
 
-// Port returns a port of a node, or fabric.NoPort. Port 0 of any node stands for all in SetCable.
+// Port returns a port of a node, or fabric.NoPort.
 func (s *Server) Port(node string, number int) (id fabric.PortID) {
 	s.locked(func() { id = s.fabric.Port(node, number) })
 	return id
 }
 
-// SetCable is that of the fabric.
-func (s *Server) SetCable(id fabric.PortID, in bool) { s.change(func() { s.fabric.SetCable(id, in) }) }
+// Inspect calls look with the fabric, which stands still meanwhile.
+func (s *Server) Inspect(look func(*fabric.Fabric)) { s.locked(func() { look(s.fabric) }) }
 
-// Reaches reports whether a request would get from one port to another, and its reply back.
-func (s *Server) Reaches(from, to fabric.PortID) (reaches bool) {
-	s.locked(func() { reaches = s.fabric.Reaches(from, to) })
-	return reaches
-}
-
-// Address is that of the fabric.
-func (s *Server) Address(id fabric.PortID) (a fabric.Address) {
-	s.locked(func() { a = s.fabric.Address(id) })
-	return a
-}
+// Change is Inspect for what may raise traps or events.
+func (s *Server) Change(change func(*fabric.Fabric)) { s.change(func() { change(s.fabric) }) }
 
 // Watch has publish called for the fabric's events until Unwatch. A further call adds a watcher to those
 // behind publish: it calls snapshot with how all stands, and then add, with no event in between.
 func (s *Server) Watch(publish, snapshot func(fabric.Event), add func()) {
 	s.locked(func() {
 		if !s.watched {
-			s.fabric.Watch(publish, time.Now)
+			s.fabric.Watch(publish)
 		}
 		s.watched = true
 		s.fabric.Flush()
@@ -231,13 +222,10 @@ func (s *Server) Watch(publish, snapshot func(fabric.Event), add func()) {
 // Unwatch ends the events.
 func (s *Server) Unwatch() {
 	s.locked(func() {
-		s.fabric.Watch(nil, nil)
+		s.fabric.Watch(nil)
 		s.watched = false
 	})
 }
-
-// Flush publishes the events that the fabric still gathers.
-func (s *Server) Flush() { s.locked(func() { s.fabric.Flush() }) }
 
 // flushWhenDue returns when it next has work. Flushing takes a tenth of the thread's time at most.
 func (s *Server) flushWhenDue(now time.Duration) time.Duration {

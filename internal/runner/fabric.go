@@ -21,6 +21,9 @@ type fabricWatch struct {
 	target *target.Target
 	// before is the fabric's status when the run began.
 	before lab.Status
+	began  time.Time
+	// checks is what a lab has found in its tables at the end, if it has looked.
+	checks *results.TableChecks
 	// excused says that the run itself keeps the SA from answering.
 	excused atomic.Bool
 	// abandoned says that nothing is cleaned up, as the lab has died or is about to go.
@@ -40,7 +43,7 @@ const watchEvery = 100 * time.Millisecond
 // context and the clean-up's: there is nothing to restore. The caller calls stop.
 func (r *runner) watchFabric(ctx context.Context) (_ context.Context, stop func()) {
 	t := r.Target
-	w := &fabricWatch{target: t, before: t.Fabric.Status()}
+	w := &fabricWatch{target: t, before: t.Fabric.Status(), began: time.Now()}
 	r.fabric = w
 	r.SMChanges = w.smChanges
 	r.EventsDue = func() int { return int(w.due.Load()) }
@@ -183,6 +186,7 @@ func (r *runner) reportFabric() {
 		r.Warn(warning)
 	}
 	s.Fabric.SMPs, s.Setup.Stages = r.measuredWork.smps, r.measuredStages()
+	s.Fabric.Checks = r.fabric.checks
 	r.Result.Fabric = &s.Fabric
 	r.Result.SM = &results.SMUsage{
 		Version: s.Version, CPUNS: int64(r.measuredWork.cpu), PeakRSS: s.PeakRSS, SMSetup: &s.Setup, SMProfile: r.finishProfile(),

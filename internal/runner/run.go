@@ -156,7 +156,12 @@ func (r *runner) run(ctx context.Context) error {
 		return runStages(ctx)
 	}
 	return r.withSA(ctx, saLoads, func(ctx context.Context) error {
-		return r.prepared(ctx, saLoads, func() error { return runStages(ctx) })
+		return r.prepared(ctx, saLoads, func() error {
+			if err := runStages(ctx); err != nil {
+				return err
+			}
+			return r.checkTables(ctx)
+		})
 	})
 }
 

@@ -26,6 +26,7 @@ type Fabric interface {
 	Watch(notify func(fabric.Event)) (stop func(), err error)
 	Status() lab.Status
 	Stages() []results.Stage
+	CheckTables(ctx context.Context, groups []fabric.Group, since time.Time) (*results.TableChecks, error)
 	// Settle waits until the SM is idle, and reports whether it was within limit.
 	Settle(ctx context.Context, limit time.Duration) bool
 	Profile() (*lab.Profiler, error)
@@ -81,6 +82,10 @@ func (foreign) Profile() (*lab.Profiler, error)           { return nil, ErrNoLab
 func (foreign) Close() error                              { return nil }
 
 func (foreign) Watch(func(fabric.Event)) (func(), error) { return nil, ErrNoLab }
+
+func (foreign) CheckTables(context.Context, []fabric.Group, time.Time) (*results.TableChecks, error) {
+	return nil, nil
+}
 
 func (foreign) Do(context.Context, lab.Action, func(lab.Told)) (lab.Takeover, error) {
 	return lab.Takeover{}, ErrNoLab

@@ -44,6 +44,7 @@ func (c Config) CheckLink() error {
 }
 
 func openLab(ctx context.Context, c Config) (*Target, error) {
+	c.Lab.PKey = c.PKey
 	l, err := lab.Start(ctx, c.Lab)
 	if err != nil {
 		return nil, err
