@@ -186,12 +186,12 @@ func (w *window) sizeFor(latency int64) int {
 }
 
 // withinLatencyLimit returns the largest size that cannot take the latency past its limit.
-// It aims halfway between an empty queue and the limit, and leaves the rest for chance.
+// It aims a quarter of the way from an empty queue to the limit, and leaves the rest for a busy machine.
 func (w *window) withinLatencyLimit() int {
 	if w.latencyLimit == 0 || w.current.allTimedOut() {
 		return w.maxSize
 	}
-	aim := (w.fastest + w.latencyLimit) / 2
+	aim := w.fastest + (w.latencyLimit-w.fastest)/4
 	size := max(w.sizeFor(aim), w.size/2) // one slow reply may be chance
 	if size == w.size && w.sizeFor(w.latencyLimit-1) > w.size {
 		return size + 1 // or rounding would keep a small window from ever growing
