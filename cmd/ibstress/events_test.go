@@ -146,7 +146,7 @@ func TestAResultSaysThatAForeignSMChanged(t *testing.T) {
 		tests[host] = func(t *testing.T) {
 			l := labtest.StartOnIbsim(t, 8)
 			for range 3 { // an SM that has run for a while
-				_, err := l.Do(t.Context(), lab.Action{Kind: lab.Sweep}, nil)
+				_, err := l.Do(t.Context(), lab.Action{Kind: lab.Sweep})
 				mustDo(t, err)
 				l.Settle(t.Context(), time.Minute)
 			}

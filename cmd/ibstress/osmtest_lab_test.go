@@ -127,7 +127,7 @@ func TestEachOsmtestValidatesTheOthersInventory(t *testing.T) {
 func TestToolsOnALimitedMember(t *testing.T) {
 	t.Parallel()
 	partitions := writeFile(t, "partitions.conf", "Default=0x7fff, ipoib : ALL=limited, SELF=full ;\nstorage=0x0123, ipoib : ALL=limited, SELF=full ;\n")
-	l := labtest.StartConfig(t, lab.Config{Ports: 6, OpenSMArgs: []string{"-P", partitions}})
+	l := labtest.StartConfig(t, lab.Config{Ports: 6, Client: "H1", OpenSMArgs: []string{"-P", partitions}})
 	const limited, storage = "limited member of the default partition", "no full member of partition 0x0123"
 	if list := ibstress(t, l, 0, "guids").says(limited).stdout.String(); list != "0x0002c90300000001\n0x0002c90300000011\n" {
 		t.Errorf("guids lists\n%s", list)

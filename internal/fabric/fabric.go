@@ -31,15 +31,7 @@ type Config struct {
 	// Now gives events and changes of LIDs their times.
 	Now func() time.Time
 	// OnPortSet is called whenever an SM has set the PortInfo of a CA's port.
-	OnPortSet func(PortSet)
-}
-
-// PortSet is a PortInfo Set that a CA's port has taken.
-type PortSet struct {
-	Port, Sender PortID
-	GUID         uint64
-	// Reregister is its ClientReregister bit.
-	Reregister bool
+	OnPortSet func(port, sender PortID)
 }
 
 // Fabric is a subnet.

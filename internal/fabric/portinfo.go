@@ -268,12 +268,11 @@ func (f *Fabric) setPortInfo(s *smp, id PortID) status {
 	if id != p.first {
 		f.setPortStates(id, set)
 	}
-	reregister := set[infoReregisterTimeout]&reregisterBit != 0
-	if reregister {
+	if set[infoReregisterTimeout]&reregisterBit != 0 {
 		f.report(id, Reregister)
 	}
 	if f.isCA(id) && f.config.OnPortSet != nil {
-		f.config.OnPortSet(PortSet{Port: id, Sender: s.sender, GUID: p.guid, Reregister: reregister})
+		f.config.OnPortSet(id, s.sender)
 	}
 	return statusOK
 }

@@ -43,6 +43,7 @@ func (s *Session) findPorts(ctx context.Context) ([]uint64, error) {
 		return s.Plan.List.GUIDs, nil
 	}
 	if guids := s.Run.Target.GUIDs(); guids != nil {
+		s.Run.names = s.Run.Target.Fabric.Descriptions()
 		return guids, nil
 	}
 	return s.Discover(ctx)

@@ -160,8 +160,8 @@ func (l *Lab) sweepLimit() time.Duration {
 }
 
 // Do carries out an action. A freeze, a reboot and a power-on return when they are over, and a change of master when
-// the new SA is open, or with a StuckError; told, if not nil, is then called once for each host, as the new master tells it.
-func (l *Lab) Do(ctx context.Context, a Action, told func(Told)) (Takeover, error) {
+// the new SA is open, or with a StuckError.
+func (l *Lab) Do(ctx context.Context, a Action) (Takeover, error) {
 	switch err := l.Check(a); {
 	case err != nil:
 		return Takeover{}, err
@@ -185,7 +185,7 @@ func (l *Lab) Do(ctx context.Context, a Action, told func(Told)) (Takeover, erro
 	case a.Kind == Freeze:
 		err = l.freeze(ctx, a, master)
 	default:
-		return l.replace(ctx, a, told)
+		return l.replace(ctx, a)
 	}
 	return Takeover{}, err
 }

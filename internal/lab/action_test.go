@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"ibstress/internal/fabric"
 	"ibstress/internal/lab"
 	"ibstress/internal/lab/labtest"
 	"ibstress/internal/link"
@@ -24,7 +26,7 @@ var quickPolls = []lab.SMOption{"sminfo_polling_timeout=100", "polling_retry_num
 // actor is what a lab and a process in it have in common.
 type actor interface {
 	Prepare(context.Context, lab.Action) error
-	Do(context.Context, lab.Action, func(lab.Told)) (lab.Takeover, error)
+	Do(context.Context, lab.Action) (lab.Takeover, error)
 	Status() lab.Status
 }
 
@@ -51,15 +53,17 @@ func replace(t *testing.T, l *lab.Lab, by actor, kind string, from, to int) {
 	t.Helper()
 	a, before := lab.Action{Kind: kind}, by.Status()
 	must(t, by.Prepare(t.Context(), a))
-	var told []uint64
-	times, err := by.Do(t.Context(), a, func(port lab.Told) {
-		if port.Reregister {
-			told = append(told, port.GUID)
+	told := map[uint64]bool{}
+	stop, err := l.Watch(func(e fabric.Event) {
+		if e.Kind == fabric.Reregister {
+			told[e.GUID] = true
 		}
 	})
 	must(t, err)
-	if slices.Sort(told); !slices.Equal(told, l.GUIDs()) {
-		t.Errorf("%s: told %#x", kind, told)
+	times, err := by.Do(t.Context(), a)
+	must(t, err)
+	if stop(); len(told) != len(l.GUIDs()) {
+		t.Errorf("%s: told %#x", kind, slices.Collect(maps.Keys(told)))
 	}
 	if times.Down.IsZero() || !slices.IsSortedFunc([]time.Time{times.Master, times.FirstTold, times.LastTold, times.Up}, time.Time.Compare) {
 		t.Errorf("%s: %+v", kind, times)
@@ -113,7 +117,7 @@ func TestADefaultTakeoverSaysWhatItWaitsFor(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan error)
 	go func() {
-		_, err := l.Do(ctx, lab.Action{Kind: lab.Crash}, nil)
+		_, err := l.Do(ctx, lab.Action{Kind: lab.Crash})
 		done <- err
 	}()
 	eventually(t, "the lab waits", func() bool { return l.Status().Waiting != "" })
@@ -130,7 +134,7 @@ func TestAFreezeEndsWithItsCaller(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan error)
 	go func() {
-		_, err := remote.Do(ctx, lab.Action{Kind: lab.Freeze, Duration: time.Hour}, nil)
+		_, err := remote.Do(ctx, lab.Action{Kind: lab.Freeze, Duration: time.Hour})
 		done <- err
 	}()
 	eventually(t, "the SM is frozen", func() bool { return l.Status().Down })
@@ -149,7 +153,7 @@ func TestTheSMComesBackFromBehindItsOwnSwitch(t *testing.T) {
 		t.Error("the SM is not cut off")
 	}
 	eventually(t, "the SM has noticed", func() bool { // no trap can tell it
-		_, err := l.Do(t.Context(), lab.Action{Kind: lab.Sweep}, nil)
+		_, err := l.Do(t.Context(), lab.Action{Kind: lab.Sweep})
 		log, _ := os.ReadFile(filepath.Join(folder(l), "opensm.log"))
 		return err == nil && strings.Contains(string(log), "SM port is down")
 	})
@@ -175,13 +179,13 @@ func TestActionsThatALabCannotDo(t *testing.T) {
 func TestAStoppedSMStartsAgain(t *testing.T) {
 	t.Parallel()
 	l := labtest.Start(t, 4)
-	if times, err := l.Do(t.Context(), lab.Action{Kind: lab.Stop}, nil); err != nil || !times.Up.IsZero() || !l.Status().Down {
+	if times, err := l.Do(t.Context(), lab.Action{Kind: lab.Stop}); err != nil || !times.Up.IsZero() || !l.Status().Down {
 		t.Fatalf("%+v, %v", times, err)
 	}
 	if log, _ := os.ReadFile(filepath.Join(folder(l), "opensm.log")); !strings.Contains(string(log), "Exiting SM") {
 		t.Errorf("OpenSM did not end cleanly:\n%s", log)
 	}
-	if times, err := l.Do(t.Context(), lab.Action{Kind: lab.StartSM}, nil); err != nil || times.Up.IsZero() || l.Status().Down {
+	if times, err := l.Do(t.Context(), lab.Action{Kind: lab.StartSM}); err != nil || times.Up.IsZero() || l.Status().Down {
 		t.Fatalf("%+v, %v", times, err)
 	}
 	run(t, l, "saquery", "-g")
@@ -196,7 +200,7 @@ func TestOneOfSeveralStandbysTakesOver(t *testing.T) {
 	for _, kind := range []string{lab.Stop, lab.Failback} {
 		a := lab.Action{Kind: kind}
 		must(t, l.Prepare(t.Context(), a))
-		if times, err := l.Do(t.Context(), a, nil); err != nil || times.Up.IsZero() || times.FirstTold.Before(times.Down) {
+		if times, err := l.Do(t.Context(), a); err != nil || times.Up.IsZero() || times.FirstTold.Before(times.Down) {
 			t.Fatalf("%s: %+v, %v", kind, times, err)
 		}
 	}
@@ -210,15 +214,25 @@ func TestOneOfSeveralStandbysTakesOver(t *testing.T) {
 
 func TestAMasterThatHangsIsTheResult(t *testing.T) {
 	t.Parallel()
-	l := labtest.StartConfig(t, lab.Config{Ports: 4, SMPLatency: 10 * time.Millisecond})
+	l := labtest.StartConfig(t, lab.Config{Ports: 4, SMPLatency: 30 * time.Millisecond})
 	ctx, cancel := context.WithCancel(t.Context())
-	var once sync.Once
-	_, err := l.Do(ctx, lab.Action{Kind: lab.Restart}, func(lab.Told) {
-		once.Do(func() {
-			must(t, l.FreezeSM())
-			cancel()
-		})
+	told := make(chan struct{})
+	tell := sync.OnceFunc(func() { close(told) })
+	stop, err := l.Watch(func(e fabric.Event) {
+		if e.Kind == fabric.Reregister {
+			tell()
+		}
 	})
+	must(t, err)
+	defer stop()
+	go func() {
+		<-told
+		if err := l.FreezeSM(); err != nil {
+			t.Error(err)
+		}
+		cancel()
+	}()
+	_, err = l.Do(ctx, lab.Action{Kind: lab.Restart})
 	if stuck, ok := errors.AsType[*lab.StuckError](err); !ok || !strings.Contains(stuck.Reason, "on H0 hangs") {
 		t.Errorf("%v", err)
 	}

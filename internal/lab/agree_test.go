@@ -65,14 +65,14 @@ func sweepsEnded(l *lab.Lab) int {
 func tablesAfter(t *testing.T, l *lab.Lab, a lab.Action) string {
 	t.Helper()
 	before := sweepsEnded(l)
-	_, err := l.Do(t.Context(), a, nil)
+	_, err := l.Do(t.Context(), a)
 	must(t, err)
 	eventually(t, "OpenSM has swept", func() bool {
 		if l.Settle(t.Context(), time.Minute); sweepsEnded(l) > before {
 			return true
 		}
 		// OpenSM can miss a signal, and ibsim does not repeat a trap that found no route.
-		_, err := l.Do(t.Context(), lab.Action{Kind: lab.Sweep}, nil)
+		_, err := l.Do(t.Context(), lab.Action{Kind: lab.Sweep})
 		must(t, err)
 		return false
 	})

@@ -10,13 +10,13 @@ import (
 // Unlink pulls all the cables of a node. When it returns they are out; OpenSM
 // notices in the sweep that follows.
 func (l *Lab) Unlink(node string) error {
-	_, err := l.Do(l.life, Action{Kind: Unlink, Node: node}, nil)
+	_, err := l.Do(l.life, Action{Kind: Unlink, Node: node})
 	return err
 }
 
 // Relink plugs in again the cables that Unlink pulled.
 func (l *Lab) Relink(node string) error {
-	_, err := l.Do(l.life, Action{Kind: Relink, Node: node}, nil)
+	_, err := l.Do(l.life, Action{Kind: Relink, Node: node})
 	return err
 }
 

@@ -48,7 +48,7 @@ func (l *Lab) obey(line string) string {
 		return `# the console takes Unlink "NODE" and ReLink "NODE", and either with [PORT]; --lab-link ibsim has all of ibsim's`
 	}
 	port, _ := strconv.Atoi(m[3])
-	if _, err := l.Do(l.life, Action{Kind: strings.ToLower(m[1]), Node: m[2], Port: port}, nil); err != nil {
+	if _, err := l.Do(l.life, Action{Kind: strings.ToLower(m[1]), Node: m[2], Port: port}); err != nil {
 		return "# " + err.Error()
 	}
 	return ""

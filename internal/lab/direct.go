@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"sync/atomic"
 
 	"ibstress/internal/fabric"
 	"ibstress/internal/link"
@@ -18,8 +17,8 @@ type direct struct {
 	dir     string
 	preload string
 	library *link.Library // nil if the Config names the preload
-	// feed, if set, gets the PortInfo Sets of a new master.
-	feed atomic.Pointer[portFeed]
+	// sets is nil unless the master is being replaced. The fabric's lock guards it.
+	sets *portSets
 	own  ownTime
 }
 
@@ -57,9 +56,9 @@ func (l *Lab) startDirect(ctx context.Context, c Config, s *subnet) (err error) 
 	return l.serveConsole()
 }
 
-func (d *direct) onPortSet(set fabric.PortSet) {
-	if feed := d.feed.Load(); feed != nil {
-		feed.note(set)
+func (d *direct) onPortSet(port, sender fabric.PortID) {
+	if d.sets != nil {
+		d.sets.note(port, sender)
 	}
 }
 

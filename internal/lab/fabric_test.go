@@ -110,7 +110,7 @@ func TestTheConsoleMovesCables(t *testing.T) {
 func stagesAfter(t *testing.T, config lab.Config, a lab.Action) (stages map[results.StageName]results.Stage, names []results.StageName) {
 	l := labtest.StartConfig(t, config)
 	before := time.Now()
-	_, err := l.Do(t.Context(), a, nil)
+	_, err := l.Do(t.Context(), a)
 	must(t, err)
 	eventually(t, "the sweep is over", func() bool { return a.ReplacesSM() || sweepsEnded(l) > 1 })
 	stages = map[results.StageName]results.Stage{}

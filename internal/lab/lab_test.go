@@ -146,7 +146,7 @@ func TestCables(t *testing.T) {
 		t.Errorf("NodeOf gives %q for the port, and %v for a node GUID", node, ok)
 	}
 	unlink := lab.Action{Kind: lab.Unlink, Node: node}
-	_, err := console.Do(t.Context(), unlink, nil)
+	_, err := console.Do(t.Context(), unlink)
 	must(t, err)
 	if saKnows(t, l, guid) {
 		t.Error("the port answers without a cable")
@@ -157,7 +157,7 @@ func TestCables(t *testing.T) {
 		t.Error("unlinked a node that does not exist")
 	}
 	must(t, l.Close())
-	if _, err := console.Do(t.Context(), unlink, nil); err == nil {
+	if _, err := console.Do(t.Context(), unlink); err == nil {
 		t.Error("unlinked in a closed lab")
 	}
 }

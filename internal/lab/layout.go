@@ -1,8 +1,10 @@
 package lab
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,6 +24,8 @@ type layout struct {
 	nodeOf, byGUID map[uint64]string
 	// byDescription has "" for one that several nodes have.
 	byDescription map[string]string
+	// descriptions has that of each CA port's node.
+	descriptions map[uint64]string
 	// examples names some nodes, for a user who has named none of them.
 	examples string
 }
@@ -39,6 +43,7 @@ func newLayout(s *subnet, canHost func(*topology.Node) bool, c Config) (*layout,
 	y := &layout{
 		nodes:  make(map[string]nodeSummary, len(s.nodes)),
 		nodeOf: map[uint64]string{}, byGUID: map[uint64]string{}, byDescription: map[string]string{},
+		descriptions: map[uint64]string{},
 	}
 	var switches []string
 	for _, n := range s.nodes {
@@ -89,6 +94,7 @@ func (y *layout) add(n *topology.Node, isHost bool) {
 		if n.Kind == topology.CA {
 			y.guids = append(y.guids, p.GUID)
 			y.nodeOf[p.GUID] = n.Name
+			y.descriptions[p.GUID] = cmp.Or(n.Desc, n.Name)
 		}
 	}
 }
@@ -135,6 +141,9 @@ func (y *layout) Host() string { return y.client }
 
 // GUIDs returns the CA port GUIDs, in the topology's order.
 func (y *layout) GUIDs() []uint64 { return slices.Clone(y.guids) }
+
+// Descriptions returns that of the node of each CA port.
+func (y *layout) Descriptions() map[uint64]string { return maps.Clone(y.descriptions) }
 
 // NodeOf returns the name of the node that has a CA port.
 func (y *layout) NodeOf(portGUID uint64) (string, bool) {

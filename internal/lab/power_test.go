@@ -23,7 +23,7 @@ func TestHostsBootOneAfterAnother(t *testing.T) {
 		t.Errorf("a host that is off has %+v", port)
 	}
 	booting := time.Now()
-	_, err := l.Do(t.Context(), a, nil)
+	_, err := l.Do(t.Context(), a)
 	if must(t, err); time.Since(booting) < a.Duration {
 		t.Errorf("all have booted after %v", time.Since(booting))
 	}
@@ -42,7 +42,7 @@ func TestARebootedSwitchIsRoutedAgain(t *testing.T) {
 			t.Parallel()
 			l := labtest.StartConfig(t, lab.Config{Ports: 12, Radix: 8})
 			began := time.Now()
-			_, err := l.Do(t.Context(), lab.Action{Kind: lab.Reboot, Node: node, Duration: 100 * time.Millisecond}, nil)
+			_, err := l.Do(t.Context(), lab.Action{Kind: lab.Reboot, Node: node, Duration: 100 * time.Millisecond})
 			must(t, err)
 			checks, err := l.CheckTables(t.Context(), nil, began)
 			if must(t, err); found(checks) != nil || checks.Ports != 12 {

@@ -19,7 +19,7 @@ import (
 const envLab, envSocket = "IBSTRESS_LAB", "IBSIM_SOCKNAME"
 
 // controlSocket is where a lab's owner acts for the processes in the lab. The folder's
-// mode keeps other users out. A connection carries one request, and its replies, in JSON.
+// mode keeps other users out. A connection carries one request and its reply, in JSON.
 const controlSocket = "control"
 
 type request struct {
@@ -33,9 +33,7 @@ type request struct {
 	Pid int
 }
 
-// reply is the last on its connection unless it has Told.
 type reply struct {
-	Told     *Told                `json:",omitempty"`
 	Status   Status               `json:",omitzero"`
 	Takeover Takeover             `json:",omitzero"`
 	Stages   []results.Stage      `json:",omitempty"`
@@ -94,7 +92,6 @@ func (l *Lab) serve(conn net.Conn) {
 	}
 	var r reply
 	var err error
-	out := json.NewEncoder(conn)
 	switch {
 	case q.Op == "status":
 		r.Status = l.Status()
@@ -114,7 +111,7 @@ func (l *Lab) serve(conn net.Conn) {
 	case q.Op == "prepare" && len(q.Actions) == 1:
 		err = l.Prepare(ctx, q.Actions[0])
 	case q.Op == "do" && len(q.Actions) == 1:
-		r.Takeover, err = l.Do(ctx, q.Actions[0], func(t Told) { _ = out.Encode(reply{Told: &t}) })
+		r.Takeover, err = l.Do(ctx, q.Actions[0])
 	default:
 		err = fmt.Errorf("the ibstress that runs this lab cannot %q", q.Op)
 	}
@@ -122,7 +119,7 @@ func (l *Lab) serve(conn net.Conn) {
 		r.Err = err.Error()
 		_, r.Stuck = errors.AsType[*StuckError](err)
 	}
-	_ = out.Encode(r)
+	_ = json.NewEncoder(conn).Encode(r)
 }
 
 // Remote is the lab that this process runs in. Its methods are Lab's, and the lab's owner carries them out.
@@ -138,7 +135,7 @@ func Attach() (*Remote, bool) {
 	if r.dir == "" {
 		return nil, false
 	}
-	_, err := r.call(context.Background(), request{Op: "check"}, nil)
+	_, err := r.call(context.Background(), request{Op: "check"})
 	return r, err == nil
 }
 
@@ -152,8 +149,8 @@ func (r *Remote) dial() (*net.UnixConn, error) {
 	return conn, nil
 }
 
-// call returns the last reply. When ctx ends, the owner is told to stop, and still gives it.
-func (r *Remote) call(ctx context.Context, q request, told func(Told)) (reply, error) {
+// call returns the reply. When ctx ends, the owner is told to stop, and still gives it.
+func (r *Remote) call(ctx context.Context, q request) (reply, error) {
 	conn, err := r.dial()
 	if err != nil {
 		return reply{}, err
@@ -165,37 +162,38 @@ func (r *Remote) call(ctx context.Context, q request, told func(Told)) (reply, e
 		_ = conn.CloseWrite()
 		_ = conn.SetDeadline(time.Now().Add(5 * time.Second))
 	})()
-	for in := json.NewDecoder(conn); err == nil; {
-		var answer reply
-		switch err = in.Decode(&answer); {
-		case answer.Stuck:
-			return answer, &StuckError{answer.Err}
-		case ctx.Err() != nil && answer.Told == nil:
-			return answer, context.Cause(ctx)
-		case err != nil:
-		case answer.Err != "":
-			return answer, errors.New(answer.Err)
-		case answer.Told == nil:
-			return answer, nil
-		case told != nil:
-			told(*answer.Told)
-		}
+	var answer reply
+	if err == nil {
+		err = json.NewDecoder(conn).Decode(&answer)
 	}
-	return reply{}, fmt.Errorf("the lab has ended: %w", err)
+	switch {
+	case answer.Stuck:
+		return answer, &StuckError{answer.Err}
+	case ctx.Err() != nil:
+		return answer, context.Cause(ctx)
+	case err != nil:
+		return answer, fmt.Errorf("the lab has ended: %w", err)
+	case answer.Err != "":
+		return answer, errors.New(answer.Err)
+	}
+	return answer, nil
 }
 
 // GUIDs returns nil: a process in a lab finds the ports as on any fabric.
 func (*Remote) GUIDs() []uint64 { return nil }
 
+// Descriptions returns nil, as GUIDs does.
+func (*Remote) Descriptions() map[uint64]string { return nil }
+
 // NodeOf is Lab.NodeOf.
 func (r *Remote) NodeOf(portGUID uint64) (string, bool) {
-	answer, _ := r.call(context.Background(), request{Op: "node", GUID: portGUID}, nil)
+	answer, _ := r.call(context.Background(), request{Op: "node", GUID: portGUID})
 	return answer.Node, answer.OK
 }
 
 // Check is Lab.Check.
 func (r *Remote) Check(actions ...Action) error {
-	if answer, err := r.call(context.Background(), request{Op: "check", Actions: actions}, nil); err != nil {
+	if answer, err := r.call(context.Background(), request{Op: "check", Actions: actions}); err != nil {
 		return &ActionError{answer.Index, err}
 	}
 	return nil
@@ -203,38 +201,38 @@ func (r *Remote) Check(actions ...Action) error {
 
 // Prepare is Lab.Prepare.
 func (r *Remote) Prepare(ctx context.Context, a Action) error {
-	_, err := r.call(ctx, request{Op: "prepare", Actions: []Action{a}}, nil)
+	_, err := r.call(ctx, request{Op: "prepare", Actions: []Action{a}})
 	return err
 }
 
 // Do is Lab.Do.
-func (r *Remote) Do(ctx context.Context, a Action, told func(Told)) (Takeover, error) {
-	answer, err := r.call(ctx, request{Op: "do", Actions: []Action{a}}, told)
+func (r *Remote) Do(ctx context.Context, a Action) (Takeover, error) {
+	answer, err := r.call(ctx, request{Op: "do", Actions: []Action{a}})
 	return answer.Takeover, err
 }
 
 // Status is Lab.Status.
 func (r *Remote) Status() Status {
-	answer, err := r.call(context.Background(), request{Op: "status"}, nil)
+	answer, err := r.call(context.Background(), request{Op: "status"})
 	answer.Status.Err = err
 	return answer.Status
 }
 
 // Stages is Lab.Stages.
 func (r *Remote) Stages() []results.Stage {
-	answer, _ := r.call(context.Background(), request{Op: "stages"}, nil)
+	answer, _ := r.call(context.Background(), request{Op: "stages"})
 	return answer.Stages
 }
 
 // CheckTables is Lab.CheckTables.
 func (r *Remote) CheckTables(ctx context.Context, groups []fabric.Group, since time.Time) (*results.TableChecks, error) {
-	answer, err := r.call(ctx, request{Op: "tables", Groups: groups, Since: since}, nil)
+	answer, err := r.call(ctx, request{Op: "tables", Groups: groups, Since: since})
 	return answer.Tables, err
 }
 
 // Settle is Lab.Settle.
 func (r *Remote) Settle(ctx context.Context, limit time.Duration) bool {
-	answer, _ := r.call(ctx, request{Op: "settle", Limit: limit}, nil)
+	answer, _ := r.call(ctx, request{Op: "settle", Limit: limit})
 	r.catchUp()
 	return answer.OK
 }

@@ -62,7 +62,7 @@ func TestChangedLIDsAreFound(t *testing.T) {
 	l := labtest.StartConfig(t, lab.Config{Ports: 8, SMOptions: []lab.SMOption{"reassign_lids=TRUE"}})
 	began := time.Now()
 	must(t, l.Unlink("H2"))
-	_, err := l.Do(t.Context(), lab.Action{Kind: lab.Restart}, nil)
+	_, err := l.Do(t.Context(), lab.Action{Kind: lab.Restart})
 	must(t, err)
 	checks := checkTables(t, l, began)
 	if !slices.Equal(found(checks), []string{"lids_changed"}) || checks.Ports != 7 || checks.LIDsChanged[0].To >= checks.LIDsChanged[0].From {

@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"ibstress/internal/fabric"
 	"ibstress/internal/human"
 )
 
@@ -131,7 +132,7 @@ func (l *Lab) setPriority(ctx context.Context, sm *opensm, priority int) (err er
 
 // replace changes the master. Once the old one is gone it goes on after ctx has
 // ended, so that a lab that others share gets its SM back.
-func (l *Lab) replace(ctx context.Context, a Action, told func(Told)) (t Takeover, err error) {
+func (l *Lab) replace(ctx context.Context, a Action) (t Takeover, err error) {
 	var old *opensm
 	var standbys int
 	l.locked(func() { old, standbys = l.master, len(l.standbys()) })
@@ -143,8 +144,7 @@ func (l *Lab) replace(ctx context.Context, a Action, told func(Told)) (t Takeove
 	if err != nil {
 		return t, err
 	}
-	feed := l.watchPorts(old, a.Kind == Handover || a.Kind == Failback, told)
-	defer feed.close()
+	sets := l.timePortSets(old, a.Kind == Handover || a.Kind == Failback)
 	l.locked(func() { l.replacing = true })
 	t.Down = l.record(a, old.host)
 	done := make(chan error, 1)
@@ -153,7 +153,7 @@ func (l *Lab) replace(ctx context.Context, a Action, told func(Told)) (t Takeove
 		l.locked(func() { l.replacing, l.waiting = false, "" })
 		done <- err
 	}()
-	err = l.awaitChange(ctx, done, feed)
+	err = l.awaitChange(ctx, done)
 	l.readLogs()
 	l.locked(func() {
 		if l.master != old {
@@ -163,15 +163,52 @@ func (l *Lab) replace(ctx context.Context, a Action, told func(Told)) (t Takeove
 			t.Down = old.yielded
 		}
 	})
-	t.FirstTold, t.LastTold = feed.first, feed.last
+	t.FirstTold, t.LastTold = t.Master, t.Master // ibsim does not show its SMPs
+	if sets != nil {
+		l.direct.Inspect(func(*fabric.Fabric) { l.direct.sets = nil })
+		t.FirstTold, t.LastTold = sets.first, sets.last
+	}
+	if !t.FirstTold.IsZero() {
+		l.locked(func() { l.events = append(l.events, Event{Name: HostsTold, Time: t.FirstTold, Node: l.master.host}) })
+	}
 	return t, err
 }
 
+// portSets times a new master's first PortInfo Set to each host. The fabric's lock guards it.
+type portSets struct {
+	oldMaster   fabric.PortID
+	seen        map[fabric.PortID]bool
+	first, last time.Time
+}
+
+// timePortSets follows the next master from now on, given whether the old one goes on running. It returns nil on ibsim.
+func (l *Lab) timePortSets(old *opensm, oldRuns bool) *portSets {
+	if l.direct == nil {
+		return nil
+	}
+	sets := &portSets{seen: make(map[fabric.PortID]bool, len(l.guids))}
+	if oldRuns {
+		sets.oldMaster = l.direct.portOf(old.host)
+	}
+	l.direct.Inspect(func(*fabric.Fabric) { l.direct.sets = sets })
+	return sets
+}
+
+func (s *portSets) note(port, sender fabric.PortID) {
+	if sender == s.oldMaster || s.seen[port] {
+		return
+	}
+	s.seen[port] = true
+	s.last = time.Now()
+	if s.first.IsZero() {
+		s.first = s.last
+	}
+}
+
 // awaitChange waits for the end of a change of master, and says so if OpenSM is stuck.
-func (l *Lab) awaitChange(ctx context.Context, done <-chan error, feed *portFeed) error {
-	defer feed.poll()
+func (l *Lab) awaitChange(ctx context.Context, done <-chan error) error {
 	dropped := l.droppedSMPs()
-	for tick := time.Tick(time.Millisecond); ; feed.poll() {
+	for tick := time.Tick(100 * time.Millisecond); ; {
 		select {
 		case err := <-done:
 			if errors.Is(err, errOverdue) {

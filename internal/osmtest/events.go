@@ -260,7 +260,7 @@ func (c *eventChecks) portTraps(b *inbox) {
 		trap uint16
 	}{{lab.Unlink, mad.TrapPortDown}, {lab.Relink, mad.TrapPortUp}} {
 		// The cable goes back in even after an interrupt.
-		_, err := c.Fabric.Do(context.WithoutCancel(c.ctx), lab.Action{Kind: move.kind, Node: node}, nil)
+		_, err := c.Fabric.Do(context.WithoutCancel(c.ctx), lab.Action{Kind: move.kind, Node: node})
 		if err != nil {
 			c.failf("%v", err)
 		} else if !c.failed() {

@@ -50,7 +50,7 @@ func (r *runner) withEvents(ctx context.Context, p job.Stage, run func(context.C
 					}
 					begun[i] = true
 					if acts {
-						if _, err := r.Target.Fabric.Do(ctx, e.OnLab(), nil); err != nil {
+						if _, err := r.Target.Fabric.Do(ctx, e.OnLab()); err != nil {
 							fail(failed(ctx, e, err))
 						}
 					}
@@ -93,7 +93,7 @@ func failed(ctx context.Context, e job.Event, err error) error {
 func (r *runner) relink() {
 	var err error
 	for _, relink := range r.unlinked {
-		_, failure := r.Target.Fabric.Do(context.WithoutCancel(r.cleanup), relink, nil)
+		_, failure := r.Target.Fabric.Do(context.WithoutCancel(r.cleanup), relink)
 		err = errors.Join(err, failure)
 	}
 	if err != nil {

@@ -16,12 +16,14 @@ import (
 type Fabric interface {
 	// GUIDs returns the CA ports if the target has made the fabric itself, and else nil.
 	GUIDs() []uint64
+	// Descriptions returns those of the ports' nodes, or nil.
+	Descriptions() map[uint64]string
 	// NodeOf returns the node that has a CA port, if its cables can be pulled.
 	NodeOf(portGUID uint64) (node string, ok bool)
 
 	Check(actions ...lab.Action) error
 	Prepare(ctx context.Context, a lab.Action) error
-	Do(ctx context.Context, a lab.Action, told func(lab.Told)) (lab.Takeover, error)
+	Do(ctx context.Context, a lab.Action) (lab.Takeover, error)
 
 	Watch(notify func(fabric.Event)) (stop func(), err error)
 	Status() lab.Status
@@ -73,6 +75,7 @@ type foreign struct{}
 const foreignPause = time.Second
 
 func (foreign) GUIDs() []uint64                           { return nil }
+func (foreign) Descriptions() map[uint64]string           { return nil }
 func (foreign) NodeOf(uint64) (string, bool)              { return "", false }
 func (foreign) Check(...lab.Action) error                 { return ErrNoLab }
 func (foreign) Prepare(context.Context, lab.Action) error { return ErrNoLab }
@@ -87,7 +90,7 @@ func (foreign) CheckTables(context.Context, []fabric.Group, time.Time) (*results
 	return nil, nil
 }
 
-func (foreign) Do(context.Context, lab.Action, func(lab.Told)) (lab.Takeover, error) {
+func (foreign) Do(context.Context, lab.Action) (lab.Takeover, error) {
 	return lab.Takeover{}, ErrNoLab
 }
 

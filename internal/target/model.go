@@ -50,7 +50,7 @@ func (ModelFabric) Settle(context.Context, time.Duration) bool { return true }
 func (f ModelFabric) Watch(notify func(fabric.Event)) (func(), error) { return f.SA.Watch(notify), nil }
 
 // Do pulls and plugs cables.
-func (f ModelFabric) Do(_ context.Context, a lab.Action, _ func(lab.Told)) (lab.Takeover, error) {
+func (f ModelFabric) Do(_ context.Context, a lab.Action) (lab.Takeover, error) {
 	guid, _ := strconv.ParseUint(a.Node, 0, 64) // the model refuses 0
 	switch a.Kind {
 	case lab.Unlink:

@@ -150,7 +150,7 @@ func TestMembershipsLostWithTheSMAreNoExpectedRefusals(t *testing.T) {
 		once.Do(func() {
 			before := len(on.Fabric.Status().Events)
 			restart.Go(func() {
-				if _, err := on.Fabric.Do(t.Context(), lab.Action{Kind: lab.Restart}, nil); err != nil {
+				if _, err := on.Fabric.Do(t.Context(), lab.Action{Kind: lab.Restart}); err != nil {
 					t.Error(err)
 				}
 				up.Store(true)

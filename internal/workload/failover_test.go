@@ -278,11 +278,11 @@ type unlinking struct {
 	node string
 }
 
-func (u unlinking) Do(ctx context.Context, a lab.Action, told func(lab.Told)) (lab.Takeover, error) {
+func (u unlinking) Do(ctx context.Context, a lab.Action) (lab.Takeover, error) {
 	if err := u.Unlink(u.node); err != nil {
 		return lab.Takeover{}, err
 	}
-	return u.Lab.Do(ctx, a, told)
+	return u.Lab.Do(ctx, a)
 }
 
 func TestNobodyWaitsForAHostThatTheNewMasterMisses(t *testing.T) {

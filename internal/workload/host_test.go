@@ -59,7 +59,7 @@ type slowTakeover struct {
 
 func (slowTakeover) Prepare(context.Context, lab.Action) error { return nil }
 
-func (f slowTakeover) Do(ctx context.Context, _ lab.Action, _ func(lab.Told)) (lab.Takeover, error) {
+func (f slowTakeover) Do(ctx context.Context, _ lab.Action) (lab.Takeover, error) {
 	took := lab.Takeover{Down: time.Now()}
 	select {
 	case <-ctx.Done():

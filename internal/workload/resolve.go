@@ -28,6 +28,7 @@ type endpoint struct {
 }
 
 func (e endpoint) missing() bool { return e.guid == 0 }
+func (e endpoint) present() bool { return e.guid != 0 }
 
 // roster is the ports of a run that the SM knows. One that it does not know
 // would fail every pair that it is in, and with it healthy ports.
@@ -49,14 +50,18 @@ func (r *requests) resolve(ctx context.Context) (roster, error) {
 		return roster{}, err
 	}
 	found, failed := make([]endpoint, len(ports.All)), make(failures, len(ports.All))
-	// Only a full member has a path to itself, and every member has one from a full member.
-	err = r.seek(ctx, ports.All, 0, found, failed)
+	// Only a full member has a path to itself, and every member has one from a full member. A tenant's
+	// ports are full members of their own partition only, which counts if the list has no others.
+	err = r.seek(ctx, ports.All, 0, s.PKey(), found, failed)
+	if err == nil && s.Plan.PKey == 0 && !slices.ContainsFunc(found, endpoint.present) {
+		err = r.seek(ctx, ports.All, 0, 0, found, failed)
+	}
 	if err == nil && slices.ContainsFunc(found, endpoint.missing) {
 		from := r.local
-		if i := slices.IndexFunc(found, func(port endpoint) bool { return !port.missing() }); i >= 0 {
+		if i := slices.IndexFunc(found, endpoint.present); i >= 0 {
 			from = found[i].guid
 		}
-		err = r.seek(ctx, ports.All, from, found, failed)
+		err = r.seek(ctx, ports.All, from, 0, found, failed)
 	}
 	if err != nil {
 		return roster{}, err
@@ -76,14 +81,25 @@ func (r *requests) resolve(ctx context.Context) (roster, error) {
 }
 
 // seek asks for the ports that are still missing, by their paths from another port, or with 0 from themselves.
-func (r *requests) seek(ctx context.Context, guids []uint64, from uint64, found []endpoint, failed failures) error {
+// A pkey that is not 0 narrows them to that partition.
+func (r *requests) seek(
+	ctx context.Context, guids []uint64, from uint64, pkey uint16, found []endpoint, failed failures,
+) error {
 	source := func(t *engine.Task) uint64 { return cmp.Or(from, guids[t.ID]) }
 	_, err := r.session.Pass(ctx, "resolve", each(len(found), []string{"path"}, &sa.Steps{
 		OnStart: func(t *engine.Task) bool {
 			_, bad := failed.at(int(t.ID))
 			return found[t.ID].missing() && !bad
 		},
-		OnFill: func(t *engine.Task, request *ring.MAD) { r.path(request, source(t), guids[t.ID]) },
+		OnFill: func(t *engine.Task, request *ring.MAD) {
+			r.path(request, source(t), guids[t.ID])
+			if m := mad.Message(request[:]); pkey != 0 {
+				path := mad.ParsePath(m.Data())
+				path.PKey = pkey
+				path.Put(m.Data())
+				m.SetMask(m.Mask() | mad.PathPKey)
+			}
+		},
 		OnJudge: func(t *engine.Task, reply []byte) engine.Verdict {
 			if mad.Status(t.Status) == mad.NoRecords {
 				return engine.VerdictExpected

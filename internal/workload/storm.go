@@ -145,7 +145,7 @@ func (st *storm) bringAbout(ctx context.Context, start time.Time) error {
 		}
 		return max(int64(t.Sub(start)), 1)
 	}
-	takeover, err := st.session.Run.Target.Fabric.Do(ctx, st.action(), nil)
+	takeover, err := st.session.Run.Target.Fabric.Do(ctx, st.action())
 	r := &st.record
 	r.DownNS = since(takeover.Down)
 	r.MasterNS = since(takeover.Master)
