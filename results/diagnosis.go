@@ -11,7 +11,6 @@ import (
 
 // The findings that other packages record or look for. See rules for all.
 const (
-	FindingPartial        = "partial"
 	FindingPortsUntried   = "ports_untried"
 	FindingUnverified     = "unverified"
 	FindingLimitMissed    = "missed_limit"
@@ -27,7 +26,7 @@ const (
 // rules is the one table of findings, in the order in which they are shown. A
 // finding that has no row is a Note. docs/results.md lists them for users.
 var rules = []rule{
-	{name: FindingPartial, effect: Undecided, brief: "partial, cut short", find: cutShort},
+	{name: "partial", effect: Undecided, brief: "partial, cut short", find: cutShort},
 	{name: "error", effect: Failure, counts: "error", find: runErrors},
 	{name: "ports_failed", effect: Failure, counts: "port", brief: "failed", find: failedPorts},
 	{name: "operations_failed", effect: Failure, counts: "operation", brief: "failed", find: failedOperations},

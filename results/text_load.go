@@ -33,6 +33,9 @@ func (p *page) loadRows() {
 func (p *page) load(l folded) {
 	t := l.total
 	p.storm(l)
+	if l.Storm && !p.verbose && t.Failures() == 0 && !l.hasRate() { // hosts repeat their requests as a matter of course
+		return
+	}
 	if !l.Storm && (p.verbose || l.Back != nil && l.Back.FirstTry < l.Back.Ports) {
 		p.back(l.Back)
 	}
