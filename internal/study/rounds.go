@@ -20,8 +20,9 @@ func (s *Study) runRounds(ctx context.Context, sweep Sweep, round [][]value) err
 	defer s.concludeCurves()
 	most := min(cmp.Or(sweep.MaxCount, budgetFactor*sweep.Count), maxTrials/len(round))
 	for done, count := 0, sweep.Count; ; {
-		for _, values := range slices.Repeat(round, count-done) {
-			if _, err := s.trial(ctx, values...); err != nil {
+		for ; done < count; done++ {
+			// An SM may be slower in every other trial. Under a gate, that must not fall on one value.
+			if err := s.runRound(ctx, round, s.Saved.MaxRegress != nil && done%2 == 1); err != nil {
 				return err
 			}
 		}
@@ -35,11 +36,24 @@ func (s *Study) runRounds(ctx context.Context, sweep Sweep, round [][]value) err
 			s.code = exit.VerdictCode(s.gravest())
 			return nil
 		}
-		done, count = count, min(2*count, most)
+		count = min(2*count, most)
 		s.judged, s.planned = nil, count*len(round)
 		s.env.UI.Note(fmt.Sprintf("no clear verdict after %d trials of each: going on to %d, and --max-count is %d",
 			done, count, most))
 	}
+}
+
+func (s *Study) runRound(ctx context.Context, round [][]value, backward bool) error {
+	if backward {
+		round = slices.Clone(round)
+		slices.Reverse(round)
+	}
+	for _, values := range round {
+		if _, err := s.trial(ctx, values...); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // budgetFactor is the most trials that a sweep runs unasked, as a multiple of its count.

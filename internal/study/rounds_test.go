@@ -20,8 +20,10 @@ type scriptedSA struct {
 	rate  func(round int, newSide bool) float64
 }
 
+// setRate follows the order of a gate: old, new, new, old.
 func (s *scriptedSA) setRate() {
-	s.SetFaults(model.Faults{Rate: s.rate(s.trial/2, s.trial%2 == 1) + float64(s.trial)})
+	newSide := s.trial%4 == 1 || s.trial%4 == 2
+	s.SetFaults(model.Faults{Rate: s.rate(s.trial/2, newSide) + float64(s.trial)})
 }
 
 func (s *scriptedSA) Write(line []byte) (int, error) {
@@ -48,6 +50,11 @@ func TestASweepAddsTrialsUntilItCanJudge(t *testing.T) {
 		}
 	}
 	noisy := func(round int, _ bool) float64 { return 5000 * float64(1+round%4) }
+	trials := 0
+	slowEveryOther := func(int, bool) float64 {
+		trials++
+		return 5000 * float64(1+trials%2)
+	}
 	for name, c := range map[string]struct {
 		rate                  func(round int, newSide bool) float64
 		maxCount, code, count int
@@ -56,7 +63,8 @@ func TestASweepAddsTrialsUntilItCanJudge(t *testing.T) {
 		"54 times slower":               {disturbed(54), 0, 4, 16},
 		"the same, with no budget":      {disturbed(54), 4, 2, 4},
 		"noise that never ends":         {noisy, 0, 2, 20},
-		"the same, within 9":            {noisy, 9, 2, 9},
+		"every other trial is slow":     {slowEveryOther, 8, 2, 8},
+		"noise, within 9":               {noisy, 9, 2, 9},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			template, errOpen := planner.Open("path")
