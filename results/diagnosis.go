@@ -21,6 +21,7 @@ const (
 	FindingSearchLimit    = "search_limit"
 	FindingStall          = "stall"
 	FindingAmplification  = "amplification"
+	FindingSMChanged      = "sm_changed"
 )
 
 // rules is the one table of findings, in the order in which they are shown. A

@@ -105,7 +105,9 @@ func failedPorts(e *evidence) (all []Finding) {
 // failureAdvice is for failures whose own cause may say nothing of a remedy.
 func (e *evidence) failureAdvice(t Totals) string {
 	switch {
-	case t.Requests.TimedOut == 0:
+	case t.Failures() == 0 && e.SM != nil: // the SA has answered all, so load is not the cause
+		return "--keep-lab DIR, for the SM's options, log and tables"
+	case t.Failures() == 0, t.Requests.TimedOut == 0:
 		return "--verbose, for how the SA answered each operation"
 	case e.IsStorm():
 		return "a longer --give-up, fewer ports or paths, or a lower max_msg_fifo_timeout in the SM"

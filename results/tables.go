@@ -16,6 +16,23 @@ const (
 	FindingLIDsChanged  = "lids_changed"
 )
 
+// passedWords has a few words for each check that has found nothing.
+var passedWords = map[string]string{
+	FindingNoRoute:      "every route is there",
+	FindingMulticastGap: "every group reaches its members",
+	FindingCreditLoop:   "no credit loop",
+	FindingLIDsChanged:  "no LID changed",
+}
+
+func passedChecks(d Diagnosis) (words []string) {
+	for _, f := range d.Findings {
+		if f.Value == 0 && passedWords[f.Name] != "" {
+			words = append(words, passedWords[f.Name])
+		}
+	}
+	return words
+}
+
 // TableChecks is what a lab has found in its switches' own tables, at the end of a run.
 // Nodes are named by their descriptions.
 type TableChecks struct {

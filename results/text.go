@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"ibstress/internal/human"
 )
@@ -78,10 +79,28 @@ func (r *Result) writeSummary(w io.Writer, verbose bool) error {
 			p.row("met", q.String())
 		}
 	}
+	if !verbose {
+		p.row("tables", strings.Join(passedChecks(d), ", "))
+		d.Findings = slices.DeleteFunc(d.Findings, e.saidAbove)
+	}
 	p.findings("caution", d.With(Caution, NotTheSM))
 	p.findings("found", d.With(Note))
 	_, err = io.WriteString(w, human.Printable(p.String()))
 	return err
+}
+
+// saidAbove reports whether the lines on the tables and on a takeover have said all that a finding does.
+func (e *evidence) saidAbove(f Finding) bool {
+	takeover := e.Failover()
+	switch {
+	case f.Value == 0:
+		return passedWords[f.Name] != ""
+	case !takeover.hasCause():
+		return false
+	case f.Name == FindingStall:
+		return f.Value < 1.1*time.Duration(takeover.OpenNS).Seconds()
+	}
+	return f.Name == FindingSMChanged && f.Value == 1
 }
 
 // Answer returns the first line of the summary.

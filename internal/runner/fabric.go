@@ -177,7 +177,7 @@ func (r *runner) reportFabric() {
 		if len(changes) > 1 {
 			times = human.Plural(len(changes), "time") + " during the run"
 		}
-		r.Find("sm_changed", float64(len(changes)), fmt.Sprintf("the SM changed %s; the new master is at %s", times, changes[len(changes)-1].Node))
+		r.Find(results.FindingSMChanged, float64(len(changes)), fmt.Sprintf("the SM changed %s; the new master is at %s", times, changes[len(changes)-1].Node))
 	}
 	if s.Version == "" {
 		return

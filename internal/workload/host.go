@@ -41,6 +41,8 @@ type ipoibInterface struct {
 	// last is the request that ended last, or -1, and answeredAt when that was.
 	last       int32
 	answeredAt int64
+	// lostAt is when it last ceased to be back.
+	lostAt int64
 	backTime
 }
 
@@ -202,6 +204,7 @@ func (st *storm) setBack(in *ipoibInterface, back bool, at int64) {
 		in.at = max(in.at, at)
 		st.awaited.Add(-1)
 	} else {
+		in.lostAt = at
 		st.awaited.Add(1)
 	}
 }

@@ -135,9 +135,9 @@ func (st *storm) splitTime(duration int64) {
 		r.TakeoverNS = take(cmp.Or(r.MasterNS, end))
 		r.RoutingNS = take(cmp.Or(r.OpenNS, end) - r.TakeoverNS)
 	}
-	r.PortNS = take(st.hosts[last.host].flushedAt - (end - left))
+	r.PortNS = take(max(st.hosts[last.host].flushedAt, last.lostAt) - (end - left))
 	if last.complete {
-		r.TablesNS = take(last.at - last.answeredAt)
+		r.TablesNS = take(last.at - max(last.answeredAt, last.lostAt))
 	}
 	if last.last >= 0 {
 		r.AsleepNS = take(st.asleep(last.last))
