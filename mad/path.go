@@ -64,6 +64,9 @@ func PathSGIDOf(b []byte) *GID { return (*GID)(b[24:40]) }
 // PathSLOf returns the service level of the record b.
 func PathSLOf(b []byte) uint8 { return b[53] & 0xf }
 
+// PathPKeyOf returns the P_Key of the record b.
+func PathPKeyOf(b []byte) uint16 { return be.Uint16(b[50:]) }
+
 // PathLIDsOf returns the source and destination LIDs of the record b.
 func PathLIDsOf(b []byte) (slid, dlid uint16) { return be.Uint16(b[42:]), be.Uint16(b[40:]) }
 

@@ -22,6 +22,7 @@ const (
 	FindingStall          = "stall"
 	FindingAmplification  = "amplification"
 	FindingSMChanged      = "sm_changed"
+	FindingWrongAnswer    = "wrong_answer"
 )
 
 // rules is the one table of findings, in the order in which they are shown. A
@@ -29,6 +30,8 @@ const (
 var rules = []rule{
 	{name: "partial", effect: Undecided, brief: "partial, cut short", find: cutShort},
 	{name: "error", effect: Failure, counts: "error", find: runErrors},
+	{name: FindingWrongAnswer, effect: Failure, counts: "wrong answer"},
+	{name: "unfit_replies", effect: Failure, counts: "wrong answer", find: unfitReplies},
 	{name: "ports_failed", effect: Failure, counts: "port", brief: "failed", find: failedPorts},
 	{name: "operations_failed", effect: Failure, counts: "operation", brief: "failed", find: failedOperations},
 	{name: "unsent", effect: Failure, counts: "operation", brief: "never sent", find: unsentOperations,

@@ -75,6 +75,22 @@ func runErrors(e *evidence) (all []Finding) {
 	return all
 }
 
+// unfitReplies covers the wrong answers of a run that has not named the field of any. A retry makes none right.
+func unfitReplies(e *evidence) (all []Finding) {
+	if _, named := e.Finding(FindingWrongAnswer); named {
+		return nil
+	}
+	for _, l := range e.loads {
+		for _, op := range l.Ops {
+			if op.Wrong > 0 {
+				text := fmt.Sprintf("%s: %s to its %s did not fit the request", l.label(), human.Plural(op.Wrong, "answer"), op.Name)
+				all = append(all, found(op.Wrong, text, "")...)
+			}
+		}
+	}
+	return all
+}
+
 // failedPorts has a finding for each of the most frequent causes, and one for the rest.
 func failedPorts(e *evidence) (all []Finding) {
 	causes := groupBy(e.Ports.Failed, func(port *FailedPort) string { return port.Cause })

@@ -108,7 +108,7 @@ func (f *Fabric) portState(id PortID) PortState {
 	info := &f.ports[id].info
 	return PortState{
 		LID: info.lid(), SMLID: info.smLID(), Up: info.state() != stateDown, Active: info.state() == stateActive,
-		PKeys: f.pkeySets[f.ends[id].pkeySet],
+		PKeys: f.pkeySets[f.ports[id].pkeySet],
 	}
 }
 
@@ -120,6 +120,7 @@ func (f *Fabric) report(id PortID, kind EventKind) {
 }
 
 func (f *Fabric) noteRoutesChanged() {
+	f.changes.routes++
 	if w := f.watch; w != nil {
 		w.routesChanged = f.config.Now()
 	}
@@ -127,6 +128,7 @@ func (f *Fabric) noteRoutesChanged() {
 
 // noteLinkChanged is for a link that has become active, or has ceased to be.
 func (f *Fabric) noteLinkChanged() {
+	f.changes.routes++
 	if w := f.watch; w != nil {
 		w.routesChanged = f.config.Now()
 		w.allWritten = w.routesChanged

@@ -65,7 +65,7 @@ type node struct {
 }
 
 type cableEnd struct {
-	node, pkeySet int32
+	node int32
 	// lastLID is the one that it has, or had before it lost its power.
 	lastLID      uint16
 	width, speed uint8
@@ -98,6 +98,7 @@ func New(nodes []*topology.Node, c Config) *Fabric {
 	}
 	f.ends = make([]cableEnd, len(f.ports))
 	f.pkeySets, f.pkeySetOf = [][]uint16{{mad.DefaultPKey}}, map[[2 * caPKeys]byte]int32{}
+	f.pkeyLists[0] = pkeyList{mad.DefaultPKey}
 	f.treeWalk.seen = make([]uint32, f.switches)
 	first, switches := NoPort+1, int32(0)
 	for i, n := range nodes {
@@ -145,8 +146,10 @@ func (f *Fabric) plugIn(n *node, described *topology.Node) {
 		}
 		f.ends[id].width, f.ends[id].speed = uint8(link.Width), uint8(link.Speed)
 		p.info.init(n.kind, number, link, f.config.MTU)
+		p.mbps = uint32(link.Width) * laneMbps[link.Speed]
 		if p.peer != NoPort {
 			p.info.setStates(stateInit, physicalUp)
+			f.slowest, f.fastest = min(cmp.Or(f.slowest, p.mbps), p.mbps), max(f.fastest, p.mbps)
 		}
 	}
 }

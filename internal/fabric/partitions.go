@@ -27,9 +27,15 @@ func (f *Fabric) classifyPKeys(id PortID) {
 		}
 		set = int32(len(f.pkeySets))
 		f.pkeySets, f.pkeySetOf[table] = append(f.pkeySets, pkeys), set
+		if int(set) < len(f.pkeyLists) {
+			copy(f.pkeyLists[set][:], pkeys)
+		}
 	}
-	before := f.pkeySets[f.ends[id].pkeySet]
-	f.ends[id].pkeySet = set
+	before := f.pkeySets[f.ports[id].pkeySet]
+	if f.ports[id].pkeySet != set {
+		f.changes.addresses++
+	}
+	f.ports[id].pkeySet = set
 	if !slices.Equal(before, f.pkeySets[set]) {
 		f.report(id, PKeyChange)
 	}
@@ -37,8 +43,8 @@ func (f *Fabric) classifyPKeys(id PortID) {
 
 // sharePartition reports whether two CA ports may talk: they are in one partition, and not both as limited members.
 func (f *Fabric) sharePartition(a, b PortID) bool {
-	for _, mine := range f.pkeySets[f.ends[a].pkeySet] {
-		for _, theirs := range f.pkeySets[f.ends[b].pkeySet] {
+	for _, mine := range f.pkeySets[f.ports[a].pkeySet] {
+		for _, theirs := range f.pkeySets[f.ports[b].pkeySet] {
 			if mine|fullMember == theirs|fullMember && (mine|theirs)&fullMember != 0 {
 				return true
 			}
@@ -52,12 +58,12 @@ func (f *Fabric) sharePartition(a, b PortID) bool {
 func (f *Fabric) FirstThatSeesAll(candidates []PortID, pkey uint16) int {
 	if pkey != 0 {
 		return slices.IndexFunc(candidates, func(id PortID) bool {
-			return slices.Contains(f.pkeySets[f.ends[id].pkeySet], pkey|fullMember)
+			return slices.Contains(f.pkeySets[f.ports[id].pkeySet], pkey|fullMember)
 		})
 	}
 	example := map[int32]PortID{}
 	for id := range f.caPorts() {
-		example[f.ends[id].pkeySet] = id
+		example[f.ports[id].pkeySet] = id
 	}
 	return slices.IndexFunc(candidates, func(id PortID) bool {
 		for _, other := range example {

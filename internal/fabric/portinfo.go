@@ -281,6 +281,9 @@ func (f *Fabric) setPortInfo(s *smp, id PortID) status {
 func (f *Fabric) setAddress(id PortID, set *portInfo) {
 	info := &f.ports[id].info
 	before := *info
+	if set.lid() != before.lid() || set.lids() != before.lids() {
+		f.changes.addresses++
+	}
 	for _, offset := range [...]int{infoMKey, infoPrefix} {
 		be.PutUint64(info[offset:], be.Uint64(set[offset:]))
 	}

@@ -13,9 +13,10 @@ func (f *Fabric) SetPower(id PortID, on bool) {
 	if on {
 		return
 	}
+	f.changes.addresses++
 	for id := zero; id <= last; id++ {
 		f.ports[id].info.init(n.kind, int(id-zero), f.ends[id].link(), f.config.MTU)
-		f.ends[id].pkeySet = 0
+		f.ports[id].pkeySet, f.ports[id].droppedSLs = 0, 0
 		for _, table := range []attribute{attrPKeys, attrGUIDs, attrVLArbitration, attrSLToVL} {
 			for index := range max(caPKeys/pkeysInBlock, uint16(last-zero)/slToVLsInBlock) + 1 {
 				delete(f.blocks, blockKey{id, table, index})

@@ -144,6 +144,9 @@ func (f *Fabric) slToVLTable(s *smp) status {
 				f.blocks[key] = after
 			}
 		}
+		if s.set {
+			f.noteDroppedSLs(out, table)
+		}
 	}
 	clear(s.data[slToVLSize:])
 	return statusOK

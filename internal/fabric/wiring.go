@@ -30,6 +30,11 @@ type wiringHead struct {
 	portCount, switches int64
 	// byLID has the port that was last given each LID.
 	byLID [lidCount]PortID
+	// The rest is for Answers. pkeyLists has the first of the fabric's pkeySets.
+	changes          changes
+	slowest, fastest uint32 // links, in Mb/s
+	dropsSLs         bool
+	pkeyLists        [1024]pkeyList
 }
 
 type port struct {
@@ -41,7 +46,11 @@ type port struct {
 	linearTop uint16
 	last      uint8 // its node's highest port number
 	guid      uint64
-	info      portInfo
+	// pkeySet is a CA port's, mbps its link's speed, and droppedSLs has a bit for each SL that it does not send.
+	pkeySet    int32
+	mbps       uint32
+	droppedSLs uint16
+	info       portInfo
 }
 
 const (

@@ -71,6 +71,8 @@ type Work struct {
 	// Verify, if set, checks what a later change of SM or another such load would falsify.
 	// It is called before such a phase.
 	Verify func(ctx context.Context) error
+	// Expect, if set, is called when the run's last phase is over, to call ExpectGroup.
+	Expect func()
 }
 
 // Begin must be called once, when a load's workers are ready. It returns the phase's clock.

@@ -127,6 +127,16 @@ func (p *Plan) Sessions() (all []*Session) {
 	return all
 }
 
+// HasEvents reports whether any phase has.
+func (p *Plan) HasEvents() bool {
+	return slices.ContainsFunc(p.Stages, func(stage Stage) bool { return len(stage.Events) > 0 })
+}
+
+// Disturbs reports whether the run leaves a lab's fabric or SM other than it found them.
+func (p *Plan) Disturbs() bool {
+	return p.HasEvents() || slices.ContainsFunc(p.Sessions(), func(s *Session) bool { return s.Kind.Disturbs })
+}
+
 // StageOf returns a load's phase.
 func (p *Plan) StageOf(s *Session) Stage {
 	return p.Stages[slices.IndexFunc(p.Stages, func(stage Stage) bool { return slices.Contains(stage.Sessions, s) })]

@@ -33,6 +33,7 @@ type Session struct {
 	verbs   *VerbsLoad
 	// expected has the members of each MLID.
 	expected map[uint16][]uint64
+	wrong    wrongAnswers
 }
 
 // canaryQPS is the rate of a canary that is given none.
@@ -123,6 +124,7 @@ func Finish(ctx context.Context, s *Session, whole bool) (err error) {
 	for _, finish := range slices.Backward(s.finally) {
 		err = cmp.Or(err, finish(ctx, whole))
 	}
+	s.reportWrongAnswers()
 	return err
 }
 

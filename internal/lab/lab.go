@@ -28,6 +28,8 @@ type Lab struct {
 	conf   *smConf
 	setup  results.SMSetup
 	shape  results.Fabric
+	// plainPaths is for Status.
+	plainPaths bool
 	// link is link.Direct or link.Ibsim, and fallback why it is not the former although that was the default.
 	link, fallback string
 	network        network
@@ -145,6 +147,7 @@ func (l *Lab) adopt(c Config, s *subnet, canHost func(*topology.Node) bool) (err
 	size := s.size()
 	l.patience = time.Minute + time.Duration(size.lids)*(30*time.Millisecond+1000*c.SMPLatency)
 	l.setup = results.SMSetup{Options: l.conf.options(), UnknownOptions: l.conf.unknown}
+	l.plainPaths = !l.conf.spreadsLanes() && !slices.ContainsFunc(pathLimits, func(key string) bool { return l.setup.Options[key] != "" })
 	l.shape = results.Fabric{Switches: size.switches, Levels: len(topology.Levels(s.nodes)), SMPLatencyNS: int64(c.SMPLatency)}
 	l.warnings = slices.Concat(s.warnings, l.conf.warnings)
 	files := map[string][]byte{linkFile: []byte(l.link)}

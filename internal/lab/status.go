@@ -57,6 +57,8 @@ type Status struct {
 	// Setup has the SMs' options, and no Stages. Fabric counts the SMPs since the lab began to start.
 	Setup  results.SMSetup
 	Fabric results.Fabric
+	// PlainPaths says that no option gives the SM cause to offer a path another SL than 0, or less than its MTU and rate.
+	PlainPaths bool
 	// Err says which program has ended by itself, with the end of its log.
 	Err error `json:"-"`
 }
@@ -68,7 +70,7 @@ func (l *Lab) Status() Status {
 	defer l.mu.Unlock()
 	s := Status{
 		Version: l.version, Events: slices.Clone(l.events), Waiting: l.waiting, Err: l.err, Setup: l.setup, Fabric: l.shape,
-		CutOff: l.isCutOff(l.client) || l.isCutOff(l.master.host),
+		CutOff: l.isCutOff(l.client) || l.isCutOff(l.master.host), PlainPaths: l.plainPaths,
 	}
 	s.Down = l.replacing || l.frozen || l.master.stopped || !s.CutOff && l.awaitsRoute()
 	if l.direct != nil {

@@ -57,6 +57,9 @@ func (c *smConf) spreadsLanes() bool {
 	return !slices.Contains(oneLaneEngines, c.routing()) || c.effective.get("qos") == "TRUE"
 }
 
+// pathLimits are the options with which a path may have less than the MTU or the rate of its route.
+var pathLimits = []string{"max_rate_enum", "use_original_extended_sa_rates_only", "enable_quirks"}
+
 // maxPathHosts bounds the hosts for whose every pair the SA is asked.
 const maxPathHosts = 1024
 

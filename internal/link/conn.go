@@ -94,6 +94,9 @@ func (c *Conn) open() error {
 // Address returns that of the local port, as it is now.
 func (c *Conn) Address() fabric.Address { return c.wiring.Address(c.local) }
 
+// Wiring returns the fabric's, which any goroutine may read until Close.
+func (c *Conn) Wiring() *fabric.Wiring { return c.wiring }
+
 // Reaches reports whether a request gets from one LID to another, and its reply back. Any goroutine may call it.
 func (c *Conn) Reaches(from, to uint16) bool {
 	return c.wiring.Reaches(c.wiring.PortOf(from), c.wiring.PortOf(to))

@@ -114,7 +114,7 @@ func (s *Study) plan(values []value) (*job.Plan, error) {
 	s.Outputs = plan.Output
 	key := &targetKey{plan.Config, plan.GRH}
 	s.first = cmp.Or(s.first, key)
-	s.apart = s.apart || !reflect.DeepEqual(key, s.first) || s.sizing() || plan.Lab.Keep != "" || disturbs(plan)
+	s.apart = s.apart || !reflect.DeepEqual(key, s.first) || s.sizing() || plan.Lab.Keep != "" || plan.Disturbs()
 	switch single := plan.Options.With(option.SingleRun).Given(); {
 	case plan.Rank.Of > 1:
 		return nil, exit.Usagef("%s runs in one process, as ranks could not keep their trials in step; "+
@@ -205,12 +205,6 @@ func (s *Study) sizing() bool { return s.Saved.Study == "capacity" && s.Saved.Va
 type targetKey struct {
 	target.Config
 	grh bool
-}
-
-// disturbs reports whether a plan leaves a lab's fabric or SM other than it found them.
-func disturbs(plan *job.Plan) bool {
-	return slices.ContainsFunc(plan.Phases, func(p job.Phase) bool { return len(p.Events) > 0 }) ||
-		slices.ContainsFunc(plan.Sessions(), func(s *job.Session) bool { return s.Kind.Disturbs })
 }
 
 // pause is the time that an SM of which nothing is known gets to become idle.

@@ -97,6 +97,7 @@ func onDirect(c link.Config) (*Target, error) {
 		RMPP:  true, CarriesGRH: true, OwnLIDs: true, GRH: c.GRH,
 	}
 	t.view, t.Reaches = view, view.Reaches
+	t.Wiring = view.Wiring()
 	t.smLID = func() uint16 { return cmp.Or(c.SMLID, view.Address().SMLID) }
 	t.connect = func(int) (Conn, error) {
 		withGRH := c

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ibstress/engine"
+	"ibstress/internal/fabric"
 	"ibstress/internal/lab"
 	"ibstress/internal/model"
 	"ibstress/mad"
@@ -109,8 +110,10 @@ type Target struct {
 	// Reaches reports whether the cables and tables take a request from one LID to another, and its reply back.
 	// It is nil unless the fabric is our own. Workers may call it, until Close.
 	Reaches func(fromLID, toLID uint16) bool
+	// Wiring is likewise nil, or the fabric's.
+	Wiring *fabric.Wiring
 
-	// view is the connection behind Reaches.
+	// view is the connection behind those two.
 	view Conn
 	// connect opens one of n connections that will be used side by side.
 	connect func(n int) (Conn, error)

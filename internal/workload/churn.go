@@ -258,13 +258,14 @@ const wasOutside = 1
 func (c *churn) Judge(t *engine.Task, reply []byte) engine.Verdict {
 	mgid, guid := c.memberOf(t.ID)
 	if t.Op >= opLeave {
-		return c.losses.judgeLeave(t, reply, &mgid, guid, int(t.ID), c.tasks[t.ID].state == member)
+		sure := c.tasks[t.ID].state == member
+		return c.losses.weigh(t, c.judgeLeave(t, reply, &mgid, guid, sure), int(t.ID), sure)
 	}
-	verdict := judgeMember(t, reply, &mgid, guid)
+	verdict := c.judgeJoin(t, reply, &c.create, &mgid, guid, nil)
 	if verdict == engine.VerdictRefused {
 		c.mlids.refused(mad.Status(t.Status))
-	} else if verdict == engine.VerdictSucceeded && !c.mlids.saw(mad.MemberMLIDOf(reply[mad.HeaderSize:])) {
-		return engine.VerdictWrong
+	} else if verdict == engine.VerdictSucceeded {
+		c.mlids.saw(mad.MemberMLIDOf(reply[mad.HeaderSize:]))
 	}
 	return verdict
 }

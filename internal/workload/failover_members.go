@@ -53,16 +53,19 @@ func (f *failover) senderOf(r *request) endpoint {
 
 func (f *failover) fillJoin(request *ring.MAD, join *request) {
 	p, mgid := f.partitionOf(join), f.groupOf(join)
-	template := &p.create
+	p.member(request, p.templateOf(join), &mgid, f.senderOf(join).guid)
+}
+
+func (p *partition) templateOf(join *request) *ring.MAD {
 	if join.op == opJoinMain {
-		template = &p.joinMain
+		return &p.joinMain
 	}
-	p.member(request, template, &mgid, f.senderOf(join).guid)
+	return &p.create
 }
 
 func (f *failover) judgeJoin(t *engine.Task, reply []byte, join *request) engine.Verdict {
-	mgid := f.groupOf(join)
-	verdict := judgeMember(t, reply, &mgid, f.senderOf(join).guid)
+	p, mgid := f.partitionOf(join), f.groupOf(join)
+	verdict := p.judgeJoin(t, reply, p.templateOf(join), &mgid, f.senderOf(join).guid, nil)
 	if verdict == engine.VerdictSucceeded {
 		join.mlid = mad.MemberMLIDOf(mad.Message(reply).Data())
 	}

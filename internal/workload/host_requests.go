@@ -269,7 +269,7 @@ func (st *storm) Judge(t *engine.Task, reply []byte) engine.Verdict {
 	case r.op == opHostPath && status == mad.NoRecords && !r.stale && st.isCalm():
 		return st.judgeMissingPath(r)
 	case r.op == opHostPath:
-		return judgePath(t, reply, st.mine[t.ID].guid, st.all[r.target].guid)
+		return st.partitionOf(r).judgePath(t, reply, st.mine[t.ID].guid, st.all[r.target].guid)
 	}
 	if status != mad.OK && st.refused.CompareAndSwap(false, true) {
 		st.firstRefusal <- status

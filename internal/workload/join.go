@@ -31,6 +31,8 @@ func (Join) Prepare(ctx context.Context, s *job.Session) (job.Work, error) {
 		return job.Work{}, err
 	}
 	j := &rejoin{requests: newRequests(s), mgid: groups.MGID(int64(s.Plan.Rank.Index))}
+	j.facts.smChanges = s.Run.SMChanges
+	j.facts.remade.Store(s.Plan.Disturbs() || !s.Run.Target.Disposable) // the one member may be dropped unseen
 	if !s.Run.OwnTarget {
 		s.Finally(j.leaveGroup)
 	}
@@ -44,7 +46,8 @@ func (Join) Prepare(ctx context.Context, s *job.Session) (job.Work, error) {
 // rejoin is the workload of Join.
 type rejoin struct {
 	*requests
-	mgid mad.GID
+	mgid  mad.GID
+	facts groupFacts
 }
 
 func (*rejoin) Start(*engine.Task) bool            { return true }
@@ -55,7 +58,7 @@ func (j *rejoin) Fill(_ *engine.Task, request *ring.MAD) {
 }
 
 func (j *rejoin) Judge(t *engine.Task, reply []byte) engine.Verdict {
-	return judgeMember(t, reply, &j.mgid, j.local)
+	return j.judgeJoin(t, reply, &j.create, &j.mgid, j.local, &j.facts)
 }
 
 func (j *rejoin) leaveGroup(ctx context.Context, _ bool) error {

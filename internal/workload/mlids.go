@@ -21,15 +21,10 @@ type mlidWatch struct {
 	refusal atomic.Int64
 }
 
-// saw notes an MLID, and reports whether it is one.
-func (w *mlidWatch) saw(mlid uint16) bool {
-	if mlid < mad.FirstMLID || mlid == 0xffff {
-		return false
-	}
+func (w *mlidWatch) saw(mlid uint16) {
 	if seen := &w.seen[mlid-mad.FirstMLID]; !seen.Load() {
 		seen.Store(true)
 	}
-	return true
 }
 
 func (w *mlidWatch) refused(status mad.Status) {

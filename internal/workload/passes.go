@@ -59,7 +59,7 @@ func (r *requests) leaveAll(ctx context.Context, count int, at func(i int64) (ma
 		},
 		OnJudge: func(t *engine.Task, reply []byte) engine.Verdict {
 			mgid, port, _ := at(t.ID)
-			return judgeLeave(t, reply, &mgid, port.guid, false)
+			return r.judgeLeave(t, reply, &mgid, port.guid, false)
 		},
 	})))
 	return open - succeeded(load), err

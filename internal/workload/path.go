@@ -205,17 +205,15 @@ func (p *paths) Judge(t *engine.Task, reply []byte) engine.Verdict {
 		return p.departures.judge(t, reply, int(t.Scratch))
 	}
 	from, to := &p.mine[t.Step], &p.all[t.Scratch]
-	if !p.byLID || t.Status != 0 || !mad.Holds(reply, mad.PathSize) {
-		verdict := judgePath(t, reply, from.guid, to.guid)
-		if p.rdmaCM && verdict == engine.VerdictSucceeded {
-			p.sls[mad.PathSLOf(reply[mad.HeaderSize:])].Add(1)
-		}
-		return verdict
+	template := &p.pathByGID
+	if p.byLID {
+		template = &p.pathByLID
 	}
-	if slid, dlid := mad.PathLIDsOf(reply[mad.HeaderSize:]); slid != from.lid || dlid != to.lid {
-		return engine.VerdictWrong
+	verdict := p.judgePathOf(t, reply, template, from, to)
+	if p.rdmaCM && verdict == engine.VerdictSucceeded {
+		p.sls[mad.PathSLOf(reply[mad.HeaderSize:])].Add(1)
 	}
-	return engine.VerdictSucceeded
+	return verdict
 }
 
 // Next looks for the end that is gone at once, since it may be back before the run ends.

@@ -1,7 +1,6 @@
 package workload
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -98,7 +97,8 @@ func (l Query) Check(s *job.Session) error {
 // Prepare implements job.Load.
 func (l Query) Prepare(ctx context.Context, s *job.Session) (_ job.Work, err error) {
 	l.options().FillDefaults()
-	q := &query{layout: layouts[l.Record], table: l.Table}
+	q := &query{requests: newRequests(s), layout: layouts[l.Record], table: l.Table}
+	q.ofFabric = q.byLID
 	load := &engine.Load{Workload: q, Ops: []string{string(l.Record)}, Tasks: singlesInRound}
 	var service mad.Service
 	if l.Record == ServiceRecord {
@@ -161,8 +161,10 @@ func temporaryService(ctx context.Context, s *job.Session) (mad.Service, error) 
 
 // query is the workload of Query.
 type query struct {
+	*requests
 	layout
-	table bool
+	// ofFabric says that the records describe ports.
+	table, ofFabric bool
 	roster
 	failures failures
 	template ring.MAD
@@ -172,7 +174,7 @@ type query struct {
 
 func (q *query) askForEachPort(ctx context.Context, s *job.Session) (err error) {
 	s.Request(&q.template, mad.Get, q.attribute, mad.ByLID)
-	if q.roster, err = newRequests(s).resolve(ctx); err != nil {
+	if q.roster, err = q.resolve(ctx); err != nil {
 		return err
 	}
 	q.failures = make(failures, len(q.mine))
@@ -199,16 +201,33 @@ func (q *query) Judge(t *engine.Task, reply []byte) engine.Verdict {
 		return engine.VerdictRefused
 	case !mad.Holds(reply, 0), !q.table && !mad.Holds(reply, q.size):
 		return engine.VerdictMalformed
-	case q.table && m.Records() > 0 && m.RecordSize() < q.size,
-		q.byLID && mad.LIDOf(m.Data()) != q.mine[t.ID].lid,
-		!bytes.Equal(m.Data()[:q.echoed], q.template[mad.HeaderSize:][:q.echoed]):
+	case q.table && m.Records() > 0 && m.RecordSize() < q.size, !q.table && !q.isRight(t, m.Data()):
 		return engine.VerdictWrong
 	case q.table:
+		for i := 0; q.answers != nil && q.ofFabric && i < m.Records(); i++ {
+			if !q.isRight(t, m.Record(i)) {
+				return engine.VerdictWrong
+			}
+		}
 		t.Records, t.Bytes = int32(m.Records()), int32(m.Records()*m.RecordSize())
 	default:
 		t.Records, t.Bytes = 1, int32(q.size+7)&^7
 	}
 	return engine.VerdictSucceeded
+}
+
+// isRight holds a record against the request, and against a lab's fabric.
+func (q *query) isRight(t *engine.Task, record []byte) bool {
+	var room [mad.DataSize]byte
+	want := room[:copy(room[:], record[:q.size])]
+	copy(want, q.template[mad.HeaderSize:][:q.echoed])
+	if q.byLID {
+		mad.PutLID(want, q.mine[t.ID].lid)
+	}
+	if q.answers != nil && q.ofFabric {
+		q.answers.CorrectRecord(q.attribute, want)
+	}
+	return q.session.Compare(q.attribute, want, record[:q.size])
 }
 
 func (q *query) Next(t *engine.Task, end engine.End) bool {

@@ -110,7 +110,7 @@ func (r *remove) Judge(t *engine.Task, reply []byte) engine.Verdict {
 	table := mad.Message(reply)
 	switch mgid := r.group(t); {
 	case t.Op == opRemove:
-		return judgeLeave(t, reply, &mgid, r.guids[t.ID], true)
+		return r.judgeLeave(t, reply, &mgid, r.guids[t.ID], true)
 	case t.Status != 0:
 		return engine.VerdictRefused
 	case !mad.Holds(reply, 0) || table.Records() > 0 && table.RecordSize() < mad.MemberSize:

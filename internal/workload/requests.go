@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"ibstress/engine"
+	"ibstress/internal/fabric"
 	"ibstress/internal/job"
 	"ibstress/internal/sa"
 	"ibstress/mad"
@@ -21,11 +22,19 @@ type requests struct {
 	pathByGID, pathByLID       ring.MAD
 	// anyPath may lead through any partition.
 	anyPath ring.MAD
+	// answers is nil unless the fabric is our own. strictJoins says that the SM refuses a join whose parameters are not its group's.
+	answers     *fabric.Answers
+	strictJoins bool
 }
 
 func newRequests(s *job.Session) *requests {
 	local := s.Run.Target.Local
 	r := &requests{session: s, prefix: local.Prefix, local: local.GUID, key: s.Plan.SMKey}
+	status := s.Run.Target.Fabric.Status()
+	r.strictJoins = status.Setup.Options["mcgroup_join_validation"] == ""
+	if wiring := s.Run.Target.Wiring; wiring != nil {
+		r.answers = wiring.Answers(status.PlainPaths)
+	}
 	member := mad.Member{JoinState: mad.FullMember}
 	member.Put(mad.Request(&r.join, mad.Set, mad.AttrMCMember, mad.JoinMask, r.key).Data())
 	member.Put(mad.Request(&r.leave, mad.Delete, mad.AttrMCMember, mad.JoinMask, r.key).Data())
@@ -98,30 +107,6 @@ func (r *requests) member(request, template *ring.MAD, mgid *mad.GID, guid uint6
 	mad.MemberPortOf(record).Set(r.prefix, guid)
 }
 
-// judgeMember weighs the reply to a join or a leave, which must name the request's group and port.
-func judgeMember(t *engine.Task, reply []byte, mgid *mad.GID, guid uint64) engine.Verdict {
-	if t.Status != 0 {
-		return engine.VerdictRefused
-	}
-	if !mad.Holds(reply, mad.MemberSize) {
-		return engine.VerdictMalformed
-	}
-	record := reply[mad.HeaderSize:]
-	if *mad.MemberMGIDOf(record) != *mgid || mad.MemberPortOf(record).GUID() != guid {
-		return engine.VerdictWrong
-	}
-	return engine.VerdictSucceeded
-}
-
-// judgeLeave is judgeMember for a port that is perhaps no member: because the
-// caller is not sure, or because an earlier attempt may have taken effect.
-func judgeLeave(t *engine.Task, reply []byte, mgid *mad.GID, guid uint64, sure bool) engine.Verdict {
-	if mad.Status(t.Status) == mad.Invalid && (t.Unsure || !sure) {
-		return engine.VerdictExpected
-	}
-	return judgeMember(t, reply, mgid, guid)
-}
-
 // losses tells a leave that an earlier attempt has carried out from one whose membership went
 // with the SM. Both time out and are then refused, but a change of SM explains one for each member.
 type losses struct {
@@ -133,9 +118,8 @@ func newLosses(s *job.Session, members int) losses {
 	return losses{s.Run.SMChanges, make([]int32, members)}
 }
 
-// judgeLeave weighs the reply to the leave of member i.
-func (l losses) judgeLeave(t *engine.Task, reply []byte, mgid *mad.GID, guid uint64, i int, sure bool) engine.Verdict {
-	verdict := judgeLeave(t, reply, mgid, guid, sure)
+// weigh corrects the verdict on the leave of member i.
+func (l losses) weigh(t *engine.Task, verdict engine.Verdict, i int, sure bool) engine.Verdict {
 	if sure && mad.Status(t.Status) == mad.Invalid {
 		if n := int32(l.smChanges()); n > l.explained[i] {
 			l.explained[i] = n
@@ -143,19 +127,6 @@ func (l losses) judgeLeave(t *engine.Task, reply []byte, mgid *mad.GID, guid uin
 		}
 	}
 	return verdict
-}
-
-// judgeLookUp weighs the reply to a Get whose record may well not exist.
-func judgeLookUp(t *engine.Task, reply []byte, size int) engine.Verdict {
-	switch {
-	case mad.Status(t.Status) == mad.NoRecords:
-		return engine.VerdictExpected
-	case t.Status != 0:
-		return engine.VerdictRefused
-	case !mad.Holds(reply, size):
-		return engine.VerdictMalformed
-	}
-	return engine.VerdictSucceeded
 }
 
 // path fills a request for the path between two ports.
@@ -175,19 +146,4 @@ func (r *requests) locate(request *ring.MAD, port *endpoint) {
 	*request = r.anyPath
 	mad.PathSGIDOf(request[mad.HeaderSize:]).Set(r.prefix, port.guid)
 	mad.PathDGIDOf(request[mad.HeaderSize:]).Set(r.prefix, port.guid)
-}
-
-// judgePath weighs the reply to a request that path has filled.
-func judgePath(t *engine.Task, reply []byte, from, to uint64) engine.Verdict {
-	if t.Status != 0 {
-		return engine.VerdictRefused
-	}
-	if !mad.Holds(reply, mad.PathSize) {
-		return engine.VerdictMalformed
-	}
-	record := reply[mad.HeaderSize:]
-	if mad.PathSGIDOf(record).GUID() != from || mad.PathDGIDOf(record).GUID() != to {
-		return engine.VerdictWrong
-	}
-	return engine.VerdictSucceeded
 }

@@ -123,7 +123,8 @@ type rereg struct {
 	anchor uint64
 	ops    []step
 	// back has an entry for each of guids.
-	back backTimes
+	back  backTimes
+	facts groupFacts
 }
 
 func (r *rereg) work() job.Work {
@@ -134,7 +135,7 @@ func (r *rereg) work() job.Work {
 	for _, op := range r.ops {
 		load.Ops = append(load.Ops, op.String())
 	}
-	return job.Work{SA: load, Amend: func(l *results.Load) {
+	return job.Work{SA: load, Expect: r.expectTree, Amend: func(l *results.Load) {
 		if !r.Leave {
 			l.Back = r.back.result(r.guids)
 		}
@@ -147,30 +148,36 @@ const recreate = 1
 
 func (r *rereg) Start(*engine.Task) bool { return true }
 
+func (r *rereg) templateOf(t *engine.Task) *ring.MAD {
+	switch op := r.ops[t.Op]; {
+	case op == stepLeave:
+		return &r.leave
+	case op == stepCreate || t.Step == recreate:
+		return &r.create
+	}
+	return &r.join
+}
+
 func (r *rereg) Fill(t *engine.Task, request *ring.MAD) {
 	port := r.live[t.ID]
-	template := &r.join
-	if op := r.ops[t.Op]; op == stepLeave {
-		template = &r.leave
-	} else if op == stepCreate || t.Step == recreate {
-		template = &r.create
-	}
 	if t.Attempt == 0 {
 		t.Scratch = uint64(r.state[port])
 		r.state[port] = unsure
 	}
-	r.member(request, template, &r.mgid, r.guids[port])
+	r.member(request, r.templateOf(t), &r.mgid, r.guids[port])
 }
 
 func (r *rereg) Judge(t *engine.Task, reply []byte) engine.Verdict {
 	guid := r.guids[r.live[t.ID]]
 	if r.ops[t.Op] == stepLeave {
-		return r.losses.judgeLeave(t, reply, &r.mgid, guid, int(r.live[t.ID]), membership(t.Scratch) == member)
+		sure := membership(t.Scratch) == member
+		return r.losses.weigh(t, r.judgeLeave(t, reply, &r.mgid, guid, sure), int(r.live[t.ID]), sure)
 	}
 	if mad.Status(t.Status) == mad.TooFewComponents && !r.Join {
 		t.Step = recreate
+		r.facts.remade.Store(true)
 	}
-	return judgeMember(t, reply, &r.mgid, guid)
+	return r.judgeJoin(t, reply, r.templateOf(t), &r.mgid, guid, &r.facts)
 }
 
 func (r *rereg) Next(t *engine.Task, end engine.End) bool {

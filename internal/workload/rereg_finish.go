@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"ibstress/engine"
 	"ibstress/internal/human"
@@ -37,6 +38,31 @@ func (r *rereg) finish(ctx context.Context, whole bool) (err error) {
 		err = cmp.Or(err, leaveErr)
 	}
 	return err
+}
+
+func (r *rereg) isBroadcast() bool { return r.mgid == mad.BroadcastOf(r.session.PKey()) }
+
+// sharesGroup reports whether another load of the run may take members out of the group.
+func (r *rereg) sharesGroup() bool {
+	return !r.Private && slices.ContainsFunc(r.session.Plan.Sessions(), func(other *job.Session) bool {
+		load, ok := other.Pace.Load.(ipoibLoad)
+		return other != r.session && (other.Kind.Name == r.session.Kind.Name || ok && load.changesIPoIB(other))
+	})
+}
+
+// expectTree has a lab check that its switches carry the group to all that have joined, unless something else may have changed that.
+func (r *rereg) expectTree() {
+	s, mlid := r.session, r.facts.mlid()
+	if mlid == 0 || s.Plan.Disturbs() || s.Plan.Rank.Of > 1 || r.sharesGroup() {
+		return
+	}
+	var members []uint64
+	for port, state := range r.state {
+		if state == member {
+			members = append(members, r.guids[port])
+		}
+	}
+	s.ExpectGroup(mlid, members)
 }
 
 // restore joins the ports that were caught between their leave and their join.
@@ -103,10 +129,14 @@ func (r *rereg) verify(ctx context.Context, s *job.Session) error {
 		},
 		OnJudge: func(t *engine.Task, reply []byte) engine.Verdict {
 			verdict := judgeLookUp(t, reply, mad.MemberSize)
-			if verdict == engine.VerdictSucceeded && t.Op == get && *mad.MemberMGIDOf(mad.Message(reply).Data()) != r.mgid {
-				return engine.VerdictWrong
+			if verdict != engine.VerdictSucceeded || t.Op != get {
+				return verdict
 			}
-			return verdict
+			// Without the SA's key, the record names no port.
+			return r.judgeMember(t, reply, &r.mgid, mad.MemberPortOf(reply[mad.HeaderSize:]).GUID(), func(m mad.Member) mad.Member {
+				r.facts.correct(&m)
+				return m
+			})
 		},
 		OnNext: func(t *engine.Task, end engine.End) bool {
 			_, refused := r.failures.at(int(t.ID))

@@ -29,11 +29,13 @@ func (l Rereg) Prepare(ctx context.Context, s *job.Session) (job.Work, error) {
 		Rereg: l, mgid: l.groupIn(s), requests: newRequests(s), guids: ports.Mine,
 		state: make([]membership, n), failures: make(failures, n), losses: newLosses(s, n), back: make(backTimes, n),
 	}
+	r.facts.smChanges = s.Run.SMChanges
 	qkey := *cmp.Or(l.QKey, new(uint32(mad.IPoIBQKey)))
 	r.setGroup(mad.Member{QKey: qkey, PKey: s.PKey(), Rate: l.Rate, MTU: l.MTU, SL: l.SL})
 	if err := r.chooseGroup(s); err != nil {
 		return job.Work{}, err
 	}
+	r.facts.remade.Store(!r.isBroadcast() && (r.sharesGroup() || s.Plan.Disturbs() || n == 1))
 	s.Finally(r.finish)
 	err = r.setUp(ctx, s)
 	return r.work(), err
@@ -180,7 +182,7 @@ func (r *rereg) joinAll(ctx context.Context, s *job.Session) error {
 			r.member(request, template, &r.mgid, r.guids[t.ID])
 		},
 		OnJudge: func(t *engine.Task, reply []byte) engine.Verdict {
-			verdict := judgeMember(t, reply, &r.mgid, r.guids[t.ID])
+			verdict := r.judgeJoin(t, reply, template, &r.mgid, r.guids[t.ID], &r.facts)
 			if verdict == engine.VerdictSucceeded && !learned.Load() && learned.CompareAndSwap(false, true) {
 				group = mad.ParseMember(mad.Message(reply).Data())
 			}

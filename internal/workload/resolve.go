@@ -104,7 +104,7 @@ func (r *requests) seek(
 			if mad.Status(t.Status) == mad.NoRecords {
 				return engine.VerdictExpected
 			}
-			verdict := judgePath(t, reply, source(t), guids[t.ID])
+			verdict := r.judgePath(t, reply, source(t), guids[t.ID])
 			if verdict == engine.VerdictSucceeded {
 				_, lid := mad.PathLIDsOf(mad.Message(reply).Data())
 				found[t.ID] = endpoint{guid: guids[t.ID], index: int32(t.ID), lid: lid, limited: from != 0}

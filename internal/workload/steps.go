@@ -38,8 +38,14 @@ type Op struct {
 	// Check, if not nil, reports whether the record of a reply with a good status
 	// fits the request. For a table it gets all records.
 	Check func(record []byte, port, peer Port) bool
-	// Expect, if not 0, is a refusal that is no failure.
-	Expect mad.Status
+	// Want, if not nil, overwrites the fields that it knows in the first Size bytes of that record.
+	// If that changes one, the answer was wrong, and the run names the field. Fill will often do.
+	Want func(record []byte, port, peer Port)
+	// Expect, if not 0, is a refusal that is no failure. With Refused, a good status is a wrong answer.
+	Expect  mad.Status
+	Refused bool
+	// FromPort sends the request from the port itself, on a lab or the model, and not from the local one.
+	FromPort bool
 	// Then, if not nil, hears of a reply that was good or expected, and names the port's next
 	// operation, or with "" ends its round. Without it, the next in the list follows.
 	Then func(status mad.Status, port Port) string
@@ -57,6 +63,9 @@ func checkOps(ops []Op) error {
 		}
 		if known := op.writes() || op.Method == mad.Get || op.Method == mad.GetTable; !known || op.Attribute == 0 || op.Size < 0 {
 			return fmt.Errorf("%s needs one of the four methods, an attribute, and no negative size", op.Name)
+		}
+		if op.Want != nil && (op.Size == 0 || op.Size > mad.DataSize) || op.Refused && op.Expect == mad.OK {
+			return fmt.Errorf("%s needs a Size of up to %d for its Want, and an Expect to be Refused", op.Name, mad.DataSize)
 		}
 	}
 	return nil
@@ -101,28 +110,57 @@ func EachPort(ctx context.Context, s *job.Session, ops ...Op) (job.Work, error) 
 	if err := checkOps(ops); err != nil {
 		return job.Work{}, exit.Usagef("load %s: %w", s.Kind.Name, err)
 	}
-	ports, err := newRequests(s).resolve(ctx)
-	if err != nil || len(ports.mine) == 0 {
+	ports, err := findPorts(ctx, s)
+	if err != nil {
 		return job.Work{}, err
 	}
-	w := &portSteps{ops: ops, session: s, roster: ports, failures: make(failures, len(ports.mine))}
+	return ports.work(ops...), nil
+}
+
+// portSet is the ports that go through operations: in a load, and in passes around it.
+type portSet struct {
+	session *job.Session
+	roster
+	failures failures
+}
+
+// findPorts returns those that the SM knows. Any that fail are named when the run ends.
+func findPorts(ctx context.Context, s *job.Session) (*portSet, error) {
+	ports, err := newRequests(s).resolve(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p := &portSet{session: s, roster: ports, failures: make(failures, len(ports.mine))}
 	s.Finally(func(context.Context, bool) error {
-		w.failures.report(s, w.guids())
+		p.failures.report(s, p.guids())
 		return nil
 	})
-	load := &engine.Load{Workload: w, Tasks: int64(len(w.mine)), Exclusive: len(ops) > 1 || ops[0].Then != nil}
+	return p, nil
+}
+
+func (p *portSet) work(ops ...Op) job.Work {
+	if len(p.mine) == 0 {
+		return job.Work{}
+	}
+	load := &engine.Load{Workload: &portSteps{p, ops}, Tasks: int64(len(p.mine)), Exclusive: len(ops) > 1 || ops[0].Then != nil}
 	for _, op := range ops {
 		load.Ops = append(load.Ops, op.Name)
 	}
-	return job.Work{SA: load}, nil
+	return job.Work{SA: load}
+}
+
+// pass takes each port through some operations once, in an unmeasured phase.
+func (p *portSet) pass(ctx context.Context, phase string, ops ...Op) (err error) {
+	if work := p.work(ops...); !work.IsEmpty() {
+		_, err = p.session.Pass(ctx, phase, firmly(work.SA))
+	}
+	return err
 }
 
 // portSteps is the workload of EachPort. A task is a port, and its Step is the peer's index into all.
 type portSteps struct {
-	ops     []Op
-	session *job.Session
-	roster
-	failures failures
+	*portSet
+	ops []Op
 }
 
 func (w *portSteps) Start(t *engine.Task) bool {
@@ -130,13 +168,17 @@ func (w *portSteps) Start(t *engine.Task) bool {
 	return true
 }
 
-func (w *portSteps) port(e *endpoint) Port {
-	return Port{GUID: e.guid, GID: w.session.GID(e.guid), LID: e.lid, Index: int(e.index)}
+func (p *portSet) port(e *endpoint) Port {
+	return Port{GUID: e.guid, GID: p.session.GID(e.guid), LID: e.lid, Index: int(e.index)}
 }
 
 func (w *portSteps) Fill(t *engine.Task, request *ring.MAD) {
 	op := &w.ops[t.Op]
 	record := w.session.Request(request, op.Method, op.Attribute, op.Mask)
+	t.SourceLID = 0
+	if op.FromPort && w.session.Run.Target.OwnLIDs {
+		t.SourceLID = w.mine[t.ID].lid
+	}
 	if op.Fill != nil {
 		op.Fill(record, w.port(&w.mine[t.ID]), w.port(&w.all[t.Step]))
 	}
@@ -153,12 +195,26 @@ func (w *portSteps) Judge(t *engine.Task, reply []byte) engine.Verdict {
 		return engine.VerdictRefused
 	case !mad.Holds(reply, 0):
 		return engine.VerdictMalformed
-	case !mad.Holds(reply, op.Size):
+	case op.Refused:
+		w.session.NotRefused(op.Attribute, op.Expect, mad.Message(reply).Data())
+		return engine.VerdictWrong
+	case !mad.Holds(reply, op.Size), op.Want != nil && !w.isWanted(t, mad.Message(reply).Data()):
 		return engine.VerdictWrong
 	case op.Check != nil && !op.Check(mad.Message(reply).Data(), w.port(&w.mine[t.ID]), w.port(&w.all[t.Step])):
 		return engine.VerdictWrong
 	}
 	return engine.VerdictSucceeded
+}
+
+// isWanted lets Want overwrite the reply itself, and then puts that back: a copy for it would have to be allocated.
+func (w *portSteps) isWanted(t *engine.Task, record []byte) bool {
+	op := &w.ops[t.Op]
+	var got [mad.DataSize]byte
+	n := copy(got[:], record)
+	op.Want(record[:n], w.port(&w.mine[t.ID]), w.port(&w.all[t.Step]))
+	same := w.session.Compare(op.Attribute, record[:op.Size], got[:op.Size])
+	copy(record, got[:n])
+	return same
 }
 
 func (w *portSteps) Next(t *engine.Task, end engine.End) bool {
