@@ -22,6 +22,7 @@ const (
 	FindingStall          = "stall"
 	FindingAmplification  = "amplification"
 	FindingSMChanged      = "sm_changed"
+	FindingSMFault        = "sm_fault"
 	FindingWrongAnswer    = "wrong_answer"
 )
 
@@ -30,6 +31,9 @@ const (
 var rules = []rule{
 	{name: "partial", effect: Undecided, brief: "partial, cut short", find: cutShort},
 	{name: "error", effect: Failure, counts: "error", find: runErrors},
+	{name: FindingSMFault, effect: Failure, counts: "fault", brief: "in the SM", find: smFaults},
+	{name: "memory_growth", effect: Failure, brief: "the SM's memory grows", find: memoryGrowth,
+		advice: "a build with -fsanitize=address, which names what was never freed"},
 	{name: FindingWrongAnswer, effect: Failure, counts: "wrong answer"},
 	{name: "unfit_replies", effect: Failure, counts: "wrong answer", find: unfitReplies},
 	{name: "ports_failed", effect: Failure, counts: "port", brief: "failed", find: failedPorts},
@@ -66,6 +70,7 @@ var rules = []rule{
 	{name: FindingStall, effect: Caution, find: stall},
 	{name: "short_timeout", effect: Caution, find: shortTimeout, advice: "a longer -t"},
 	{name: FindingAmplification, effect: Note, find: eachLoad(amplification)},
+	{name: "harmless_reports", effect: Note, find: harmlessFaults},
 }
 
 // rule is a kind of finding.

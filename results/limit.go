@@ -31,12 +31,17 @@ const (
 	timeoutsFigure
 	failuresFigure
 	silenceFigure
+	// The rest are the SM's.
+	rssFigure
+	leakFigure
+	smErrorsFigure
 )
 
 var (
 	limitForm  = regexp.MustCompile(`^([^<>=]*)(<=|>=|<|>)([^<>=]*)$`)
 	rankedForm = regexp.MustCompile(`^(p|back)(\d+(?:\.\d+)?)$`)
 	numberForm = regexp.MustCompile(`^(\d+\.?\d*|\.\d+) ?(%|k|/s|e\d+)?$`)
+	sizeForm   = regexp.MustCompile(`^(\d+\.?\d*|\.\d+) ?(?:([kmgt])(i?))?b$`)
 	timeForm   = regexp.MustCompile(`^(\d+\.?\d*|\.\d+) ?(ns|us|µs|μs|ms|s|m|min|h)$`)
 )
 
@@ -47,6 +52,8 @@ var (
 //	silence<1s                    the longest that the SA answered nothing
 //	qps>10000                     operations that succeeded, a second
 //	timeouts<0.1%  failures<1     a share or a count
+//	rss<1GB  leak<16B             a lab's SM: its peak memory, and its growth for each request
+//	sm-errors<1                   the errors in its log that the run did not cause
 func ParseLimit(s string) (Limit, error) {
 	l, err := parseLimit(s)
 	if err != nil {
@@ -92,11 +99,17 @@ func (l *Limit) setFigure(name string) error {
 		l.figure = timeoutsFigure
 	case "failures":
 		l.figure = failuresFigure
+	case "rss":
+		l.figure = rssFigure
+	case "leak":
+		l.figure = leakFigure
+	case "sm-errors":
+		l.figure = smErrorsFigure
 	default:
 		m := rankedForm.FindStringSubmatch(name)
 		if m == nil {
 			return fmt.Errorf("unknown figure %q: use p50, p99, p99.9 or another percentile, max, qps, timeouts, "+
-				"failures, silence, back50, back99 or back", name)
+				"failures, silence, back50, back99, back, rss, leak or sm-errors", name)
 		}
 		if m[1] == "back" {
 			l.figure = backFigure
@@ -113,7 +126,25 @@ func (l *Limit) setFigure(name string) error {
 	return nil
 }
 
+// setSize also gives the limit's text the usual capitals.
+func (l *Limit) setSize(name, text string) error {
+	m := sizeForm.FindStringSubmatch(text)
+	if m == nil {
+		return fmt.Errorf("%s needs a size with a unit, such as 16B, 500MB or 2GiB", name)
+	}
+	l.bound, _ = strconv.ParseFloat(m[1], 64)
+	if m[2] != "" {
+		base := map[string]float64{"": 1000, "i": 1024}[m[3]]
+		l.bound *= math.Pow(base, float64(1+strings.Index("kmgt", m[2])))
+	}
+	l.text = name + l.op + m[1] + strings.ToUpper(m[2]) + m[3] + "B"
+	return nil
+}
+
 func (l *Limit) setBound(name, text string) error {
+	if l.figure == rssFigure || l.figure == leakFigure {
+		return l.setSize(name, text)
+	}
 	if l.figure == latencyFigure || l.figure == backFigure || l.figure == silenceFigure {
 		m := timeForm.FindStringSubmatch(text)
 		if m == nil {
@@ -128,6 +159,9 @@ func (l *Limit) setBound(name, text string) error {
 	want := "a count such as 10, or a share such as 0.1%"
 	if l.figure == rateFigure {
 		wrongUnit, want = "%", "a rate such as 10000 or 10k"
+	}
+	if l.figure == smErrorsFigure {
+		wrongUnit, want = "%", "a count such as 1"
 	}
 	if m == nil || m[2] == wrongUnit {
 		return fmt.Errorf("%s needs %s", name, want)
@@ -160,6 +194,9 @@ func (l Limit) LatencyBelow() (bound time.Duration, ok bool) {
 	return time.Duration(l.bound), l.figure == latencyFigure && l.isUpper()
 }
 
+// IsOnSM reports whether the limit is on a lab's SM, and so on a whole run and not on a load.
+func (l Limit) IsOnSM() bool { return l.figure >= rssFigure }
+
 func (l Limit) isUpper() bool { return strings.HasPrefix(l.op, "<") }
 
 // Check holds the limit against some loads' totals. back may be nil. A figure
@@ -176,6 +213,9 @@ func (l Limit) holds(value float64) bool {
 }
 
 func (l Limit) measure(t Totals, back *Back) (value float64, got string, ok bool) {
+	if l.IsOnSM() {
+		return 0, "that is no figure of a load", false
+	}
 	if l.figure == backFigure {
 		if back == nil {
 			return 0, "no load here brings ports back", false

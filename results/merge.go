@@ -143,6 +143,9 @@ func (r *Result) addTop(part *Result) {
 	if part.SM != nil { // all ranks watched the same process
 		r.SM = cmp.Or(r.SM, new(*part.SM))
 		r.SM.CPUNS, r.SM.PeakRSS = max(r.SM.CPUNS, part.SM.CPUNS), max(r.SM.PeakRSS, part.SM.PeakRSS)
+		if len(part.SM.Faults) > len(r.SM.Faults) {
+			r.SM.Faults = part.SM.Faults
+		}
 	}
 }
 

@@ -49,6 +49,14 @@ func (e *evidence) judgeLimits() error {
 		if err != nil {
 			return err
 		}
+		if limit.IsOnSM() {
+			e.Requirements[i] = limit.checkSM(e.Result)
+			if q := &e.Requirements[i]; q.Met && e.Partial && e.EndedBy != MissingRanks {
+				q.Met, q.Undecided = false, true
+				q.Got += ", but the run was cut short"
+			}
+			continue
+		}
 		in, err := e.scope(q.Scope)
 		if err != nil {
 			return err

@@ -196,6 +196,13 @@ type SMUsage struct {
 	// CPUNS covers the measured phases.
 	CPUNS   int64 `json:"cpu_ns"`
 	PeakRSS int64 `json:"peak_rss_bytes"`
+	// Growth has the measured phases whose load was steady.
+	Growth []Growth `json:"growth,omitempty"`
+	// Faults are the reports of its sanitizers, and its crash. If it has ended by itself, LastRequests are those sent to it, the latest last.
+	Faults       []SMFault `json:"faults,omitempty"`
+	LastRequests []string  `json:"last_requests,omitempty"`
+	// Provoked says that the run has sent requests that are wrong on purpose, and in none of its phases.
+	Provoked bool `json:"provoked,omitempty"`
 	// SMLog is nil if there is nothing in it. Its fields are saved as SMUsage's own.
 	*SMLog
 	// SMProfile is nil unless the SM was profiled. Its fields are saved as SMUsage's own.

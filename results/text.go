@@ -51,6 +51,9 @@ func (r *Result) writeSummary(w io.Writer, verbose bool) error {
 	p := page{evidence: e, verbose: verbose}
 	p.WriteString(e.answer(d) + "\n")
 	p.findings("FAILED", d.With(Failure, Missed))
+	if r.SM != nil {
+		p.row("last sent", r.SM.LastRequests...)
+	}
 	if d.Verdict.Outcome == CannotJudge {
 		p.findings("NO VERDICT", d.With(Undecided))
 	} else {

@@ -6,12 +6,14 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"ibstress/internal/exit"
 	"ibstress/internal/job"
 	"ibstress/internal/lab"
 	"ibstress/internal/option"
+	"ibstress/results"
 )
 
 func init() {
@@ -28,7 +30,7 @@ type labShell struct{ spec job.Spec }
 
 func (c *labShell) options() option.List { return option.In("", c.spec.LabOptions()) }
 
-func (c *labShell) run(in *invocation) error {
+func (c *labShell) run(in *invocation) (err error) {
 	config := c.spec.LabConfig()
 	config.Progress = func(stage string) { in.ui.Note("lab: " + stage) }
 	if err := config.Check(); err != nil {
@@ -47,8 +49,8 @@ func (c *labShell) run(in *invocation) error {
 	stop()
 	if err == nil {
 		defer func() {
-			if err := l.Close(); err != nil {
-				in.ui.Warn(err.Error())
+			if !closeLab(l, in) && err == nil {
+				err = exit.With(exit.CodeFailed)
 			}
 		}()
 	}
@@ -61,6 +63,19 @@ func (c *labShell) run(in *invocation) error {
 		in.ui.Warn(warning)
 	}
 	return supervise(l, in, signals)
+}
+
+// closeLab ends a lab, and reports whether its SM has had no fault. It prints those.
+func closeLab(l *lab.Lab, in *invocation) (sound bool) {
+	l.FindLeaks(context.Background())
+	faults := slices.DeleteFunc(l.Status().Faults, func(f results.SMFault) bool { return f.Harmless })
+	for _, f := range faults {
+		in.ui.Note("in OpenSM, " + f.String())
+	}
+	if err := l.Close(); err != nil {
+		in.ui.Warn(err.Error())
+	}
+	return len(faults) == 0
 }
 
 // supervise runs the user's command, passes signals on to it, and ends as it does.

@@ -18,6 +18,7 @@ import (
 	"ibstress/internal/target"
 	"ibstress/internal/userfile"
 	"ibstress/mad"
+	"ibstress/results"
 )
 
 // Plan is a Spec that has been checked and completed. It serves one run.
@@ -54,7 +55,7 @@ func NewPlan(spec Spec, lists Lists) (*Plan, error) {
 	p.Options = spec.Options(p.NeedsSA())
 	steps := []func() error{
 		p.Options.Check, p.placeWorkers, func() error { return p.chooseTarget(lists) }, p.checkOutputs,
-		p.checkLoads, p.checkEvents,
+		p.checkLoads, p.checkEvents, p.checkLimits,
 	}
 	for _, step := range steps {
 		if err := step(); err != nil {
@@ -186,6 +187,19 @@ func (p *Plan) checkLoads() error {
 			return fmt.Errorf("load %s: %w", s.Pace.Name, err)
 		default:
 			return err
+		}
+	}
+	return nil
+}
+
+// checkLimits refuses a limit on the SM where nothing would measure it.
+func (p *Plan) checkLimits() error {
+	if i := slices.IndexFunc(p.Require, results.Limit.IsOnSM); i >= 0 && !p.Config.IsLab() {
+		return fmt.Errorf("the limit %v needs a lab: only there can ibstress see the SM's memory and log", p.Require[i])
+	}
+	for _, s := range p.Sessions() {
+		if i := slices.IndexFunc(s.Pace.Require, results.Limit.IsOnSM); i >= 0 {
+			return fmt.Errorf("the limit %v is for the whole run, and not for the load %s", s.Pace.Require[i], s.Pace.Name)
 		}
 	}
 	return nil

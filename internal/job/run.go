@@ -25,6 +25,8 @@ type Run struct {
 	EventsDue func() int
 	// ProxyChecked is set once a load has seen to it that the SA takes proxy joins.
 	ProxyChecked bool
+	// Provoked is set by a load that has sent requests that are wrong on purpose, outside the result's phases.
+	Provoked bool
 
 	// guids are the ports of all ranks, once a load has asked, and used how many of this rank's each load acts for.
 	guids []uint64

@@ -37,7 +37,7 @@ func (l *Lab) startDirect(ctx context.Context, c Config, s *subnet) (err error) 
 		}
 		d.preload = d.library.Preload()
 	}
-	if err := cmp.Or(link.Probe(ctx, l.opensm, d.preload, environ()), link.CheckLimits()); err != nil {
+	if err := cmp.Or(link.Probe(ctx, l.opensm, d.preload, environ(sanitizerEnv(true)...)), link.CheckLimits()); err != nil {
 		return noDirectLink{err}
 	}
 	s.fitLinks(l.conf.fastest, "this OpenSM")

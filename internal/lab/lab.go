@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -28,8 +29,8 @@ type Lab struct {
 	conf   *smConf
 	setup  results.SMSetup
 	shape  results.Fabric
-	// plainPaths is for Status.
-	plainPaths bool
+	// plainPaths is for Status, and checksLeaks says that OpenSM has a sanitizer that does.
+	plainPaths, checksLeaks bool
 	// link is link.Direct or link.Ibsim, and fallback why it is not the former although that was the default.
 	link, fallback string
 	network        network
@@ -67,6 +68,7 @@ type Lab struct {
 	waiting           string
 	complaints        map[string]*Complaint
 	warnings          []string
+	faults            []*results.SMFault
 	err               error
 }
 
@@ -87,6 +89,7 @@ func Start(ctx context.Context, c Config) (*Lab, error) {
 	if l.opensm, err = c.findOpenSM(); err != nil {
 		return nil, err
 	}
+	l.checksLeaks = checksLeaks(ctx, l.opensm, c.LinkPreload)
 	if c.Keep != "" {
 		if l.keep, err = claimFolder(c.Keep); err != nil {
 			return nil, badConfig(fmt.Errorf("--keep-lab: %w", err))
@@ -181,7 +184,7 @@ func (l *Lab) await(ctx context.Context, p *process, ready func() (bool, error))
 		case <-ctx.Done():
 			return fmt.Errorf("stopped waiting for %s: %w", p.name, ctx.Err())
 		case <-p.ended:
-			return p.obituary()
+			return l.obituaryWithStack(p)
 		case <-l.done:
 			return l.Err()
 		case <-overdue:
@@ -189,6 +192,18 @@ func (l *Lab) await(ctx context.Context, p *process, ready func() (bool, error))
 		case <-time.After(min(10*time.Millisecond+time.Since(began)/100, 100*time.Millisecond)):
 		}
 	}
+}
+
+// obituaryWithStack is for a program that has ended before anybody could ask for the lab's Status.
+func (l *Lab) obituaryWithStack(p *process) (err error) {
+	p.readLog()
+	l.locked(func() {
+		err = p.obituary()
+		if f := p.faults.fatal; f != nil {
+			err = errors.Join(err, errors.New(strings.Join(f.Stack, "\n")))
+		}
+	})
+	return err
 }
 
 // explain replaces a failure to talk to ibsim with ibsim's death, if that is the cause.
@@ -204,6 +219,7 @@ func (l *Lab) explain(err error) error {
 // watch fires Done if p ends by itself. It calls killed under the lock.
 func (l *Lab) watch(p *process, killed func() bool) {
 	<-p.ended
+	p.readLog()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if !l.closed && !killed() && l.err == nil {
@@ -213,8 +229,10 @@ func (l *Lab) watch(p *process, killed func() bool) {
 }
 
 // Close ends OpenSM and the fabric, and removes the lab's folder. Further calls do nothing.
+// It fails if OpenSM's sanitizer then finds a leak.
 func (l *Lab) Close() error {
 	l.closeOnce.Do(func() {
+		l.closeErr = l.reportLeaks()
 		l.end()
 		var running []*process
 		l.locked(func() { l.closed, running = true, l.processes() })

@@ -131,10 +131,13 @@ func lastLines(said string) string {
 // badOption is getopt's complaint, which OpenSM buries under pages of help.
 var badOption = regexp.MustCompile(`(?m)opensm: (.*(?:unrecognized option|invalid option|requires an argument|is ambiguous).*)$`)
 
-// obituary says how p, which has ended, did so.
+// obituary says how p, which has ended, did so. The caller holds the lab's lock.
 func (p *process) obituary() error {
 	if m := badOption.FindStringSubmatch(p.logEnd()); m != nil {
 		return fmt.Errorf("%w: %s: %s", ErrBadConfig, p.name, redact(m[1]))
+	}
+	if f := p.faults.fatal; f != nil {
+		return fmt.Errorf("%s ended (%v) with %s", p.name, p.exit, f.Text)
 	}
 	return fmt.Errorf("%s ended (%v); %s", p.name, p.exit, p.lastWords())
 }

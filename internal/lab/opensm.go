@@ -140,6 +140,7 @@ func (l *Lab) launchSM(host string, priority int) (*opensm, error) {
 	words = slices.Concat(words, []string{l.opensm}, args)
 	cmd := exec.Command(words[0], words[1:]...)
 	cmd.Env = append(environ(env...), envSocket+"="+l.SockName(), link.EnvHost+"="+host, "OSM_CACHE_DIR=.", "OSM_TMP_DIR=.")
+	cmd.Env = slices.Concat(cmd.Env, sanitizerEnv(false), []string{envHeap + "=" + sm.conf + ".heap"})
 	var err error
 	if sm.process, err = l.box.start("OpenSM"+suffix, cmd, func(lines []byte) { l.readSMLog(sm, lines) }); err != nil {
 		return nil, err
@@ -183,15 +184,17 @@ func (l *Lab) runningMaster() (*opensm, error) {
 func (l *Lab) killSM(sm *opensm) error { return l.endSM(sm, sm.kill) }
 
 // stopSM has an SM end by itself, without firing Done.
-func (l *Lab) stopSM(sm *opensm) error {
+func (l *Lab) stopSM(sm *opensm) error { return l.stopSMWithin(l.life, sm, l.patience) }
+
+func (l *Lab) stopSMWithin(ctx context.Context, sm *opensm, patience time.Duration) error {
 	l.locked(func() { sm.stopped = true })
 	return l.endSM(sm, func() error {
-		for end := time.Now().Add(l.patience); time.Now().Before(end); {
+		for end := time.Now().Add(patience); time.Now().Before(end); {
 			_ = sm.Signal(syscall.SIGTERM) // again, as OpenSM can miss a signal; it may just have ended
 			select {
 			case <-sm.ended:
 				return nil
-			case <-l.life.Done():
+			case <-ctx.Done():
 				return sm.kill()
 			case <-time.After(time.Second):
 			}

@@ -26,6 +26,9 @@ type process struct {
 	// What sample last found. The lab's lock guards it.
 	cpu          time.Duration
 	rss, peakRSS int64
+	// anonymous is the part of rss that is neither a file nor the link's.
+	anonymous int64
+	faults    faultReader
 }
 
 // start runs cmd in the sandbox, with its output in the file <name>.log.
@@ -104,7 +107,7 @@ func (p *process) anyThread(in func(state byte) bool) (found bool) {
 	return found
 }
 
-var memoryLines = regexp.MustCompile(`VmHWM:\s*(\d+) kB\nVmRSS:\s*(\d+) kB`)
+var memoryLines = regexp.MustCompile(`VmHWM:\s*(\d+) kB\nVmRSS:\s*(\d+) kB(?:\nRssAnon:\s*(\d+) kB)?`)
 
 // sample reads p's CPU time and memory. Once it has ended, the last figures stay.
 func (p *process) sample() bool {
@@ -119,7 +122,8 @@ func (p *process) sample() bool {
 	}
 	peak, _ := strconv.ParseInt(string(m[1]), 10, 64)
 	rss, _ := strconv.ParseInt(string(m[2]), 10, 64)
-	p.cpu = cpu
+	anonymous, _ := strconv.ParseInt(string(m[3]), 10, 64)
+	p.cpu, p.anonymous = cpu, anonymous<<10
 	p.rss, p.peakRSS = rss<<10, max(peak<<10, p.peakRSS) // the kernel's count of the peak is not exact
 	return true
 }

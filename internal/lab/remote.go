@@ -38,6 +38,7 @@ type reply struct {
 	Takeover Takeover             `json:",omitzero"`
 	Stages   []results.Stage      `json:",omitempty"`
 	Tables   *results.TableChecks `json:",omitempty"`
+	Aliases  map[uint64][]uint64  `json:",omitempty"`
 	Stuck    bool                 `json:",omitempty"`
 	Node     string               `json:",omitempty"`
 	OK       bool                 `json:",omitempty"`
@@ -100,6 +101,8 @@ func (l *Lab) serve(conn net.Conn) {
 		r.Stages = l.Stages()
 	case q.Op == "tables":
 		r.Tables, err = l.CheckTables(ctx, q.Groups, q.Since)
+	case q.Op == "aliases":
+		r.Aliases = l.Aliases()
 	case q.Op == "node":
 		r.Node, r.OK = l.NodeOf(q.GUID)
 	case q.Op == "settle":
@@ -241,6 +244,15 @@ func (r *Remote) Settle(ctx context.Context, limit time.Duration) bool {
 func (*Remote) Profile() (*Profiler, error) {
 	return nil, errors.New("only the run that starts a lab can profile it")
 }
+
+// Aliases is Lab.Aliases.
+func (r *Remote) Aliases() map[uint64][]uint64 {
+	answer, _ := r.call(context.Background(), request{Op: "aliases"})
+	return answer.Aliases
+}
+
+// FindLeaks does nothing: the lab's owner ends its SMs.
+func (*Remote) FindLeaks(context.Context) {}
 
 // Close does nothing: the lab is its owner's.
 func (*Remote) Close() error { return nil }

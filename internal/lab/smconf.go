@@ -303,7 +303,7 @@ func printConf(program string, args []string, stdin []byte) (said string, conf [
 	defer cancel()
 	cmd := exec.CommandContext(ctx, program, append(args, "-c", "/dev/stderr")...)
 	var stdout, stderr bytes.Buffer
-	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.Env, cmd.WaitDelay = bytes.NewReader(stdin), &stdout, &stderr, environ(), time.Second
+	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.Env, cmd.WaitDelay = bytes.NewReader(stdin), &stdout, &stderr, environ(sanitizerEnv(true)...), time.Second
 	err = cmd.Run()
 	if m := badOption.FindSubmatch(stderr.Bytes()); m != nil {
 		return "", nil, fmt.Errorf("OpenSM: %s", redact(string(m[1])))

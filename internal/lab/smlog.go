@@ -20,6 +20,7 @@ var (
 	stateLine = regexp.MustCompile(`Entering (\w+) state$`)
 	routeLine = regexp.MustCompile(`(\S+) tables configured on all switches$`)
 	errorMark = []byte("ERR ")
+	levelMark = []byte("] 0x")
 	shedMark  = []byte("dispatcher is already overloaded")
 )
 
@@ -45,8 +46,10 @@ func (l *Lab) readSMLog(sm *opensm, lines []byte) {
 			l.countError(sm, rest[:4], line)
 		} else if bytes.Contains(line, shedMark) {
 			l.count([]byte(results.Shed), line)
-		} else if slices.ContainsFunc(telling, func(word []byte) bool { return bytes.Contains(line, word) }) {
+		} else if isTelling(line) {
 			l.readSMLine(sm, string(line))
+		} else if !bytes.Contains(line, levelMark) {
+			l.readFault(sm, strings.TrimSuffix(string(line), "\n"))
 		}
 	}
 }
@@ -77,6 +80,12 @@ func (l *Lab) count(code, line []byte) {
 
 // telling has a part of each line that readSMLine has a use for.
 var telling = bytes.Split([]byte("OpenSM |osm_vendor_|Entering |SUBNET UP|Errors during|sm_priority|tables configured|routing engine|ucast_mgr_route|PARSE ERROR"), []byte("|"))
+
+// isTelling leaves out the frames of a stack, and a sanitizer's reports, which may name any function.
+func isTelling(line []byte) bool {
+	return !bytes.HasPrefix(line, []byte("    #")) && !bytes.HasSuffix(line, []byte("]\n")) && !bytes.Contains(line, []byte("runtime error")) &&
+		slices.ContainsFunc(telling, func(word []byte) bool { return bytes.Contains(line, word) })
+}
 
 func (l *Lab) readSMLine(sm *opensm, line string) {
 	at, level, text := splitLogLine(line)

@@ -44,6 +44,10 @@ type Status struct {
 	// CPU is the time that all the lab's SMs have used, and PeakRSS the most memory that one has had.
 	CPU     time.Duration
 	PeakRSS int64
+	// Heap is the memory that the master has allocated, or 0 if that is not known.
+	Heap int64
+	// Faults are the reports of the SMs' sanitizers, and their crashes.
+	Faults []results.SMFault
 	// Events are in the order in which the lab learnt of them.
 	Events []Event
 	// Down says that an action has silenced the SA for a while, and Waiting what takes long about it, if anything.
@@ -86,6 +90,7 @@ func (l *Lab) Status() Status {
 		sm.sample()
 		s.CPU, s.PeakRSS = s.CPU+sm.cpu, max(s.PeakRSS, sm.peakRSS)
 	}
+	s.Heap, s.Faults = l.heap(l.master), l.faultsFrom(0)
 	for _, c := range slices.SortedFunc(maps.Values(l.complaints), func(a, b *Complaint) int {
 		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Code, b.Code))
 	}) {

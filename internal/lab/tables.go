@@ -49,6 +49,14 @@ func (l *Lab) CheckTables(ctx context.Context, groups []fabric.Group, since time
 	return &checks, nil
 }
 
+// Aliases returns the GUIDs that each CA port holds, by its own, if any were set. It returns nil on ibsim.
+func (l *Lab) Aliases() (all map[uint64][]uint64) {
+	if l.direct != nil {
+		l.direct.Inspect(func(f *fabric.Fabric) { all = f.Aliases() })
+	}
+	return all
+}
+
 // oneLaneEngines are the routing engines that give all paths the same service level.
 var oneLaneEngines = []string{"", "minhop", "updn", "dnup", "ftree", "dor", "sssp", "file"}
 

@@ -64,22 +64,17 @@ func descriptors(pid int) int {
 
 func TestUnderSanitizers(t *testing.T) {
 	labtest.Need(t)
-	reports := t.TempDir()
-	// OpenSM leaks at exit. ASan misjudges the stack of a thread that is cancelled, if it has given it a signal stack.
-	t.Setenv("ASAN_OPTIONS", "detect_leaks=0:use_sigaltstack=0:symbolize=0:log_path="+reports+"/asan")
-	defer func() {
-		paths, _ := filepath.Glob(reports + "/asan*")
-		for _, path := range paths {
-			text, _ := os.ReadFile(path)
-			t.Errorf("%.3000s", text)
-		}
-	}()
 	l, err := lab.Start(t.Context(), lab.Config{Ports: hosts, Link: link.Direct, LinkPreload: sanitized(t), SMOptions: inOrder})
 	check(t, err)
 	defer l.Close()
 	defer func() {
 		if t.Failed() {
 			t.Log(l.Err())
+		}
+		for _, f := range l.Status().Faults {
+			if !f.Harmless {
+				t.Error(f)
+			}
 		}
 	}()
 	local := portOf(t, l, "H1")

@@ -21,12 +21,14 @@ func (r *runner) runRound(ctx context.Context, rd round, lines *ui.Listener) (re
 	defer cancel(nil)
 	follower := r.follow(rd, lines)
 	var smBefore smWork
+	var heap *heapWatch
 	var beside sync.WaitGroup
 	over := make(chan struct{})
 	begin := func() engine.Clock {
 		r.awaitStart(ctx, rd)
 		r.profile(rd.measured)
 		smBefore = r.smWork()
+		heap = r.watchHeap(rd)
 		start := time.Now()
 		follower.begin(start)
 		r.starts.tell(start)
@@ -53,6 +55,7 @@ func (r *runner) runRound(ctx context.Context, rd round, lines *ui.Listener) (re
 		e.describe(&phase.Loads[i])
 		phase.DurationNS = max(phase.DurationNS, phase.Loads[i].DurationNS)
 	}
+	r.noteGrowth(heap, rd, phase)
 	follower.end(time.Duration(phase.DurationNS))
 	r.AddPhase(phase)
 	return phase, context.Cause(ctx)

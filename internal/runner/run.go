@@ -45,6 +45,7 @@ type runner struct {
 	starts       starts
 	fabric       *fabricWatch // nil until the target is in use
 	measuredWork smWork
+	growth       []results.Growth
 	profiler     *lab.Profiler
 	// unlinked has what would plug in the cables that events have left out.
 	unlinked []lab.Action
@@ -176,6 +177,7 @@ func (r *runner) withSA(ctx context.Context, loads []*job.Session, body func(con
 	defer r.recordLink()()
 	grh := t.GRH
 	defer func() { t.GRH = grh }() // -G holds for this run, and the target may serve another
+	parent := ctx
 	ctx, stop := r.watchFabric(ctx)
 	defer func() {
 		stop()
@@ -186,7 +188,9 @@ func (r *runner) withSA(ctx context.Context, loads []*job.Session, body func(con
 		case err != nil:
 			err = r.fabric.withComplaint(err, s)
 		}
+		r.findLeaks(parent, err)
 		r.reportFabric()
+		r.reportFaults()
 		if !r.OwnTarget {
 			r.relink()
 		}

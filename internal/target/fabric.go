@@ -32,6 +32,9 @@ type Fabric interface {
 	// Settle waits until the SM is idle, and reports whether it was within limit.
 	Settle(ctx context.Context, limit time.Duration) bool
 	Profile() (*lab.Profiler, error)
+	// FindLeaks is for a fabric that is about to be closed.
+	FindLeaks(ctx context.Context)
+	Aliases() map[uint64][]uint64
 	Close() error
 }
 
@@ -82,6 +85,8 @@ func (foreign) Prepare(context.Context, lab.Action) error { return ErrNoLab }
 func (foreign) Status() lab.Status                        { return lab.Status{} }
 func (foreign) Stages() []results.Stage                   { return nil }
 func (foreign) Profile() (*lab.Profiler, error)           { return nil, ErrNoLab }
+func (foreign) FindLeaks(context.Context)                 {}
+func (foreign) Aliases() map[uint64][]uint64              { return nil }
 func (foreign) Close() error                              { return nil }
 
 func (foreign) Watch(func(fabric.Event)) (func(), error) { return nil, ErrNoLab }

@@ -114,7 +114,8 @@ type Target struct {
 	Wiring *fabric.Wiring
 
 	// view is the connection behind those two.
-	view Conn
+	view  Conn
+	trail trail
 	// connect opens one of n connections that will be used side by side.
 	connect func(n int) (Conn, error)
 	listen  func() (Conn, error)
@@ -148,6 +149,9 @@ func (t *Target) Connect(n int) ([]Conn, error) {
 		conn, err := t.connect(n)
 		if err != nil {
 			return nil, errors.Join(err, CloseAll(conns))
+		}
+		if t.Link != "" {
+			conn = trailed{conn, &t.trail}
 		}
 		conns = append(conns, conn)
 	}

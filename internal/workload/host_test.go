@@ -115,7 +115,7 @@ func TestWhenReregisteredPortsAreBack(t *testing.T) {
 				}
 			}
 		}}
-		back := measured(t, runnertest.Run(t, on, 0, watch.kind("mcm-rereg"), "rounds=5", "window=16")).Back
+		back := measured(t, runnertest.Run(t, on, 1, watch.kind("mcm-rereg"), "rounds=5", "window=16")).Back
 		if back.Time.Count != 16 || back.FirstTry != 15 || back.Time.Min != int64(20*ms) || back.Time.Max != int64(40*ms) {
 			t.Errorf("%+v", back)
 		}
