@@ -24,6 +24,9 @@ type changes struct{ routes, addresses uint32 }
 // another SL than 0, or to offer less than the MTU and the rate that a route has.
 func (w *Wiring) Answers(plain bool) *Answers { return &Answers{w, plain, w.changes} }
 
+// SameAddresses reports whether all ports still have their LIDs and P_Keys.
+func (a *Answers) SameAddresses() bool { return a.changes.addresses == a.began.addresses }
+
 // laneMbps is the speed of one lane, as the SA counts it.
 var laneMbps = [...]uint32{
 	topology.SDR: 2500, topology.DDR: 5000, topology.QDR: 10_000, topology.FDR10: 10_000, topology.FDR: 14_000,
@@ -35,7 +38,7 @@ func (a *Answers) find(guid uint64, lid *uint16) *port {
 	if p := &a.ports[a.PortOf(*lid)]; p.guid == guid {
 		return p
 	}
-	for i := 0; i < len(a.ports) && a.changes.addresses == a.began.addresses; i++ {
+	for i := 0; i < len(a.ports) && a.SameAddresses(); i++ {
 		if p := &a.ports[i]; p.guid == guid && p.info.lid() != 0 {
 			*lid = p.info.lid()
 			return p
@@ -50,7 +53,7 @@ func (a *Answers) CorrectPath(path *mad.Path) {
 	if from == nil || to == nil || from.isSwitch() || to.isSwitch() {
 		return
 	}
-	if pkey, known := a.sharedPKey(from, to, path.PKey); known && a.changes.addresses == a.began.addresses {
+	if pkey, known := a.sharedPKey(from, to, path.PKey); known && a.SameAddresses() {
 		path.PKey = pkey
 	}
 	mtu := from.info[infoMTUCap] & 0xf // all ports have the same
@@ -149,7 +152,7 @@ func (l *pkeyList) meets(other *pkeyList, pkey uint16) bool {
 func (a *Answers) CorrectRecord(attribute mad.Attribute, record []byte) {
 	id := a.PortOf(mad.LIDOf(record))
 	p := &a.ports[id]
-	if id == NoPort || p.isSwitch() || a.changes.addresses != a.began.addresses {
+	if id == NoPort || p.isSwitch() || !a.SameAddresses() {
 		return
 	}
 	number := uint8(id - p.first)

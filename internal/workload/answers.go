@@ -43,9 +43,11 @@ func (r *requests) judgePathOf(t *engine.Task, reply []byte, template *ring.MAD,
 	asked := mad.Message(template[:])
 	got := mad.ParsePath(reply[mad.HeaderSize:])
 	want := got
-	if asked.Mask()&mad.PathSLID != 0 {
+	byLID := asked.Mask()&mad.PathSLID != 0
+	if byLID {
 		want.SLID, want.DLID = from.lid, to.lid
-	} else {
+	}
+	if !byLID || r.answers != nil && r.answers.SameAddresses() {
 		want.SGID.Set(got.SGID.Prefix(), from.guid)
 		want.DGID.Set(got.DGID.Prefix(), to.guid)
 	}

@@ -70,7 +70,7 @@ func TestAGroupsMembersGetTheSameAnswer(t *testing.T) {
 func TestSoundAnswersAreNotWrong(t *testing.T) {
 	for name, c := range map[string]lab.Config{
 		"LMC and QoS": {Ports: 70, SMOptions: []lab.SMOption{"lmc=2", "qos=TRUE"}},
-		"slow links":  {Ports: 70, PortMTU: 1024, LinkSpeed: topology.FDR},
+		"slow links":  {Ports: 70, PortMTU: 2048, LinkSpeed: topology.FDR},
 	} {
 		t.Run(name, func(t *testing.T) {
 			on := onLab(t, c)
