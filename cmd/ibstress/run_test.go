@@ -11,7 +11,7 @@ import (
 )
 
 func TestShippedProfiles(t *testing.T) {
-	names := []string{"ci-smoke", "hbl-churn", "ipv6-groups", "mixed", "mpi-start", "overload", "rereg-storm", "sm-failover", "soak", "switch-failure"}
+	names := []string{"cable-flap", "ci-smoke", "hbl-churn", "ipv6-groups", "mixed", "mpi-start", "overload", "rereg-storm", "sm-failover", "soak", "switch-failure"}
 	if !slices.Equal(profiles.Names(), names) {
 		t.Fatalf("shipped: %q", profiles.Names())
 	}

@@ -64,6 +64,7 @@ func descriptors(pid int) int {
 
 func TestUnderSanitizers(t *testing.T) {
 	labtest.Need(t)
+	t.Setenv("ASAN_OPTIONS", "detect_leaks=0") // OpenSM is ended with requests in flight
 	l, err := lab.Start(t.Context(), lab.Config{Ports: hosts, Link: link.Direct, LinkPreload: sanitized(t), SMOptions: inOrder})
 	check(t, err)
 	defer l.Close()
