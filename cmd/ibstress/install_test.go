@@ -50,7 +50,7 @@ func cloneOfTree(t *testing.T) (clone, commit string) {
 
 func TestInstalledProgramsWork(t *testing.T) {
 	need.Program(t, "dpkg-deb")
-	t.Setenv("GOFLAGS", "-buildvcs=false")
+	t.Setenv("GOFLAGS", "-trimpath -buildvcs=false")
 	t.Setenv("CGO_ENABLED", "0")
 	clone, commit := cloneOfTree(t)
 	dist, fromDeb, fromTar, fromSource := t.TempDir(), t.TempDir(), t.TempDir(), t.TempDir()
