@@ -65,9 +65,9 @@ func (f *Failover) takeover() string {
 
 // spent says where the time of the last port went. With ours, requests waited long to leave.
 func (f *Failover) spent(ours bool) string {
-	queue := "in the SA's queue"
+	queue := "waiting for the SA's answers"
 	if ours {
-		queue = "in ibstress's queue or the SA's"
+		queue = "waiting for ibstress or the SA"
 	}
 	var parts []string
 	add := func(ns int64, where string) {

@@ -89,7 +89,9 @@ func (p *page) back(b *Back) {
 	var steps []string
 	for _, percent := range []float64{50, 99, 100} {
 		when := "not by the end"
-		if ns, ok := b.Until(percent); ok {
+		if ns, ok := b.Until(percent); ok && ns == 0 {
+			when = "throughout"
+		} else if ok {
 			when = "after " + human.Duration(ns)
 		}
 		steps = append(steps, fmt.Sprintf("%g%% %s", percent, when))

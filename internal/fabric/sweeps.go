@@ -125,6 +125,11 @@ func (s *Sweeps) End(at time.Duration) {
 // Open reports whether a sweep may be going on.
 func (s *Sweeps) Open() bool { return s.open }
 
+// HasConfigured reports whether the SM has got past discovery, as a standby never does.
+func (s *Sweeps) HasConfigured() bool {
+	return slices.ContainsFunc(s.spans, func(sp span) bool { return sp.stage != stageDiscover })
+}
+
 // Stages returns the stages so far, given the start from which times count.
 func (s *Sweeps) Stages(start time.Time) []results.Stage {
 	stages := make([]results.Stage, len(s.spans))

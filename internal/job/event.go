@@ -34,16 +34,16 @@ type Action string
 const (
 	Unlink   Action = lab.Unlink
 	Relink   Action = lab.Relink
-	Reboot   Action = "reboot"
+	Reboot   Action = lab.Reboot
 	Sweep    Action = lab.Sweep
 	Freeze   Action = lab.Freeze
 	Restart  Action = lab.Restart
 	Crash    Action = lab.Crash
-	Stop     Action = "stop"
-	Start    Action = "start"
+	Stop     Action = lab.Stop
+	Start    Action = lab.StartSM
 	Handover Action = lab.Handover
-	Failback Action = "failback"
-	PowerOn  Action = "power-on"
+	Failback Action = lab.Failback
+	PowerOn  Action = lab.PowerOn
 )
 
 // undoneBy has the action that ends one with a Duration.
@@ -76,7 +76,7 @@ func (e Event) OnLab() lab.Action {
 }
 
 // ActsOnNode reports whether it does so, and not on the SM.
-func (e Event) ActsOnNode() bool { return e.OnLab().MovesCables() || e.Action == Reboot }
+func (e Event) ActsOnNode() bool { return e.OnLab().TakesNode() }
 
 // Check refuses an event that lacks a key, or has one too many.
 func (e Event) Check() error {

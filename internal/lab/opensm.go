@@ -248,10 +248,20 @@ func (l *Lab) ThawSM() error {
 	return sm.Signal(syscall.SIGCONT)
 }
 
-// Settle waits until the lab's programs are idle, and reports whether they became so within limit.
-// A starved thread uses no CPU time either, so none may be waiting to run.
-// Whoever watches the lab has then had all its events.
+// Settle waits until the lab's programs are idle and no timed sweep has a change to find, and
+// reports whether that came within limit. Whoever watches the lab has then had all its events.
 func (l *Lab) Settle(ctx context.Context, limit time.Duration) bool {
+	for end := time.Now().Add(limit); l.idle(ctx, time.Until(end)); {
+		if !l.awaitsTimedSweep() {
+			return true
+		}
+	}
+	return false
+}
+
+// idle waits until the lab's programs are, and reports whether they became so within limit.
+// A starved thread uses no CPU time either, so none may be waiting to run.
+func (l *Lab) idle(ctx context.Context, limit time.Duration) bool {
 	defer l.readLogs()
 	if l.direct != nil {
 		defer l.direct.Inspect((*fabric.Fabric).Flush)

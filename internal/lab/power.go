@@ -58,7 +58,7 @@ func (l *Lab) powerOff(ctx context.Context) error {
 	})
 	l.setPower(false, hosts...)
 	for end := time.Now().Add(l.patience); ctx.Err() == nil && time.Now().Before(end); {
-		if l.Settle(ctx, l.sweepLimit()) && !l.sweepIfUnseen() {
+		if l.idle(ctx, l.sweepLimit()) && !l.sweepIfUnseen() {
 			break
 		}
 	}
@@ -95,6 +95,19 @@ func (l *Lab) standInForTimedSweeps() {
 	}
 }
 
+// awaitsTimedSweep reports whether a link has changed without the master's knowing, and such a sweep will come.
+func (l *Lab) awaitsTimedSweep() bool {
+	master, err := l.runningMaster()
+	neverSweeps := l.conf.setsSweeps && l.conf.effective.get("sweep_interval") == "0"
+	return err == nil && l.direct != nil && !neverSweeps && l.hasUnseenChange(master)
+}
+
+func (l *Lab) hasUnseenChange(master *opensm) (unseen bool) {
+	port := l.direct.portOf(master.host)
+	l.direct.Inspect(func(f *fabric.Fabric) { unseen = f.HasUnseenChange(port) })
+	return unseen
+}
+
 // sweepIfUnseen reports whether a link has changed without the master's knowing, and has it sweep unless it does so now.
 func (l *Lab) sweepIfUnseen() (unseen bool) {
 	master, err := l.runningMaster()
@@ -102,8 +115,7 @@ func (l *Lab) sweepIfUnseen() (unseen bool) {
 		return false
 	}
 	look := func() (smps int64) {
-		port := l.direct.portOf(master.host)
-		l.direct.Inspect(func(f *fabric.Fabric) { unseen = f.HasUnseenChange(port) })
+		unseen = l.hasUnseenChange(master)
 		return l.direct.Activity().SMPs
 	}
 	const pause = 200 * time.Millisecond

@@ -25,7 +25,7 @@ func (l *Lab) CheckTables(ctx context.Context, groups []fabric.Group, since time
 	var lids []uint16
 	end := time.Now().Add(openSMSweepInterval + l.sweepLimit())
 	for wait := time.Second; ; wait = time.Until(end) {
-		idle := l.Settle(ctx, wait)
+		idle := l.idle(ctx, wait)
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}

@@ -268,7 +268,7 @@ func (l *Lab) stuck() error {
 // staysIdle reports whether the SMs do nothing for so long. It returns as soon as they do anything.
 func (l *Lab) staysIdle(d time.Duration) bool {
 	for end := time.Now().Add(d); time.Now().Before(end); {
-		if !l.Settle(l.life, 150*time.Millisecond) {
+		if !l.idle(l.life, 150*time.Millisecond) {
 			return false
 		}
 	}

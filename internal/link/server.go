@@ -288,11 +288,13 @@ func (s *Server) EndSweep(port fabric.PortID, at time.Time) {
 	})
 }
 
-// Stages returns those of all the sweeps of all SMs, in the order of their starts.
+// Stages returns those of all the sweeps of the SMs that have been master, in the order of their starts.
 func (s *Server) Stages() (stages []results.Stage) {
 	s.locked(func() {
 		for _, sweeps := range s.sweeps {
-			stages = append(stages, sweeps.Stages(s.start)...)
+			if sweeps.HasConfigured() {
+				stages = append(stages, sweeps.Stages(s.start)...)
+			}
 		}
 	})
 	slices.SortStableFunc(stages, func(a, b results.Stage) int { return a.Start.Compare(b.Start) })

@@ -80,7 +80,7 @@ func (l Failover) hasCause() bool { return l.Cause != "" && l.Cause != noCause }
 
 // action returns the cause as a lab carries it out.
 func (l Failover) action() lab.Action {
-	a := lab.Action{Kind: string(l.Cause), Node: l.Node}
+	a := lab.Action{Kind: string(l.Cause), Node: l.Node, WithStandby: true}
 	if l.Cause == job.PowerOn {
 		a.Duration = cmp.Or(l.BootSpread, defaultBootSpread)
 	}

@@ -25,12 +25,33 @@ func (st *storm) amend(l *results.Load) {
 	st.countBack()
 	st.splitTime(l.DurationNS)
 	st.describeHosts(l)
+	st.expectGroups()
 	l.Storm = true
 	l.Back = &st.reportedBack
 	l.Failover = &st.record
 	l.LongestSilenceNS = max(l.LongestSilenceNS, st.outage(l.DurationNS))
 	if len(l.Ops) > opClassPortInfo && l.Ops[opClassPortInfo].Requests.Sent == 0 { // all were back before it was due
 		l.Ops = l.Ops[:opClassPortInfo]
+	}
+}
+
+// expectGroups has the run check the trees of the groups that hosts share, unless a later phase may change them.
+func (st *storm) expectGroups() {
+	stages := st.session.Plan.Stages
+	if st.reaches == nil || !slices.Contains(stages[len(stages)-1].Sessions, st.session) {
+		return
+	}
+	members := map[uint16][]uint64{}
+	for n := range st.interfaces {
+		in := &st.interfaces[n]
+		for _, join := range st.needs[in.requests.first:][:st.joins()] {
+			if in.complete && st.needsTree(in, &join) {
+				members[join.mlid] = append(members[join.mlid], st.mine[in.host].guid)
+			}
+		}
+	}
+	for mlid, guids := range members {
+		st.session.ExpectGroup(mlid, guids)
 	}
 }
 
