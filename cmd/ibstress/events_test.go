@@ -114,15 +114,15 @@ func TestEvents(t *testing.T) {
 func TestBadEventsAreRefusedWithTheirLine(t *testing.T) {
 	t.Parallel()
 	for event, want := range map[string]string{
-		"at = '0s'; action = 'reboot'":                "line 10: action",
+		"at = '0s'; action = 'unplug'":                "line 10: action",
 		"at = 2; action = 'sweep'":                    "line 9: at",
 		"at = '-1s'; action = 'sweep'":                "line 9: at",
-		"at = '1s'; action = 'sweep'":                 "line 9: the sweep at 1s would come after its phase",
+		"at = '1s'; action = 'sweep'":                 "line 8: the sweep at 1s would come after its phase",
 		"action = 'sweep'":                            "line 8: this event needs a line such as at =",
 		"at = '0s'; action = 'freeze'":                "line 8: this event needs a line such as duration =",
 		"at = '0s'; action = 'unlink'":                "line 8: this event needs a line such as node =",
-		"at = '0s'; action = 'unlink'; node = 'L9'":   `line 11: the lab has no node named "L9"`,
-		"at = '0s'; action = 'restart'; node = 'H0'":  "line 11: restart takes no node",
+		"at = '0s'; action = 'unlink'; node = 'L9'":   `line 8: the lab has no node named "L9"`,
+		"at = '0s'; action = 'restart'; node = 'H0'":  "line 8: restart takes no node",
 		"at = '0s'; action = 'sweep'; switch = 'H0'":  `line 11: an event has no key "switch"`,
 		"at = '0s'; action = ['restart', 'handover']": "line 10: action: it takes one value",
 	} {

@@ -32,7 +32,7 @@ func TestFiguresOnOpenSM(t *testing.T) {
 		}
 		p := underLoad(prepare(t, l, "path", "--duration=3s", "--require=p99<500ms", "--json=-"))
 		freezeFor(t, l, 1500*time.Millisecond)
-		r := p.exits(4).says("for a client that kept asking", "the SA answered nothing for").result()
+		r := p.exits(4).says("missed p99<500ms", "the SA answered nothing for").result()
 		if r.LongestSilenceNS < 1.4e9 || r.LongestSilenceNS > r.Phases[len(r.Phases)-1].DurationNS {
 			t.Errorf("%s: the longest silence is %v", name, time.Duration(r.LongestSilenceNS))
 		}

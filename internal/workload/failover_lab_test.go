@@ -55,4 +55,7 @@ func TestHostsFindAMasterThatDoesNotAskThemToRegister(t *testing.T) {
 	if l.Ops[opJoinMain].Requests.Sent != 0 || l.Ops[opClassPortInfo].Succeeded != 8 || !strings.Contains(summary(t, r), "SM_CHANGE") {
 		t.Error(summary(t, r))
 	}
+	if f := r.Failover(); f.TablesNS != 0 {
+		t.Errorf("the hosts' pause counts as a wait for the switches: %+v", f)
+	}
 }

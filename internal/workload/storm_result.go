@@ -156,12 +156,16 @@ func (st *storm) splitTime(duration int64) {
 		r.TakeoverNS = take(cmp.Or(r.MasterNS, end))
 		r.RoutingNS = take(cmp.Or(r.OpenNS, end) - r.TakeoverNS)
 	}
-	r.PortNS = take(max(st.hosts[last.host].flushedAt, last.lostAt) - (end - left))
-	if last.complete {
+	h := &st.hosts[last.host]
+	r.PortNS = take(max(h.flushedAt, last.lostAt) - (end - left))
+	switch {
+	case h.movedSM && !h.reregistered: // it only had to ask the new SM, and paused first
+		r.AsleepNS = take(int64(classPause))
+	case last.complete:
 		r.TablesNS = take(last.at - max(last.answeredAt, last.lostAt))
 	}
 	if last.last >= 0 {
-		r.AsleepNS = take(st.asleep(last.last))
+		r.AsleepNS += take(st.asleep(last.last))
 	}
 	r.QueueNS = left
 }
