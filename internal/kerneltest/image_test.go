@@ -49,16 +49,17 @@ func (img image) program(t *testing.T, hostPath, guestPath string) {
 func (img image) build(t *testing.T, guestPath, pkg string, command ...string) {
 	t.Helper()
 	out := filepath.Join(t.TempDir(), "program")
-	cmd := exec.Command(need.Program(t, "go"), append(command, "-o", out, pkg)...)
+	cmd := exec.Command(need.Program(t, "go"), append(command, "-ldflags=-s", "-o", out, pkg)...)
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	run(t, cmd)
 	img.program(t, out, guestPath)
 }
 
 // initramfs packs all that the guest needs to run the tests that match pattern.
-func initramfs(t *testing.T, kernel, pattern string) string {
+func initramfs(t *testing.T, k kernel, pattern string) string {
 	img := image{t.TempDir()}
-	check(t, os.CopyFS(filepath.Join(img.root, "modules"), os.DirFS(filepath.Join(kernel, "modules"))))
+	check(t, os.CopyFS(filepath.Join(img.root, "modules"), os.DirFS(filepath.Join(k.dir, "modules"))))
+	img.file(t, adapterModule(t, k), "modules/labhca.ko")
 	for _, dir := range []string{"dev", "proc", "sys"} {
 		check(t, os.Mkdir(filepath.Join(img.root, dir), 0o755))
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"flag"
 	"os"
 	"os/exec"
@@ -15,6 +16,8 @@ import (
 	"testing"
 	"time"
 
+	"ibstress/internal/kerneltest/channel"
+	"ibstress/internal/lab/labtest"
 	"ibstress/internal/need"
 )
 
@@ -24,6 +27,7 @@ func TestKernel(t *testing.T) {
 		t.Skip("boots an amd64 virtual machine")
 	}
 	qemu, kernel, logs := need.Program(t, "qemu-system-x86_64"), debianKernel(t), t.TempDir()
+	labtest.Need(t)
 	_, pattern, _ := strings.Cut(flag.Lookup("test.run").Value.String(), "/")
 	initrd := initramfs(t, kernel, pattern)
 	// The guest times its tests by its own clock. A busy host gets all the time that go test allows, less some to report in.
@@ -38,21 +42,36 @@ func TestKernel(t *testing.T) {
 	boot := exec.CommandContext(ctx, qemu, "-accel", "tcg", "-icount", "shift=0,sleep=off", "-m", "768",
 		"-nodefaults", "-nic", "none", "-display", "none", "-no-reboot",
 		"-serial", "file:"+filepath.Join(logs, "console"), "-serial", "file:"+filepath.Join(logs, "tests"),
-		"-kernel", filepath.Join(kernel, "vmlinuz"), "-initrd", initrd,
-		"-append", "console=ttyS0 quiet panic=-1 mitigations=off tsc=reliable no_timer_check cryptomgr.notests")
+		"-kernel", filepath.Join(kernel.dir, "kernel"), "-initrd", initrd,
+		"-append", "console=ttyS0 quiet panic=-1 mitigations=off tsc=reliable no_timer_check cryptomgr.notests init_on_alloc=0")
 	boot.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	if out, err := boot.CombinedOutput(); err != nil {
-		t.Errorf("QEMU: %v\n%s", err, out)
-	}
+	runWithLab(ctx, t, boot)
 	console, err := os.ReadFile(filepath.Join(logs, "console"))
 	check(t, err)
 	output, err := os.ReadFile(filepath.Join(logs, "tests"))
 	check(t, err)
 
-	t.Logf("on %s", filepath.Base(kernel))
+	t.Logf("on %s", kernel.release)
 	replay(t, output)
 	if t.Failed() {
 		t.Logf("the guest's console:\n%s", console)
+	}
+}
+
+// runWithLab runs QEMU, and answers its guest's calls on a lab meanwhile.
+func runWithLab(ctx context.Context, t *testing.T, boot *exec.Cmd) {
+	o := &outside{ctx: ctx, dir: t.TempDir()}
+	host, err := channel.NewHost(o.dir)
+	check(t, err)
+	boot.Args = append(boot.Args, host.QEMUArgs()...)
+	boot.ExtraFiles = []*os.File{host.QEMUFile}
+	served := make(chan error)
+	go func() { served <- host.Serve(o.answer) }()
+	if out, err := boot.CombinedOutput(); err != nil {
+		t.Errorf("QEMU: %v\n%s", err, out)
+	}
+	if err := errors.Join(host.QEMUFile.Close(), <-served, o.close()); err != nil {
+		t.Errorf("the guest's lab: %v", err)
 	}
 }
 

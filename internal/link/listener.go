@@ -1,6 +1,7 @@
 package link
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -45,7 +46,7 @@ func (*Listener) Limits() engine.Limits { return engine.Limits{MaxWindow: 128, O
 // Reserve has nothing to do.
 func (*Listener) Reserve(int) error { return nil }
 
-// Send sends as much of the batch to the SA as the server has room for.
+// Send sends as much of the batch as the server has room for: to the SA, unless a DestLID says otherwise.
 func (l *Listener) Send(out *ring.Outbox) (int, error) {
 	n := min(out.Len, l.server.out.room()/ring.FrameSize)
 	for i := range n {
@@ -53,7 +54,7 @@ func (l *Listener) Send(out *ring.Outbox) (int, error) {
 		r.head = head{
 			agent: l.agent, timeoutMS: uint32(out.Envelopes[i].Timeout.Milliseconds()), length: ring.FrameSize, qpn: [4]byte{3: 1},
 		}
-		be.PutUint16(r.lid[:], l.smLID(l.local))
+		be.PutUint16(r.lid[:], cmp.Or(out.Envelopes[i].DestLID, l.smLID(l.local)))
 		l.server.out.write(bytesOf(r))
 	}
 	l.server.publish()

@@ -95,7 +95,7 @@ func TestOsmtestCommand(t *testing.T) {
 	ibstress(t, "osmtest", "-p").wantExit(t, 0).wantSaid(t, guid, "rxe0 port 1")
 
 	r := load(t, "osmtest", "-ff", "-s2", "--queries", "3").wantExit(t, 0).wantSaid(t, "plan: a round of the stress load is 3 queries").result(t)
-	if totals, err := r.Totals(); err != nil || totals.Records != 21+21*21+41 {
+	if totals, err := r.Totals(); err != nil || totals.Records != 21+21*21+20+65 { // nodes, paths, and the ports of the hosts and the switch
 		t.Errorf("%d records: %v", totals.Records, err)
 	}
 

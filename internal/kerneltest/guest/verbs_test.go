@@ -48,7 +48,7 @@ func TestVerbs(t *testing.T) {
 		verbs(t, "--cqe 1000000").wantExit(t, 2).wantSaid(t, "at most 32,767 entries")
 	})
 	t.Run("contexts and sizes", func(t *testing.T) {
-		verbs(t, "--ops context,qp --qp-state rts --send-wr 16 --rounds 5").wantExit(t, 0).wantSaid(t, "context-close", "all 40 succeeded")
+		verbs(t, "--ops context,qp --qp-state rts --send-wr 16 --rounds 5 --verbose").wantExit(t, 0).wantSaid(t, "context-close", "40 operations succeeded")
 		verbs(t, "--send-wr 1000000000").wantExit(t, 2).wantSaid(t, "a QP of rxe0 takes at most")
 		verbs(t, "--qp-state rtr --gid-index 200").wantExit(t, 2).wantSaid(t, "rxe0 port 1 has no GID there")
 	})
