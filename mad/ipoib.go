@@ -24,6 +24,9 @@ func BroadcastOf(pkey uint16) GID { return IPv4Group(pkey, 0xffff_ffff) }
 // AllNodes returns a partition's group for ff02::1.
 func AllNodes(pkey uint16) GID { return MakeGID(0xff12_601b<<32|uint64(pkey)<<16, 1) }
 
+// MLDRouters returns a partition's group for ff02::16, to which IPv6 reports the groups that it is in.
+func MLDRouters(pkey uint16) GID { return MakeGID(AllNodes(pkey).Prefix(), 0x16) }
+
 // SolicitedNode returns the group that IPv6 joins for a port's link-local address.
 func SolicitedNode(pkey uint16, guid uint64) GID {
 	return MakeGID(AllNodes(pkey).Prefix(), 0x1_ff00_0000|guid&0xff_ffff)

@@ -97,3 +97,6 @@ func MemberMLIDOf(b []byte) uint16 { return be.Uint16(b[36:]) }
 
 // MemberStateOf returns the join state of the record b.
 func MemberStateOf(b []byte) uint8 { return b[48] & 0xf }
+
+// PutMemberState sets the join state of the record b.
+func PutMemberState(b []byte, state uint8) { b[48] = b[48]&0xf0 | state&0xf }

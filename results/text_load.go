@@ -136,7 +136,9 @@ func (w Window) describe() string {
 }
 
 // opWords has plain words for the operations whose saved names are not.
-var opWords = map[string]string{"join-main": "broadcast join", "find-gone": "port lookup"}
+var opWords = map[string]string{
+	"join-main": "broadcast join", "join-send-only": "send-only join", "leave-flushed": "leave", "find-gone": "port lookup",
+}
 
 // Words names the operation for people.
 func (o *Op) Words() string { return cmp.Or(opWords[o.Name], o.Name) }

@@ -24,6 +24,8 @@ type partition struct {
 	// requests has the templates of its paths and of its joins, but for the first.
 	*requests
 	joinMain ring.MAD
+	// pathAgain is for a path that the host has had: Linux sends the SA's last answer back, whose NumbPath is 0.
+	pathAgain ring.MAD
 	// roster has its members. Their index is their place among all of the load's ports.
 	roster
 }
@@ -47,6 +49,9 @@ func (f *failover) ipoibPartition(pkey uint16, broadcast mad.Member) partition {
 	join.Put(s.Request(&p.joinMain, mad.Set, mad.AttrMCMember, mad.BroadcastJoinMask))
 	path := mad.Path{PKey: pkey, NumbPath: 1, TClass: broadcast.TClass}
 	path.Put(s.Request(&p.pathByGID, mad.Get, mad.AttrPath, mad.IPoIBPathMask))
+	path.NumbPath = 0
+	path.Reversible = true
+	path.Put(s.Request(&p.pathAgain, mad.Get, mad.AttrPath, mad.IPoIBPathMask))
 	return p
 }
 
@@ -199,7 +204,7 @@ func (f *failover) countRequests() int {
 	n := len(f.mine) // for the ClassPortInfo
 	for k := range f.partitions {
 		for i := range f.partitions[k].mine {
-			n += f.joins() + f.peersIn(&f.partitions[k], i)
+			n += f.joins() + f.sendOnlyJoins() + f.peersIn(&f.partitions[k], i)
 		}
 	}
 	return n
@@ -234,13 +239,18 @@ func (f *failover) addInterface(host, k, i int) {
 	for group := 1; group < f.joins(); group++ {
 		f.needs = append(f.needs, request{op: opJoinOther, in: in, target: int32(group)})
 	}
+	for range f.sendOnlyJoins() {
+		f.needs = append(f.needs, request{op: opJoinSendOnly, in: in})
+	}
+	firstPath := int32(len(f.needs))
 	// Its peers are neighbours from a random one on, so that none comes twice.
 	firstPeer := draw(f.session.Seed(), uint64(k), uint64(f.first+host)) % p.others()
 	for n := range uint64(f.peersIn(p, i)) {
 		f.needs = append(f.needs, request{op: opHostPath, in: in, target: p.all[p.peer(i, firstPeer+n)].index})
 	}
-	f.interfaces = append(f.interfaces,
-		ipoibInterface{host: int32(host), partition: int32(k), requests: span{first, int32(len(f.needs))}})
+	f.interfaces = append(f.interfaces, ipoibInterface{
+		host: int32(host), partition: int32(k), requests: span{first, int32(len(f.needs))}, firstPath: firstPath,
+	})
 }
 
 func (f *failover) partitionOf(r *request) *partition {

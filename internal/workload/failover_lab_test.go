@@ -1,12 +1,16 @@
 package workload
 
 import (
+	"bytes"
 	"maps"
+	"slices"
 	"strings"
 	"testing"
 
 	"ibstress/internal/exit"
 	"ibstress/internal/lab"
+	"ibstress/internal/lab/labtest"
+	"ibstress/internal/target"
 	"ibstress/results"
 )
 
@@ -57,5 +61,21 @@ func TestHostsFindAMasterThatDoesNotAskThemToRegister(t *testing.T) {
 	}
 	if f := r.Failover(); f.TablesNS != 0 {
 		t.Errorf("the hosts' pause counts as a wait for the switches: %+v", f)
+	}
+}
+
+// A lab that outlives the run must not keep the send-only members either.
+func TestHostsThatBootJoinTheRoutersGroupAndAreTakenOutAgain(t *testing.T) {
+	l := labtest.Start(t, 8)
+	on, err := target.OnLab(l)
+	if err != nil {
+		t.Fatal(err)
+	}
+	r := linux(t, on, 0, "cause=power-on", "boot-spread=10ms", "give-up=1m")
+	ops := measured(t, r).Ops
+	i := slices.IndexFunc(ops, func(op results.Op) bool { return op.Name == hostOps[opJoinSendOnly] })
+	groups, err := labtest.Command(t, l, "saquery", "-g").Output()
+	if err != nil || i < 0 || ops[i].Succeeded == 0 || bytes.Count(groups, []byte("MGID")) != 1 {
+		t.Errorf("%v; the groups are now\n%s\n%s", err, groups, summary(t, r))
 	}
 }

@@ -19,13 +19,23 @@ func (f *failover) joins() int {
 	return 1 + f.groups
 }
 
+// sendOnlyJoins counts those that an interface makes when its carrier returns: one, if it has IPv6.
+func (f *failover) sendOnlyJoins() int {
+	if f.solicited && f.ownLIDs {
+		return 1
+	}
+	return 0
+}
+
 // isOwnGroup reports whether group n of an interface is its solicited-node group, or stands in for that.
 func (f *failover) isOwnGroup(n int) bool { return n > f.groups }
 
-// groupOf returns that of a join. The real ones are broadcast, all-hosts, all-nodes and more of IPv4's.
+// groupOf returns that of a join. The real ones are broadcast, all-nodes, all-hosts and more of IPv4's.
 func (f *failover) groupOf(join *request) mad.GID {
 	pkey, n := f.partitionOf(join).pkey, int(join.target)
 	switch i := int(f.interfaces[join.in].host); {
+	case join.op == opJoinSendOnly:
+		return mad.MLDRouters(pkey)
 	case !f.ipoib && f.isOwnGroup(n):
 		return f.series.MGID(int64(n + f.first + i))
 	case !f.ipoib:
@@ -34,10 +44,10 @@ func (f *failover) groupOf(join *request) mad.GID {
 		return mad.SolicitedNode(pkey, f.mine[i].guid)
 	case n == 0:
 		return mad.BroadcastOf(pkey)
-	case n == 1:
-		return mad.IPv4Group(pkey, 1)
-	case n == 2:
+	case n == 1 && f.groups > 1:
 		return mad.AllNodes(pkey)
+	case n <= 2:
+		return mad.IPv4Group(pkey, 1)
 	}
 	return mad.IPv4Group(pkey, 0x0fff_0000|uint32(n)) // 239.255.0.0/16
 }
@@ -54,6 +64,7 @@ func (f *failover) senderOf(r *request) endpoint {
 func (f *failover) fillJoin(request *ring.MAD, join *request) {
 	p, mgid := f.partitionOf(join), f.groupOf(join)
 	p.member(request, p.templateOf(join), &mgid, f.senderOf(join).guid)
+	mad.PutMemberState(request[mad.HeaderSize:], join.joinState())
 }
 
 func (p *partition) templateOf(join *request) *ring.MAD {
@@ -61,6 +72,19 @@ func (p *partition) templateOf(join *request) *ring.MAD {
 		return &p.joinMain
 	}
 	return &p.create
+}
+
+func (f *failover) fillLeave(request *ring.MAD, join *request) {
+	mgid := f.groupOf(join)
+	f.member(request, &f.leave, &mgid, f.senderOf(join).guid)
+	mad.PutMemberState(request[mad.HeaderSize:], join.joinState())
+}
+
+func (r *request) joinState() uint8 {
+	if r.op == opJoinSendOnly {
+		return mad.SendOnlyFullMember
+	}
+	return mad.FullMember
 }
 
 func (f *failover) judgeJoin(t *engine.Task, reply []byte, join *request) engine.Verdict {
@@ -73,6 +97,7 @@ func (f *failover) judgeJoin(t *engine.Task, reply []byte, join *request) engine
 }
 
 // memberships counts those of all interfaces, and nthJoin returns one's request. All broadcast joins come first.
+// The send-only joins follow the last membership.
 func (f *failover) memberships() int { return len(f.interfaces) * f.joins() }
 
 func (f *failover) nthJoin(id int64) *request {
@@ -143,11 +168,20 @@ func (f *failover) startEmpty(ctx context.Context) error {
 
 // empty takes the ports out of their groups, and returns how many memberships may remain.
 func (f *failover) empty(ctx context.Context) (int64, error) {
-	left, err := f.leaveAll(ctx, f.memberships(), func(id int64) (mad.GID, endpoint, bool) {
+	at := func(id int64) (mad.GID, endpoint, bool) {
 		join := f.nthJoin(id)
 		gone := f.departures[f.first+int(f.interfaces[join.in].host)].gone.Load()
 		return f.groupOf(join), f.senderOf(join), join.joined && !gone
-	})
+	}
+	left, err := f.leaveAll(ctx, f.memberships(), at)
+	if err == nil {
+		senders := *f.requests
+		mad.PutMemberState(senders.leave[mad.HeaderSize:], mad.SendOnlyFullMember)
+		var sendersLeft int64
+		sendersLeft, err = senders.leaveAll(ctx, len(f.interfaces)*f.sendOnlyJoins(),
+			func(id int64) (mad.GID, endpoint, bool) { return at(int64(f.memberships()) + id) })
+		left += sendersLeft
+	}
 	for n := range f.needs {
 		f.needs[n].joined = f.needs[n].joined && left > 0
 	}

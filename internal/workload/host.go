@@ -32,10 +32,16 @@ type span struct{ first, limit int32 }
 // ipoibInterface is a host's interface in one partition.
 type ipoibInterface struct {
 	host, partition int32
-	// requests has its joins, the broadcast group's first, and then its paths.
-	requests span
-	// pending counts those that have not succeeded.
+	// requests has its joins, the broadcast group's first, and from firstPath on its paths.
+	requests  span
+	firstPath int32
+	// pending counts those that it needs, and that have not succeeded.
 	pending int32
+	// flushDue is a flush that has not begun. flushing says that one has, and waits for joins that are under way.
+	flushDue flushLevel
+	flushing bool
+	// noCarrier stops its traffic until it is in the broadcast group again.
+	noCarrier bool
 	// hasKey says that the partition is in its port's table.
 	hasKey bool
 	// last is the request that ended last, or -1, and answeredAt when that was.
@@ -66,18 +72,18 @@ func (st *storm) happen(i int32, e *hostEvent) {
 		h.smLID = e.Port.SMLID
 		h.movedSM = true
 	}
-	keysChanged := st.readKeys(h, e.Port.PKeys)
+	st.readKeys(h, e.Port.PKeys, e.at)
 	switch e.Kind {
-	case fabric.Reregister, fabric.LIDChange, fabric.LinkDown, fabric.PortActive:
-		st.flush(h, e.at)
-	case fabric.PKeyChange:
-		if keysChanged {
-			st.flush(h, e.at)
-		}
+	case fabric.Reregister:
+		st.flush(h, lightFlush, e.at)
+	case fabric.LIDChange, fabric.LinkDown, fabric.PortActive:
+		st.flush(h, fullFlush, e.at)
 	}
 	switch e.Kind {
 	case fabric.Reregister, fabric.LIDChange, fabric.PortActive, fabric.SMChange:
 		st.askClassPortInfo(h, e.at)
+	case fabric.LinkDown:
+		st.withdrawIfWaiting(h, h.requests.limit-1, e.at) // it could not leave the port
 	}
 	st.resume(h, e.at)
 }
@@ -87,57 +93,29 @@ func (st *storm) begin(h *host, port fabric.PortState) {
 	h.lid = port.LID
 	h.smLID = port.SMLID
 	h.active = port.Active
-	st.readKeys(h, port.PKeys)
+	st.readKeys(h, port.PKeys, 0)
 	if !h.active {
-		st.flush(h, 0)
+		st.flush(h, fullFlush, 0)
 	}
 }
 
-// readKeys notes which of a host's partitions are in its P_Key table, and reports whether that has changed.
-func (st *storm) readKeys(h *host, table []uint16) (changed bool) {
+// readKeys notes which of a host's partitions are in its P_Key table, and flushes those that come or go.
+func (st *storm) readKeys(h *host, table []uint16, at int64) {
 	if !st.ownLIDs {
-		return false
+		return
 	}
 	for n := h.interfaces.first; n < h.interfaces.limit; n++ {
 		in := &st.interfaces[n]
-		_, has := membershipIn(table, st.partitions[in.partition].pkey)
-		changed = changed || has != in.hasKey
-		in.hasKey = has
-	}
-	return changed
-}
-
-// flush has a host forget its groups and paths. An attempt that is under way runs to its end, and counts for nothing.
-func (st *storm) flush(h *host, at int64) {
-	h.flushedAt = at
-	h.waiting = requestQueue{}
-	for n := h.requests.first; n < h.requests.limit; n++ {
-		r := &st.needs[n]
-		if r.op == opClassPortInfo && (h.active || !r.underWay()) {
-			if r.state == heldBack {
-				st.holdBack(h, n)
-			}
-			continue
+		if _, has := membershipIn(table, st.partitions[in.partition].pkey); has != in.hasKey {
+			in.hasKey = has
+			st.queueFlush(in, fullFlush, at)
 		}
-		switch r.state {
-		case sending:
-			r.stale = true
-		case queued, heldBack:
-			st.withdraw(r, at)
-		case answered:
-			st.interfaces[r.in].pending++
-			r.state = unsent
-		case failedForGood:
-			r.state = unsent
-		}
-	}
-	for n := h.interfaces.first; n < h.interfaces.limit; n++ {
-		st.setBack(&st.interfaces[n], false, at)
 	}
 }
 
 // resume starts the requests that a host lacks, as far as Linux would.
 func (st *storm) resume(h *host, at int64) {
+	st.continueFlush(h, at)
 	for n := h.interfaces.first; n < h.interfaces.limit; n++ {
 		if in := &st.interfaces[n]; h.active && in.hasKey {
 			st.resumeInterface(in, at)
@@ -146,28 +124,32 @@ func (st *storm) resume(h *host, at int64) {
 	st.review(h, at)
 }
 
-// resumeInterface starts the broadcast join and the paths at once. The other groups wait for that
-// join, and that join for the end of all that the flush has left under way.
+// resumeInterface starts the broadcast join once a flush is over, and the other joins after that one.
+// Paths need only a carrier. When that returns, IPv6 reports its groups to the routers, and must join theirs for it.
 func (st *storm) resumeInterface(in *ipoibInterface, at int64) {
-	requests := st.needs[in.requests.first:in.requests.limit]
-	flushing := false
-	for n := range st.joins() {
-		flushing = flushing || requests[n].stale
+	inBroadcast := st.needs[in.requests.first].state == answered
+	carrierReturns := in.noCarrier && inBroadcast
+	in.noCarrier = in.noCarrier && !inBroadcast
+	isDue := [...]bool{
+		opJoinMain: !in.flushing, opJoinOther: inBroadcast, opHostPath: !in.noCarrier, opJoinSendOnly: carrierReturns,
 	}
-	inBroadcast := requests[0].state == answered
-	for n := range requests {
-		r := &requests[n]
-		blocked := r.op == opJoinMain && flushing || r.op == opJoinOther && !inBroadcast
-		if r.state == unsent && !blocked {
-			st.launch(in.requests.first+int32(n), at, 0)
+	for n := in.requests.first; n < in.requests.limit; n++ {
+		if r := &st.needs[n]; r.state == unsent && isDue[r.op] {
+			st.launch(n, r.op, at, 0)
+			r.afterBroadcast = r.op == opJoinOther || carrierReturns
 		}
 	}
 }
 
-// askClassPortInfo has the SA client ask a second after an event, unless it is about to.
+// askClassPortInfo has the SA client ask a second after an event. If it is asking already, it gets its tries back.
 func (st *storm) askClassPortInfo(h *host, at int64) {
-	if n := h.requests.limit - 1; h.active && !st.needs[n].underWay() {
-		st.launch(n, at, classPause)
+	n := h.requests.limit - 1
+	switch r := &st.needs[n]; {
+	case !r.underWay():
+		st.launch(n, opClassPortInfo, at, classPause)
+	case !r.stale:
+		r.stale = true
+		r.began = at + int64(classPause)
 	}
 }
 
@@ -191,8 +173,12 @@ type treeKey struct {
 func (st *storm) review(h *host, at int64) {
 	for n := h.interfaces.first; n < h.interfaces.limit; n++ {
 		in := &st.interfaces[n]
-		st.setBack(in, in.pending == 0 && st.obstacle(in) == noObstacle, at)
+		st.setBack(in, in.hasAllAnswers() && st.obstacle(in) == noObstacle, at)
 	}
+}
+
+func (in *ipoibInterface) hasAllAnswers() bool {
+	return in.pending == 0 && in.flushDue == noFlush && !in.flushing
 }
 
 func (st *storm) setBack(in *ipoibInterface, back bool, at int64) {
@@ -241,7 +227,7 @@ func (st *storm) obstacle(in *ipoibInterface) obstacle {
 		if r.op == opHostPath && !st.hasRoute(h, r.target) {
 			return noRoute
 		}
-		if r.op != opHostPath && st.needsTree(in, r) && !h.inTree(r.mlid) {
+		if r.op <= opJoinOther && st.needsTree(in, r) && !h.inTree(r.mlid) {
 			return noTree
 		}
 	}

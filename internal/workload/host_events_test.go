@@ -69,10 +69,10 @@ func TestAHostRegistersAgainEveryTime(t *testing.T) {
 	})
 }
 
-// The second event finds the first join under way: Linux waits for its end, and does not count it.
+// The second event finds the first join under way: Linux repeats that, leaves, and joins anew.
 func TestASecondTakeoverInMidStorm(t *testing.T) {
 	virtually(t, model.Config{Ports: 8, Faults: model.Faults{Delay: 100 * ms}}, func(t *testing.T, on *target.Target, sa *model.SA) {
-		wantBack(t, runnertest.Run(t, on, 0, scripted(nil, timed{50 * ms, sa.Reregister})), 300*ms)
+		wantBack(t, runnertest.Run(t, on, 0, scripted(nil, timed{50 * ms, sa.Reregister})), 500*ms)
 	})
 }
 

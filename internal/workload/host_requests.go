@@ -23,17 +23,22 @@ const (
 	// It asks for the ClassPortInfo up to four times, each after this pause.
 	classPause   = time.Second
 	classRetries = 3
+	// It repeats a leave at once, and a send-only join after the usual pause.
+	leaveRetries    = 3
+	sendOnlyRetries = 1
 )
 
-// The operations of a host.
+// The operations of a host. It is back without those from opClassPortInfo on.
 const (
 	opJoinMain = iota
 	opJoinOther
 	opHostPath
 	opClassPortInfo
+	opJoinSendOnly
+	opLeaveFlushed
 )
 
-var hostOps = []string{"join-main", "join", "path", "classportinfo"}
+var hostOps = []string{"join-main", "join", "path", "classportinfo", "join-send-only", "leave-flushed"}
 
 // hostPolicies returns how each of hostOps is asked for: as Linux does, unless the user says otherwise.
 func hostPolicies(pace job.Paced) []engine.Policy {
@@ -42,6 +47,8 @@ func hostPolicies(pace job.Paced) []engine.Policy {
 		opJoinOther:     {Timeout: joinGap, Copies: hostCopies, Retries: engine.Forever},
 		opHostPath:      {Timeout: pathGap, Copies: hostCopies, Retries: engine.Forever},
 		opClassPortInfo: {Timeout: joinGap, Copies: hostCopies, Retries: classRetries, Optional: true},
+		opJoinSendOnly:  {Timeout: joinGap, Copies: hostCopies, Retries: sendOnlyRetries, Optional: true},
+		opLeaveFlushed:  {Timeout: joinGap, Copies: hostCopies, Retries: leaveRetries, Optional: true},
 	}
 	for i := range policies {
 		if pace.Timeout != 0 {
@@ -92,15 +99,22 @@ type request struct {
 	// Of a join: its group's MLID, whether its port may be a member, and whether set-up has made it one.
 	mlid           uint16
 	joined, member bool
+	// granted says that the host has a path's last answer, or a membership that no event has cast doubt on.
+	granted bool
 	progress
 }
+
+func (r *request) isNeeded() bool { return r.op < opClassPortInfo }
+func (r *request) isJoin() bool   { return r.op <= opJoinOther || r.op == opJoinSendOnly }
 
 // progress is how far a request has come in a storm.
 type progress struct {
 	state requestState
-	// stale says that a flush has come during its attempt.
-	stale  bool
-	ticket engine.Ticket
+	// stale says that an event has come during its attempt, and leaving that a join is being undone.
+	stale, leaving bool
+	// afterBroadcast says that it has had to wait for the broadcast join.
+	afterBroadcast bool
+	ticket         engine.Ticket
 	// next is the request behind it in its host's queue, plus 1.
 	next    int32
 	attempt int32
@@ -128,14 +142,14 @@ type requestQueue struct{ head, tail int32 }
 
 func (st *storm) hostOf(r *request) *host { return &st.hosts[st.interfaces[r.in].host] }
 
-// launch starts request n, after a pause.
-func (st *storm) launch(n int32, at int64, pause time.Duration) {
+// launch starts an operation for request n, after a pause.
+func (st *storm) launch(n int32, op uint8, at int64, pause time.Duration) {
 	r := &st.needs[n]
 	d := st.hostOf(r).driver
 	due := at + int64(pause)
-	r.progress = progress{state: queued, began: due, lastSent: never, idleFrom: due}
+	r.progress = progress{state: queued, leaving: op == opLeaveFlushed, began: due, lastSent: never, idleFrom: due}
 	host := int64(st.interfaces[r.in].host)
-	r.ticket = d.tasks.Launch(engine.Task{ID: host, Op: int(r.op), Step: int(n), Now: at, Sleep: pause})
+	r.ticket = d.tasks.Launch(engine.Task{ID: host, Op: int(op), Step: int(n), Now: at, Sleep: pause})
 	d.count(1)
 }
 
@@ -144,6 +158,17 @@ func (st *storm) withdraw(r *request, at int64) {
 	d.tasks.Withdraw(r.ticket, at)
 	r.progress = progress{}
 	d.count(-1)
+}
+
+// withdrawIfWaiting ends request n, if that is between two attempts or before its first.
+func (st *storm) withdrawIfWaiting(h *host, n int32, at int64) {
+	r := &st.needs[n]
+	if r.state == heldBack {
+		st.release(h, n)
+	}
+	if r.state == queued {
+		st.withdraw(r, at)
+	}
 }
 
 // count keeps track of the requests under way, and of the workers that have any.
@@ -168,7 +193,11 @@ func (d *hostDriver) Admit(t *engine.Task) bool {
 	}
 	h.sending++
 	r.state = sending
-	r.joined = r.joined || r.op <= opJoinOther
+	r.joined = r.joined || r.isJoin()
+	if r.stale { // the ClassPortInfo, after an event in its pause
+		r.stale = false
+		t.Attempt = 0
+	}
 	if d.ownLIDs {
 		t.SourceLID, t.DestLID = h.lid, h.smLID
 	}
@@ -193,13 +222,26 @@ func (st *storm) holdBack(h *host, n int32) {
 	h.waiting.tail = n + 1
 }
 
+// release takes request n out of its host's queue.
+func (st *storm) release(h *host, n int32) {
+	link, before := &h.waiting.head, int32(0)
+	for *link != n+1 {
+		before = *link
+		link = &st.needs[before-1].next
+	}
+	*link = st.needs[n].next
+	if h.waiting.tail == n+1 {
+		h.waiting.tail = before
+	}
+	st.needs[n].state = queued
+}
+
 // attemptOver gives the place of an attempt to the first request that the host's stack still holds.
 func (st *storm) attemptOver(h *host, now int64) {
 	h.sending--
 	for h.waiting.head != 0 {
 		r := &st.needs[h.waiting.head-1]
-		h.waiting.head = r.next
-		r.state = queued
+		st.release(h, h.waiting.head-1)
 		policy := &st.policies[r.op]
 		expiry := r.idleFrom + int64(policy.Timeout)*int64(policy.Copies)
 		if st.Stack != OFED || now < expiry {
@@ -215,11 +257,15 @@ func (st *storm) attemptOver(h *host, now int64) {
 
 // pause returns how long a request waits after an attempt that has failed at a time.
 func (r *request) pause(now int64) time.Duration {
-	switch r.op {
-	case opHostPath:
+	switch {
+	case r.leaving:
+		return 0
+	case r.op == opHostPath:
 		stalled := time.Duration(now - r.began)
 		return nextSegment(stalled) - stalled
-	case opClassPortInfo:
+	case r.op == opClassPortInfo && r.stale:
+		return time.Duration(max(r.began-now, 0))
+	case r.op == opClassPortInfo:
 		return classPause
 	}
 	return ipoibBackoff(r.attempt)
@@ -228,17 +274,28 @@ func (r *request) pause(now int64) time.Duration {
 // Retry implements engine.Retrier.
 func (d *hostDriver) Retry(t *engine.Task, _ engine.End) time.Duration {
 	h, r := &d.hosts[t.ID], &d.needs[t.Step]
+	in := &d.interfaces[r.in]
 	d.attemptOver(h, t.Now)
-	if r.stale {
+	if d.isFlushed(r) {
 		d.withdraw(r, t.Now)
 		d.resume(h, t.Now)
 		return 0
 	}
-	d.interfaces[r.in].retried = d.interfaces[r.in].retried || r.op != opClassPortInfo
+	in.retried = in.retried || r.isNeeded()
 	r.state = queued
 	r.attempt++
 	r.idleFrom = t.Now
-	return r.pause(t.Now)
+	pause := r.pause(t.Now)
+	if r.stale && r.op == opClassPortInfo {
+		t.Attempt = 1
+	}
+	r.stale = false
+	return pause
+}
+
+// isFlushed reports whether the host has no more use for the attempt of a request that has just ended.
+func (st *storm) isFlushed(r *request) bool {
+	return r.op == opHostPath && r.stale || r.isJoin() && !r.leaving && st.interfaces[r.in].flushing
 }
 
 func (*storm) Start(*engine.Task) bool { return true }
@@ -249,9 +306,16 @@ func (st *storm) Fill(t *engine.Task, request *ring.MAD) {
 		r.asleep = t.Now - open
 	}
 	r.lastSent = t.Now
-	switch r.op {
+	switch t.Op {
 	case opHostPath:
-		st.partitionOf(r).path(request, st.mine[t.ID].guid, st.all[r.target].guid)
+		p := st.partitionOf(r)
+		template := &p.pathByGID
+		if r.granted {
+			template = &p.pathAgain
+		}
+		p.pathFrom(request, template, st.mine[t.ID].guid, st.all[r.target].guid)
+	case opLeaveFlushed:
+		st.fillLeave(request, r)
 	case opClassPortInfo:
 		mad.Request(request, mad.Get, mad.AttrClassPortInfo, 0, st.key)
 	default:
@@ -261,10 +325,10 @@ func (st *storm) Fill(t *engine.Task, request *ring.MAD) {
 
 func (st *storm) Judge(t *engine.Task, reply []byte) engine.Verdict {
 	r, status := &st.needs[t.Step], mad.Status(t.Status)
-	switch {
-	case r.op == opClassPortInfo && status == mad.OK:
+	switch optional := !r.isNeeded() || r.leaving; {
+	case optional && status == mad.OK:
 		return engine.VerdictSucceeded
-	case r.op == opClassPortInfo:
+	case optional:
 		return engine.VerdictRefused
 	case r.op == opHostPath && status == mad.NoRecords && !r.stale && st.isCalm():
 		return st.judgeMissingPath(r)
@@ -293,7 +357,12 @@ func (st *storm) Next(t *engine.Task, end engine.End) bool {
 	}
 	h.driver.count(-1)
 	switch givenUp := t.Now >= int64(st.giveUp); {
-	case r.op == opClassPortInfo:
+	case givenUp && end.Failed() && (r.leaving || !r.isNeeded()):
+		r.progress = progress{}
+		return false
+	case r.op == opClassPortInfo && r.stale && end.Failed() && h.active:
+		st.launch(int32(t.Step), r.op, t.Now, r.pause(t.Now))
+	case r.op == opClassPortInfo, r.leaving:
 		r.progress = progress{}
 	case givenUp && end.Failed():
 		st.wake(r, t)
@@ -303,7 +372,13 @@ func (st *storm) Next(t *engine.Task, end engine.End) bool {
 			st.noteFailure(r, t, end)
 		}
 		return false
-	case r.stale:
+	case r.isJoin() && r.stale && !end.Failed() && h.active: // the SA client cannot tell which SM has answered
+		st.launch(int32(t.Step), r.op, t.Now, 0)
+	case st.isFlushed(r):
+		r.granted = !r.stale && !end.Failed()
+		r.progress = progress{}
+	case !r.isNeeded():
+		r.granted = !end.Failed()
 		r.progress = progress{}
 	case end.Failed():
 		r.state = failedForGood
@@ -311,6 +386,7 @@ func (st *storm) Next(t *engine.Task, end engine.End) bool {
 		st.noteFailure(r, t, end)
 	default:
 		r.state = answered
+		r.granted = !r.stale
 		in.pending--
 		st.noteEnd(in, t)
 		if r.op != opJoinMain {
@@ -337,7 +413,7 @@ func (st *storm) noteEnd(in *ipoibInterface, t *engine.Task) {
 // asleep returns how long a host has slept on the way to the end of request n.
 func (st *storm) asleep(n int32) int64 {
 	r := &st.needs[n]
-	if r.op == opJoinOther {
+	if r.afterBroadcast {
 		return r.asleep + st.needs[st.interfaces[r.in].requests.first].asleep
 	}
 	return r.asleep

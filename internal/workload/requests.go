@@ -131,7 +131,12 @@ func (l losses) weigh(t *engine.Task, verdict engine.Verdict, i int, sure bool) 
 
 // path fills a request for the path between two ports.
 func (r *requests) path(request *ring.MAD, from, to uint64) {
-	*request = r.pathByGID
+	r.pathFrom(request, &r.pathByGID, from, to)
+}
+
+// pathFrom is path with another template.
+func (r *requests) pathFrom(request, template *ring.MAD, from, to uint64) {
+	*request = *template
 	mad.PathSGIDOf(request[mad.HeaderSize:]).Set(r.prefix, from)
 	mad.PathDGIDOf(request[mad.HeaderSize:]).Set(r.prefix, to)
 }

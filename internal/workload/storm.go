@@ -58,16 +58,17 @@ func newStorm(f *failover) *storm {
 	}
 	for n := range f.interfaces {
 		in := &f.interfaces[n]
-		*in = ipoibInterface{host: in.host, partition: in.partition, requests: in.requests, hasKey: true, last: -1}
+		*in = ipoibInterface{
+			host: in.host, partition: in.partition, requests: in.requests, firstPath: in.firstPath, hasKey: true, last: -1,
+		}
 	}
 	for n := range f.needs {
 		r := &f.needs[n]
 		r.progress = progress{}
-		switch {
-		case r.op == opClassPortInfo:
-		case f.hasCause() && (r.member || r.op == opHostPath):
+		r.granted = f.hasCause() && (r.member || r.op == opHostPath)
+		if r.granted {
 			r.state = answered
-		default:
+		} else if r.isNeeded() {
 			f.interfaces[r.in].pending++
 		}
 	}

@@ -30,9 +30,9 @@ func (st *storm) amend(l *results.Load) {
 	l.Back = &st.reportedBack
 	l.Failover = &st.record
 	l.LongestSilenceNS = max(l.LongestSilenceNS, st.outage(l.DurationNS))
-	if len(l.Ops) > opClassPortInfo && l.Ops[opClassPortInfo].Requests.Sent == 0 { // all were back before it was due
-		l.Ops = l.Ops[:opClassPortInfo]
-	}
+	l.Ops = slices.DeleteFunc(l.Ops, func(op results.Op) bool {
+		return op.Requests.Sent == 0 && slices.Contains(hostOps[opClassPortInfo:], op.Name)
+	})
 }
 
 // expectGroups has the run check the trees of the groups that hosts share, unless a later phase may change them.
@@ -224,7 +224,7 @@ func (st *storm) examine(ctx context.Context, lost []bool) error {
 
 // canVerify reports whether an interface takes itself for a member, and can reach the SA.
 func (st *storm) canVerify(in ipoibInterface) bool {
-	return in.complete || in.pending == 0 && st.obstacle(&in) >= noTree
+	return in.complete || in.hasAllAnswers() && st.obstacle(&in) >= noTree
 }
 
 // verify has the hosts ask the SA for each of their memberships, and marks those that lack one.
@@ -280,7 +280,7 @@ func (st *storm) reportPorts(lost []bool, whole bool) {
 		case !whole:
 			unreached++
 			continue
-		case st.gaveUp && h.active && (interfaces[behind].pending > 0 || !h.driver.sa.open):
+		case st.gaveUp && h.active && (!interfaces[behind].hasAllAnswers() || !h.driver.sa.open):
 			cause = causeLate
 		default:
 			cause = cmp.Or(obstacleCauses[st.obstacle(&interfaces[behind])], causeLate)
