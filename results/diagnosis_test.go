@@ -119,6 +119,9 @@ func TestFindingsAndVerdicts(t *testing.T) {
 		"a pause":         {func(r run) { r.load.LongestSilenceNS = 24e7 }, pass, "", "all done"},
 		"a quota":         {func(r run) { r.Environment.Throttled = 1 }, pass, "cpu_quota", "all done"},
 		"a check left":    {record(results.FindingUnverified, 1), cannotJudge, "unverified", "not all was verified"},
+		"no route":        {record(results.FindingNoRoute, 2), fail, "no_route", "2 pairs without a route"},
+		"every route":     {record(results.FindingNoRoute, 0), pass, "no_route", "all done"},
+		"a gap in a tree": {record(results.FindingMulticastGap, 1), fail, "multicast_gap", "1 group not carried to all members"},
 		"a plain fact":    {record("mgid", 1), pass, "mgid", "all done"},
 		"a stale finding": {record(results.FindingCollapse, 1), pass, "", "all done"},
 		"a canary fails": {func(r run) {
@@ -221,6 +224,16 @@ func TestALimitIsMetOrMissedOnlyOnEvidence(t *testing.T) {
 			map[string]string{"back<35ms": missed, "back<50ms": undecided}},
 		"a lab that held up its SM": {func(r run) { r.allBack(); r.takeover(60*ms, 55*ms) },
 			map[string]string{"back<5ms": missed, "back<10ms": undecided, "back<70ms": met}},
+		"a lab at work while its SM waited": {func(r run) {
+			r.allBack()
+			r.takeover(60*ms, 55*ms)
+			r.SM.Stages[0].Name = results.StageDetect
+		}, map[string]string{"back<10ms": missed}},
+		"a lab that held up its SM in each of two rounds": {func(r run) {
+			r.allBack()
+			r.takeover(60*ms, 110*ms)
+			r.Phases = append(r.Phases, r.Phases[0])
+		}, map[string]string{"back<5ms": missed, "back<10ms": undecided}},
 		"too few ports": {func(r run) { r.allBack(); r.held(results.ByPorts, 64) },
 			map[string]string{"qps>2000": missed, "back<20ms": missed}},
 		"the SM's rate": {func(r run) { r.allBack() }, map[string]string{"qps>2000": missed, "back<20ms": missed}},
