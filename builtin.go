@@ -20,6 +20,14 @@ type (
 	Path = workload.Path
 	// Query is query: Gets or GetTables of one kind of record.
 	Query = workload.Query
+	// Service is service: every port registers, finds and deletes a service.
+	Service = workload.Service
+	// AliasGUID is alias-guid: every port registers and removes alias GUIDs.
+	AliasGUID = workload.AliasGUID
+	// Subscribe is subscribe: subscriptions to events, and their Reports.
+	Subscribe = workload.Subscribe
+	// Conformance is conformance: osmtest's checks, on a lab.
+	Conformance = workload.Conformance
 	// Verbs is verbs: it creates and destroys CQs and QPs on any RDMA device.
 	Verbs = workload.Verbs
 	// HBL is hbl: the same, and more, on Intel Gaudi.

@@ -27,9 +27,11 @@ type Phase struct {
 	Name string
 	// Unmeasured keeps the phase out of the figures.
 	Unmeasured bool
-	Loads      []Load
-	Events     []Event
-	Line       int
+	// LabOnly leaves it out unless the target is a lab on the direct link.
+	LabOnly bool
+	Loads   []Load
+	Events  []Event
+	Line    int
 }
 
 // Event is something to do to a lab during a phase: at, action, and for some actions node or duration.

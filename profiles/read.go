@@ -127,8 +127,10 @@ func (r *reader) set(key string, value *unstable.Node) error {
 			return name(&phase.Name, value)
 		case "unmeasured":
 			return mark(&phase.Unmeasured, value)
+		case "lab-only":
+			return mark(&phase.LabOnly, value)
 		}
-		return errors.New("a [[phase]] has only name and unmeasured; a load's keys go under a [[phase.load]], and the run's at the top")
+		return errors.New("a [[phase]] has only name, unmeasured and lab-only; a load's keys go under a [[phase.load]], and the run's at the top")
 	}
 	load := &phase.Loads[len(phase.Loads)-1]
 	switch key {

@@ -8,7 +8,6 @@ import (
 	"io"
 	"io/fs"
 	"slices"
-	"time"
 
 	"ibstress/internal/exit"
 	"ibstress/internal/human"
@@ -25,9 +24,6 @@ import (
 	"ibstress/umadio"
 )
 
-// osmtestTimeout is that of OpenSM's osmtest.
-const osmtestTimeout = time.Second
-
 func init() {
 	register(&command{
 		name: "osmtest", category: toolCommands, usage: "check that the SA behaves, in the flows of OpenSM's osmtest",
@@ -39,7 +35,8 @@ func init() {
 -f e  Reports of a group that is created and deleted
 -f t  Reports of a port that goes and comes
 -f f  a measured load of queries, in the modes -s1 to -s4; the flags of pace and workers are for it alone
--f a  all of them; it writes no inventory, and needs none. On a real port without --force: v and s, one request at a time`,
+-f a  all of them; it writes no inventory, and needs none. On a real port without --force: v and s, one request at a time
+-f r  on a lab only, and no part of a: requests that must be refused, and change nothing`,
 		new: func() action { return new(osmtestRun) },
 	})
 }
@@ -77,7 +74,7 @@ func (r *osmtestRun) measuringOptions() option.List {
 
 func (r *osmtestRun) options() option.List {
 	options := option.Union(r.Job.Options(), r.spec.Options(true), r.pace.Options(true))
-	options.Find("timeout").Default = fmt.Sprint(osmtestTimeout.Milliseconds())
+	options.Find("timeout").Default = fmt.Sprint(osmtest.Timeout.Milliseconds())
 	return options.Where(func(o option.Option) bool { return o.Name != "guids" && !r.spec.DryRunOptions().Has(o.Name) })
 }
 
@@ -87,7 +84,7 @@ func (r *osmtestRun) run(in *invocation) (err error) {
 		return exit.Usage(err)
 	}
 	r.pace.Load = &r.Job
-	r.pace.Timeout = cmp.Or(r.pace.Timeout, osmtestTimeout)
+	r.pace.Timeout = cmp.Or(r.pace.Timeout, osmtest.Timeout)
 	r.spec.Loads = []job.Load{r.pace}
 	r.spec.Output.Verbose = r.Verbose
 	if r.plan, err = job.NewPlan(r.spec, nil); err != nil {
@@ -106,7 +103,7 @@ func (r *osmtestRun) run(in *invocation) (err error) {
 		}
 	}
 	defer in.catchSignals()()
-	r.Say, r.Cleanup = r.say, r.cleanup
+	r.Say = r.say
 	if r.QoSFile != "" {
 		r.QoSTables = &r.qos
 	}

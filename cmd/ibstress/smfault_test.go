@@ -82,3 +82,11 @@ func TestLimitsOnTheSMNeedALab(t *testing.T) {
 	ibstress(t, nil, 2, "path", "--target=model", "--require=rss<1GB").says("needs a lab")
 	ibstress(t, nil, 2, "path", "--target=lab", "--require=leak<16").says("needs a size with a unit")
 }
+
+func TestRefusalsAreForLabsAndShowACrash(t *testing.T) {
+	ibstress(t, nil, 2, "osmtest", "-fr", "--target=umad", "--force").says("for labs only")
+	ibstress(t, nil, 2, "conformance", "--target=umad", "--force").says("for labs only")
+	crashing := faultyOpenSM(t, false)("refusal")
+	ibstress(t, nil, 3, "osmtest", "-fr", "--target=lab", "--ports=4", crashing).
+		says("FAIL  sm", "planted_fault", "the last requests sent:", "Get PathRecord (DGID")
+}

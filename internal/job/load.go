@@ -37,6 +37,8 @@ type Kind struct {
 	Verbs bool
 	// Storm marks a load that has a Work.Again, and so no set length.
 	Storm bool
+	// Once says that further rounds would not measure what the first does.
+	Once bool
 	// Disturbs says that it leaves a lab's SM or fabric other than it found them.
 	Disturbs bool
 	// OwnPorts says that it takes no list of ports from the user.

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -18,6 +19,8 @@ type Run struct {
 	// Target is nil if the plan has no SA load. OwnTarget says that it is a lab or a model that ends with this run.
 	Target    *target.Target
 	OwnTarget bool
+	// Cleanup is the context of clean-up. It outlasts an interrupt, but not a lab that has died.
+	Cleanup context.Context
 	// SMChanges returns how often the SM has changed since the run began.
 	// A new one has lost all memberships, unless it loads them.
 	SMChanges func() int

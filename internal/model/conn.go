@@ -93,7 +93,7 @@ func (c *Conn) Send(out *ring.Outbox) (int, error) {
 	c.unpark(now)
 	for i := range out.Len {
 		switch request, e := &out.Frames[i].MAD, out.Envelopes[i]; {
-		case c.replies.len() >= maxReplies || c.tableBytes > maxTableBytes:
+		case c.replies.len() >= maxReplies || c.tableBytes > maxTableBytes || c.sa.awaitsListener():
 			return i, nil
 		case !c.sa.frozen:
 			c.exchange(request, e, now)

@@ -79,6 +79,9 @@ func (sa *SA) notify(trap uint16, gid mad.GID) {
 	}
 }
 
+// awaitsListener reports whether the SA takes no requests for now, so that a listener which is slower than it loses no Report.
+func (sa *SA) awaitsListener() bool { return sa.listener != nil && len(sa.unanswered) >= maxReports/2 }
+
 // UnansweredReports returns how many Reports the latest listener has not acknowledged.
 func (sa *SA) UnansweredReports() int {
 	sa.mu.Lock()

@@ -21,6 +21,7 @@ type fabric struct {
 	adopted  []uint64
 	index    map[uint64]int32 // of adopted
 	unlinked map[int]bool     // hosts whose cables are out
+	aliases  aliases
 }
 
 func newFabric(ports int, guids []uint64) fabric {
@@ -76,6 +77,11 @@ func (f *fabric) present(node int) int {
 }
 
 func (f *fabric) numberOf(guid uint64) int {
+	if len(f.aliases.nodeOf) > 0 {
+		if node, ok := f.aliases.nodeOf[guid]; ok {
+			return node
+		}
+	}
 	if f.adopted == nil {
 		return f.Find(guid)
 	}

@@ -41,6 +41,9 @@ func (sa *SA) path(q *query) mad.Status {
 				continue
 			}
 			p.DGID, p.DLID = sa.gid(destination), sa.pathLID(destination)
+			if q.has(mad.PathDGID) { // it may be an alias
+				p.DGID = want.DGID
+			}
 			p.Life = mad.Exactly | packetLife
 			if source == destination {
 				p.Life = mad.Exactly

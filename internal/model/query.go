@@ -57,6 +57,8 @@ func (sa *SA) dispatch(attribute mad.Attribute, q *query) mad.Status {
 		return sa.service(q)
 	case mad.AttrInformInfo:
 		return sa.inform(q)
+	case mad.AttrGUIDInfo:
+		return sa.guidInfo(q)
 	}
 	if q.method == mad.Set || q.method == mad.Delete {
 		return noReply
@@ -81,8 +83,6 @@ func (sa *SA) dispatch(attribute mad.Attribute, q *query) mad.Status {
 		read = (*SA).slToVL
 	case mad.AttrVLArb:
 		read = (*SA).vlArb
-	case mad.AttrGUIDInfo:
-		read = (*SA).guidInfo
 	case mad.AttrPKeyTable:
 		read = (*SA).pkeyTable
 	case mad.AttrLFT:

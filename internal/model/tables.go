@@ -78,14 +78,6 @@ func (sa *SA) vlArb(q *query) mad.Status {
 	})
 }
 
-func (sa *SA) guidInfo(q *query) mad.Status {
-	return sa.eachNode(q, 0, func(node int) {
-		if !q.has(bySecond) || q.record[2] == 0 {
-			be.PutUint64(q.addTable(mad.GUIDInfoSize, mad.MakeTableKey(sa.lid(node))), sa.guid(node))
-		}
-	})
-}
-
 func (sa *SA) pkeyTable(q *query) mad.Status {
 	if q.key == 0 {
 		return mad.Invalid

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"ibstress/internal/sa"
@@ -64,11 +65,21 @@ func (c *checker) sleep(d time.Duration) bool {
 	return c.stopped == nil
 }
 
-// pipeline sends a batch, unless the run has been stopped. The engine has one worker, so take needs no lock.
+// pipeline sends a batch, unless the run has been stopped. It calls build and take one at a time.
 func (c *checker) pipeline(b sa.Batch, build func(i int) sa.Request, take func(i int, r sa.Reply)) {
-	if b.N > 0 && c.stopped == nil {
-		c.stopped = c.client.Each(c.ctx, b, build, take)
+	if b.N == 0 || c.stopped != nil {
+		return
 	}
+	var mu sync.Mutex
+	c.stopped = c.client.Each(c.ctx, b, func(i int) sa.Request {
+		mu.Lock()
+		defer mu.Unlock()
+		return build(i)
+	}, func(i int, r sa.Reply) {
+		mu.Lock()
+		defer mu.Unlock()
+		take(i, r)
+	})
 }
 
 // each is pipeline for n requests that may be repeated.

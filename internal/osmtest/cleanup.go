@@ -15,6 +15,8 @@ type made struct {
 	// broadcast is a group of IPoIB that the local port was not in.
 	broadcast     *mad.GID
 	subscriptions map[uint16]bool // by trap
+	// undo has the requests that remove all else, to be sent from the last to the first.
+	undo []trial
 }
 
 func madeAnything() made {
@@ -26,13 +28,16 @@ func madeAnything() made {
 }
 
 func (m *made) anything() bool {
-	return m.services || m.groups || m.broadcast != nil || m.subscriptions != nil
+	return m.services || m.groups || m.broadcast != nil || m.subscriptions != nil || m.undo != nil
 }
 
 // cleanUp removes what bears the run's tag, and nothing else.
 func (s *session) cleanUp() {
 	// Writes wait in a queue of their own. One more goes through it, or a read could overtake them.
 	s.ask(s.groups.leave(mad.GID{}, s.GID, mad.FullMember))
+	for _, t := range slices.Backward(s.made.undo) {
+		s.undo(t.what, t.request)
+	}
 	for _, trap := range slices.Sorted(maps.Keys(s.made.subscriptions)) {
 		s.undo(fmt.Sprintf("the subscription to trap %d", trap), s.events.subscription(trap, false))
 	}

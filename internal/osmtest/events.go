@@ -1,18 +1,17 @@
 package osmtest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
-	"ibstress/engine"
 	"ibstress/internal/human"
 	"ibstress/internal/lab"
 	"ibstress/internal/sa"
 	"ibstress/mad"
-	"ibstress/ring"
 )
 
 // eventChecks subscribes to traps, and waits for their Reports.
@@ -124,10 +123,8 @@ func (c *eventChecks) listSubscriptions() {
 // inbox takes the Reports that come during one check.
 type inbox struct {
 	*session
-	listener engine.Transport
-	in       *ring.Inbox
-	out      *ring.Outbox
-	notices  []mad.Notice
+	reports *sa.Reports
+	notices []mad.Notice
 }
 
 // listening makes a check that gets Reports. It ends the subscriptions that the check leaves.
@@ -139,9 +136,8 @@ func (c *eventChecks) listening(check func(*inbox)) func() {
 			return
 		}
 		defer l.Close()
-		const batch = 64
-		box := &inbox{session: c.session, listener: l, in: ring.NewInbox(batch), out: ring.NewOutbox(batch)}
-		c.stopped = l.Reserve(1)
+		box := &inbox{session: c.session}
+		box.reports, c.stopped = sa.NewReports(l)
 		if c.stopped != nil {
 			return
 		}
@@ -150,56 +146,21 @@ func (c *eventChecks) listening(check func(*inbox)) func() {
 			c.unsubscribe(trap)
 		}
 		if c.stopped == nil {
-			_, c.stopped = box.receive()
+			c.stopped = box.receive()
 		}
 	}
 }
 
 // receive takes and acknowledges the Reports that wait.
-func (b *inbox) receive() (more bool, err error) {
-	more, err = b.listener.Receive(b.in)
-	if err != nil {
-		return false, err
-	}
-	for _, a := range b.in.Arrivals {
-		m := mad.Message(a.MAD)
-		if a.Expired || !mad.Holds(m, mad.NoticeSize) || m.Method() != mad.Report || m.Attribute() != mad.AttrNotice {
-			continue
-		}
-		if n := mad.ParseNotice(m.Data()); n.Generic {
-			b.notices = append(b.notices, n)
-		}
-		if !b.out.Full() { // else the SA will repeat it
-			answer := b.out.Add(ring.Envelope{})
-			*answer = ring.MAD{}
-			copy(answer[:], m)
-			mad.Message(answer[:]).SetMethod(mad.Report.Reply())
-		}
-	}
-	if b.out.Len == 0 {
-		return more, nil
-	}
-	n, err := b.listener.Send(b.out)
-	b.out.Drop(n)
-	return more, err
+func (b *inbox) receive() error {
+	return b.reports.Take(func(n mad.Notice) { b.notices = append(b.notices, n) })
 }
 
 // await takes Reports until done is true, for Wait at most.
 func (b *inbox) await(done func() bool) bool {
-	const longestWait = 25 * time.Millisecond
-	for end := time.Now().Add(b.Wait); b.stopped == nil; {
-		overdue := time.Now().After(end)
-		var more bool
-		more, b.stopped = b.receive()
-		if done() || overdue {
-			break
-		}
-		if b.stopped == nil && !more {
-			b.stopped = b.listener.Wait(longestWait)
-		}
-		if b.stopped == nil {
-			b.stopped = context.Cause(b.ctx)
-		}
+	for end, overdue := time.Now().Add(b.Wait), false; b.stopped == nil && !overdue && !done(); {
+		overdue = time.Now().After(end)
+		b.stopped = cmp.Or(b.receive(), context.Cause(b.ctx))
 	}
 	return done()
 }

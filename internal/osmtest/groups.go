@@ -29,6 +29,8 @@ const (
 	reportedGroup
 	unreportedGroup
 	lastGroup
+	guardedGroup
+	treeGroup
 	// fillerGroups is the first of those that use up the MLIDs.
 	fillerGroups = 0x10000
 )
@@ -113,6 +115,14 @@ func groupFields(m *mad.Member) []field {
 		{"MGID", m.MGID.String()}, {"Q_Key", fmt.Sprintf("0x%08x", m.QKey)},
 		{"partition", fmt.Sprintf("0x%04x", m.PKey&0x7fff)},
 		{"SL", fmt.Sprint(m.SL)}, {"traffic class", fmt.Sprint(m.TClass)}, {"flow label", fmt.Sprint(m.FlowLabel)},
+	}
+}
+
+// chosenFields is those that the SA may choose for a group, and must then tell every member.
+func chosenFields(m *mad.Member) []field {
+	return []field{
+		{"MLID", fmt.Sprintf("0x%X", m.MLID)}, {"scope", fmt.Sprint(m.Scope)}, {"MTU code", fmt.Sprint(m.MTU & codeBits)},
+		{"rate code", fmt.Sprint(m.Rate & codeBits)}, {"packet lifetime", fmt.Sprint(m.Life & codeBits)},
 	}
 }
 

@@ -3,6 +3,7 @@ package osmtest
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"ibstress/internal/exit"
 	"ibstress/internal/human"
@@ -30,6 +31,14 @@ func (j *Job) Kind() job.Kind {
 		kind.Options = j.Options()
 	}
 	return kind
+}
+
+// Check implements job.Checker.
+func (j *Job) Check(s *job.Session) error {
+	if j.Flow == Refusals {
+		return NeedLab(s, "-f r")
+	}
+	return nil
 }
 
 // Prepare runs the checks, and returns the stress load, if the flow has one.
@@ -65,10 +74,9 @@ func (j *Job) Prepare(ctx context.Context, s *job.Session) (_ job.Work, err erro
 }
 
 func (j *Job) runChecks(ctx context.Context, s *job.Session) (err error) {
-	t, client := s.Run.Target, *s.Client
-	client.Observe, j.PKey = nil, s.PKey() // the checks stay out of the result
+	t, leastWindow := s.Run.Target, 0
 	if j.light {
-		client.Window = max(client.Window, 1)
+		leastWindow = 1
 	}
 	args := []string{"osmtest", "--clean", fmt.Sprintf("0x%08x", j.Tag)}
 	if j.PortGUID != 0 { // only the same port can remove what this one makes
@@ -82,15 +90,11 @@ func (j *Job) runChecks(ctx context.Context, s *job.Session) (err error) {
 		s.Announce("after a kill, remove them with: " + removal)
 	}
 	j.Say(fmt.Sprintf("osmtest on %s: %s\n", t.Name, t.Note))
-	subnet := On(t, &client)
-	if subnet.Limited, err = s.CheckPartitions(ctx); err != nil {
-		return err
-	}
-	j.Report, err = Run(ctx, subnet, j.Config)
+	j.Report, err = runOn(ctx, s, j.Config, leastWindow)
 	if j.Report.LeftBehind && !t.Disposable {
 		s.Run.UI.Warn("the clean-up did not finish; to try again, run: " + removal)
 	}
-	return exit.Unavailable(err) // short of an interrupt, only the loss of the SA or the device ends a flow
+	return err
 }
 
 func (j *Job) prepareStress(ctx context.Context, s *job.Session) (job.Work, error) {
@@ -128,7 +132,31 @@ func (j *Job) Conclude(result *results.Result, err error) {
 		}
 		j.add(c)
 	}
+	if result != nil && result.SM != nil {
+		j.addFaults(result.SM)
+	}
 	j.Report.Finish(err)
+}
+
+// addFaults makes a failed check of a crash, or of what a lab's sanitizers have found.
+func (j *Job) addFaults(sm *results.SMUsage) {
+	c := Check{Flow: "sm", Name: "crashes and sanitizers", Outcome: Fail}
+	for _, f := range sm.Faults {
+		if !f.Harmless {
+			c.Problems = append(c.Problems, strings.ReplaceAll(f.String(), "\n", "\n"+problemIndent))
+		}
+	}
+	c.ProblemCount = len(c.Problems)
+	if c.ProblemCount == 0 {
+		return
+	}
+	if sm.LastRequests != nil {
+		c.Problems[c.ProblemCount-1] += "\n" + problemIndent + "the last requests sent:"
+		for _, request := range sm.LastRequests {
+			c.Problems[c.ProblemCount-1] += "\n" + problemIndent + "  " + request
+		}
+	}
+	j.add(c)
 }
 
 func (j *Job) add(c Check) {

@@ -118,6 +118,7 @@ func (c *multicastChecks) broadcast() {
 	} {
 		if got, ok := c.groups.memberOf(t.what, c.ask(t.request)); ok {
 			c.sameFields(t.what, groupFields(&group), groupFields(&got))
+			c.sameFields(t.what, chosenFields(&group), chosenFields(&got))
 		}
 	}
 }

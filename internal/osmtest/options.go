@@ -44,8 +44,8 @@ type Flags struct {
 func (o *Flags) Options() option.List {
 	const unsaved = option.Unsaved
 	flows := option.In("Flow", option.List{
-		{Name: "flow", Short: "f", Arg: "LETTER", Default: string(All), Usage: "c, v, s, m, q, e, t, f or a: see above",
-			Value: option.OneOf(&o.Flow, Create, Validate, Services, Multicast, QoS, Events, Traps, Stress, All)},
+		{Name: "flow", Short: "f", Arg: "LETTER", Default: string(All), Usage: "c, v, s, m, q, e, t, f, a or r: see above",
+			Value: option.OneOf(&o.Flow, Create, Validate, Services, Multicast, QoS, Events, Traps, Stress, All, Refusals)},
 		{Name: "stress", Short: "s", Arg: "1-4", Value: option.Int(&o.StressMode, 1, 4), Default: "1",
 			Usage: "what -f f asks for: 1 one port's table, 2 whole tables, 3 the paths of each pair, 4 one path"},
 		{Name: "queries", Arg: "N", Value: option.Int(&o.Queries, 1, 1e12),

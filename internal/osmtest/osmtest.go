@@ -6,6 +6,7 @@ package osmtest
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -29,6 +30,10 @@ const (
 	QoS       Flow = "q"
 	Traps     Flow = "t"
 	All       Flow = "a"
+	// Refusals is for labs, and no part of All.
+	Refusals Flow = "r"
+	// Gate is All and Refusals, less what would take long or is known to crash OpenSM, and with a check of multicast trees.
+	Gate Flow = "gate"
 	// Clean is no flow of osmtest's: it only removes what an earlier run with the same Tag left.
 	Clean Flow = "clean"
 )
@@ -128,6 +133,8 @@ func (s *session) steps() []step {
 	add(QoS, (&qosChecks{s}).steps())
 	add(Events, s.events.eventSteps())
 	add(Traps, s.events.trapSteps())
+	add(Refusals, (&refusalChecks{session: s}).steps())
+	add(Gate, (&treeChecks{s}).steps())
 	add(Services, s.services.leaseSteps())
 	return append(steps, s.leftOutSteps()...)
 }
@@ -145,7 +152,7 @@ func Run(ctx context.Context, subnet Subnet, c Config) (*Report, error) {
 		}
 	}
 	err := s.stopped
-	if s.made.anything() {
+	if s.made.anything() && !errors.Is(err, errHung) {
 		s.ctx = cmp.Or(c.Cleanup, context.WithoutCancel(ctx))
 		s.stopped = nil
 		s.run(step{"sa", "clean-up", s.cleanUp})

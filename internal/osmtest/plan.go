@@ -10,7 +10,10 @@ import (
 
 // runs reports whether the run includes one of some flows.
 func (c *Config) runs(flows ...Flow) bool {
-	return slices.ContainsFunc(flows, func(f Flow) bool { return f == c.Flow || c.Flow == All && !slices.Contains(c.leftOut, f) })
+	return slices.ContainsFunc(flows, func(f Flow) bool {
+		inAll := f != Refusals && f != Gate && !slices.Contains(c.leftOut, f)
+		return f == c.Flow || c.Flow == All && inAll || c.Flow == Gate
+	})
 }
 
 // optionalFlows names what All has beyond the default flow of OpenSM's osmtest.

@@ -27,6 +27,7 @@ const (
 	maxProblems, fewProblems = 1000, 10
 	// formatVersion is that of the JSON report.
 	formatVersion = 1
+	problemIndent = "        "
 )
 
 // Check is one check that has run.
@@ -116,7 +117,7 @@ func (c Check) Text(verbose bool) string {
 		detail, most = strings.TrimSpace(detail+" ("+human.Duration(c.DurationNS)+")"), maxProblems
 	}
 	lines := []string{strings.TrimSpace(fmt.Sprintf("%s  %-9s  %-28s  %s", outcome, c.Flow, c.Name, detail))}
-	return strings.Join(append(lines, c.problems(most)...), "\n        ") + "\n"
+	return strings.Join(append(lines, c.problems(most)...), "\n"+problemIndent) + "\n"
 }
 
 // Summary returns the last line of the text.

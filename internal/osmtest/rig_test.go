@@ -88,7 +88,7 @@ func newRig(flow Flow, c model.Config) *rig {
 				Engine:  e,
 				Timeout: 2 * time.Millisecond, Retries: 1,
 			},
-			GID: gid, LID: lid, SMLID: smLID, RMPP: c.RMPP, Fabric: target.OnModel(m).Fabric, Listen: func() (target.Conn, error) { return m.Listen(), nil },
+			GID: gid, LID: lid, SMLID: smLID, RMPP: c.RMPP, Simulated: true, Fabric: target.OnModel(m).Fabric, Listen: func() (target.Conn, error) { return m.Listen(), nil },
 		},
 		Config: Config{
 			Flow: flow, Tag: testTag, PKey: mad.DefaultPKey, Wait: 20 * time.Millisecond,

@@ -20,7 +20,8 @@ const (
 	replacedService
 	deletedService
 	services
-	absentService = services
+	absentService  = services
+	guardedService = services + 1
 )
 
 const (

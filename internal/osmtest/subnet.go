@@ -8,14 +8,13 @@ import (
 
 // Subnet is the SA under test, as seen from the local port.
 type Subnet struct {
-	// Client's engine must have one worker.
 	*sa.Client
 	GID        mad.GID
 	LID, SMLID uint16
-	// RMPP, Guarded, Listen and Fabric are the target's.
-	RMPP, Guarded bool
-	Listen        func() (target.Conn, error)
-	Fabric        target.Fabric
+	// RMPP, Guarded, Simulated, Listen and Fabric are the target's.
+	RMPP, Guarded, Simulated bool
+	Listen                   func() (target.Conn, error)
+	Fabric                   target.Fabric
 	// ViaIbsim says that the SM gets its requests from ibsim's library.
 	ViaIbsim bool
 	// OnIbsim says that ibsim simulates the fabric, whatever the link.
@@ -28,6 +27,7 @@ type Subnet struct {
 func On(t *target.Target, c *sa.Client) Subnet {
 	return Subnet{
 		Client: c, GID: t.Local.GID(t.Local.GUID), LID: t.Local.LID, SMLID: t.Local.SMLID,
-		RMPP: t.RMPP, Guarded: t.Guarded, Listen: t.Listen, Fabric: t.Fabric, ViaIbsim: !t.RMPP && !t.Simulated, OnIbsim: t.Link != "",
+		RMPP: t.RMPP, Guarded: t.Guarded, Simulated: t.Simulated, Listen: t.Listen, Fabric: t.Fabric,
+		ViaIbsim: !t.RMPP && !t.Simulated, OnIbsim: t.Link != "",
 	}
 }

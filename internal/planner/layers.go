@@ -7,6 +7,7 @@ import (
 
 	"ibstress/internal/exit"
 	"ibstress/internal/job"
+	"ibstress/internal/link"
 	"ibstress/internal/option"
 	"ibstress/internal/target"
 	"ibstress/internal/workload"
@@ -48,6 +49,7 @@ func (b *builder) fill(spec *job.Spec) error {
 	if err = cmp.Or(err, b.apply(run, keys, own)); err != nil {
 		return err
 	}
+	onLab := isDirectLab(spec)
 	for _, p := range b.profile.Phases {
 		phase := job.Phase{Name: p.Name, Unmeasured: p.Unmeasured}
 		if phase.Events, err = b.events(p); err != nil {
@@ -60,9 +62,20 @@ func (b *builder) fill(spec *job.Spec) error {
 			}
 			phase.Loads = append(phase.Loads, *load)
 		}
-		spec.Phases = append(spec.Phases, phase)
+		if onLab || !p.LabOnly {
+			spec.Phases = append(spec.Phases, phase)
+		}
+	}
+	if spec.Phases == nil {
+		return fmt.Errorf("every phase of %s is lab-only: use --target lab", b.Name)
 	}
 	return b.checkTaken()
+}
+
+// isDirectLab reports whether the target is a lab on the direct link.
+func isDirectLab(spec *job.Spec) bool {
+	c := target.Config{Name: cmp.Or(string(spec.Target), target.Default()), Lab: spec.Lab}
+	return c.PlannedLink() == link.Direct
 }
 
 // forTarget leaves out the keys that describe another target, so that one profile serves all.

@@ -93,7 +93,7 @@ func failed(ctx context.Context, e job.Event, err error) error {
 func (r *runner) relink() {
 	var err error
 	for _, relink := range r.unlinked {
-		_, failure := r.Target.Fabric.Do(context.WithoutCancel(r.cleanup), relink)
+		_, failure := r.Target.Fabric.Do(context.WithoutCancel(r.Cleanup), relink)
 		err = errors.Join(err, failure)
 	}
 	if err != nil {

@@ -57,8 +57,8 @@ func (r *runner) watchFabric(ctx context.Context) (_ context.Context, stop func(
 		r.Warn(warning)
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
-	cleanup, skipCleanup := context.WithCancelCause(r.cleanup)
-	r.cleanup = cleanup
+	cleanup, skipCleanup := context.WithCancelCause(r.Cleanup)
+	r.Cleanup = cleanup
 	var wg sync.WaitGroup
 	wg.Go(func() {
 		waiting, shown := "", len(w.before.Events)

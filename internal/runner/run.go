@@ -32,8 +32,7 @@ type Env struct {
 
 type runner struct {
 	*job.Run
-	plan    *job.Plan
-	cleanup context.Context
+	plan *job.Plan
 	// log is nil without --hlog.
 	log    *output.Log
 	engine *engine.Engine
@@ -58,7 +57,7 @@ type runner struct {
 func Run(ctx context.Context, p *job.Plan, env Env) (*results.Result, error) {
 	r := &runner{Run: p.Begin(env.UI, newResult(p)), plan: p, work: map[*job.Session]job.Work{}}
 	r.Target = env.Target
-	r.cleanup = cmp.Or(env.Cleanup, context.WithoutCancel(ctx))
+	r.Cleanup = cmp.Or(env.Cleanup, context.WithoutCancel(ctx))
 	if p.Output.Hlog != "" {
 		r.log = output.NewLog(p.Output.Hlog, r.UI, r.Result)
 		defer r.closeLog()
@@ -222,7 +221,7 @@ func (r *runner) prepared(ctx context.Context, loads []*job.Session, body func()
 	}
 	known := len(r.Result.Errors)
 	whole := err == nil && slices.Contains(r.whole, s)
-	err = cmp.Or(err, job.Finish(r.cleanup, s, whole))
+	err = cmp.Or(err, job.Finish(r.Cleanup, s, whole))
 	if !s.Kind.Verbs && r.fabric.abandoned.Load() {
 		r.Result.Errors = r.Result.Errors[:known] // they say what is left to clean up
 	}

@@ -30,7 +30,7 @@ func (r *runner) withVerbs(ctx context.Context, all []*job.Verbs, body func() er
 	if err == nil {
 		err = r.withVerbs(ctx, all[1:], body)
 	}
-	findings, leak := v.Audit(r.cleanup)
+	findings, leak := v.Audit(r.Cleanup)
 	r.Result.Findings = append(r.Result.Findings, findings...)
 	for _, fault := range []error{leak, v.Close()} {
 		if fault != nil {

@@ -34,6 +34,8 @@ func GetAt(attribute mad.Attribute, mask mad.Mask, lid uint16, rest ...uint8) Re
 
 func (r *Request) message() mad.Message { return r.mad[:] }
 
+func (r *Request) String() string { return Describe(r.message()) }
+
 // Record returns what follows the headers.
 func (r *Request) Record() []byte { return r.message().Data() }
 

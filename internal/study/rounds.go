@@ -19,7 +19,16 @@ func (s *Study) runRounds(ctx context.Context, sweep Sweep, round [][]value) err
 	}
 	defer s.concludeCurves()
 	most := min(cmp.Or(sweep.MaxCount, budgetFactor*sweep.Count), maxTrials/len(round))
-	for done, count := 0, sweep.Count; ; {
+	done := 0
+	if sweep.comparesBuilds() {
+		if err := s.runRound(ctx, round, false); err != nil {
+			return err
+		}
+		if !s.repeatShortPhases(round) {
+			done++
+		}
+	}
+	for count := sweep.Count; ; {
 		for ; done < count; done++ {
 			// An SM may be slower in every other trial. Under a gate, that must not fall on one value.
 			if err := s.runRound(ctx, round, s.Saved.MaxRegress != nil && done%2 == 1); err != nil {
@@ -54,6 +63,11 @@ func (s *Study) runRound(ctx context.Context, round [][]value, backward bool) er
 		}
 	}
 	return nil
+}
+
+// comparesBuilds reports whether the sweep is there to tell a change from noise.
+func (w Sweep) comparesBuilds() bool {
+	return w.MaxRegress != compare.NoGate || w.Markdown || w.Over[0].key == "opensm" && w.unfit() == nil
 }
 
 // budgetFactor is the most trials that a sweep runs unasked, as a multiple of its count.

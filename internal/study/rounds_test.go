@@ -72,7 +72,7 @@ func TestASweepAddsTrialsUntilItCanJudge(t *testing.T) {
 			if errOpen != nil || errRange != nil {
 				t.Fatal(errOpen, errRange)
 			}
-			template.Flags = []planner.Flag{{Key: "target", Value: target.Model}}
+			template.Flags = []planner.Flag{{Key: "target", Value: target.Model}, {Key: "rounds", Value: "1"}}
 			s, err := NewSweep(template, Sweep{Over: []Range{over}, Count: 4, MaxCount: c.maxCount, MaxRegress: 0.1})
 			if err != nil {
 				t.Fatal(err)

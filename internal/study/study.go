@@ -51,6 +51,8 @@ type Study struct {
 	apart bool
 	// adjust, if set, completes each trial's Spec before it is checked.
 	adjust func(*job.Spec)
+	// short has the phases that repeat for soundLength.
+	short []shortPhase
 	// judged is a sweep's comparison of its values, if it has one.
 	judged   *compare.Comparison
 	markdown bool
@@ -97,6 +99,7 @@ func (s *Study) spec(values []value) (job.Spec, error) {
 	if err == nil && s.adjust != nil {
 		s.adjust(&spec)
 	}
+	s.lengthen(&spec, values)
 	return spec, exit.Usage(err)
 }
 

@@ -134,6 +134,42 @@ func (l Failover) Explain(s *job.Session) job.Effects {
 }
 
 // Explain implements job.Explainer.
+func (Service) Explain(s *job.Session) job.Effects {
+	return job.Effects{
+		Round:   "two Sets, three Gets and a Delete of a service for each of " + s.PortsInWords(),
+		Changes: "each port has a temporary service for a moment",
+		Undo:    fmt.Sprintf("it deletes them, also after Ctrl-C; after a kill, their leases end within %d s", serviceLease),
+	}
+}
+
+// Explain implements job.Explainer.
+func (AliasGUID) Explain(s *job.Session) job.Effects {
+	return job.Effects{
+		Round:   "three Sets and two Deletes of alias GUIDs, and two path Gets, for each of " + s.PortsInWords(),
+		Changes: fmt.Sprintf("it OVERWRITES the entries %d and %d of each port's table of GUIDs", chosenEntry, assignedEntry),
+		Undo:    "it empties them, also after Ctrl-C; a virtual function that had one loses its GUID",
+	}
+}
+
+// Explain implements job.Explainer.
+func (Subscribe) Explain(s *job.Session) job.Effects {
+	return job.Effects{
+		Round:   "a subscription and its end, two lists of them, and a group's create and delete for each of " + s.PortsInWords(),
+		Changes: "subscriptions and temporary groups, of which EVERY subscriber on the fabric gets Reports",
+		Undo:    "it ends them, also after Ctrl-C; after a kill, the subscriptions stay until the SM restarts",
+	}
+}
+
+// Explain implements job.Explainer.
+func (Conformance) Explain(*job.Session) job.Effects {
+	return job.Effects{
+		Round:   "osmtest's checks, with requests that are wrong on purpose",
+		Changes: "temporary services, groups, subscriptions and an alias GUID; a host and some spines are unlinked for a moment",
+		Undo:    "it puts all back, also after Ctrl-C",
+	}
+}
+
+// Explain implements job.Explainer.
 func (l Sequence) Explain(s *job.Session) job.Effects {
 	var names []string
 	for _, op := range l.ops {

@@ -63,7 +63,7 @@ func (l *Rereg) options() option.List {
 
 // Kind implements job.Load.
 func (l Rereg) Kind() job.Kind {
-	return job.Kind{Name: "mcm-rereg", Safe: true, Window: l.Window, Options: l.options()}
+	return job.Kind{Name: "mcm-rereg", Safe: true, Once: !l.reregisters(), Window: l.Window, Options: l.options()}
 }
 
 // groupIn returns the group that the user has asked for, in a session's partition.

@@ -44,6 +44,8 @@ type Op struct {
 	// Expect, if not 0, is a refusal that is no failure. With Refused, a good status is a wrong answer.
 	Expect  mad.Status
 	Refused bool
+	// Undoes says that it is refused the second time, as a Delete is anyway. After a timeout, a refusal is then no failure.
+	Undoes bool
 	// FromPort sends the request from the port itself, on a lab or the model, and not from the local one.
 	FromPort bool
 	// Then, if not nil, hears of a reply that was good or expected, and names the port's next
@@ -52,6 +54,30 @@ type Op struct {
 }
 
 func (op Op) writes() bool { return op.Method == mad.Set || op.Method == mad.Delete }
+
+// refused returns the operation as one that must end with a status.
+func (op Op) refused(status mad.Status) Op {
+	op.Expect, op.Refused = status, true
+	return op
+}
+
+// perhaps returns the operation as one of which only the status counts, and that may be a refusal.
+func (op Op) perhaps(status mad.Status) Op {
+	op.Expect, op.Want, op.Check = status, nil, nil
+	return op
+}
+
+// inTurn has each operation follow only if the one before has not failed, as its answer would then mean nothing.
+func inTurn(ops ...Op) []Op {
+	for i := range ops {
+		next := ""
+		if i+1 < len(ops) {
+			next = ops[i+1].Name
+		}
+		ops[i].Then = func(mad.Status, Port) string { return next }
+	}
+	return ops
+}
 
 func checkOps(ops []Op) error {
 	if len(ops) == 0 {
@@ -149,12 +175,25 @@ func (p *portSet) work(ops ...Op) job.Work {
 	return job.Work{SA: load}
 }
 
-// pass takes each port through some operations once, in an unmeasured phase.
-func (p *portSet) pass(ctx context.Context, phase string, ops ...Op) (err error) {
-	if work := p.work(ops...); !work.IsEmpty() {
-		_, err = p.session.Pass(ctx, phase, firmly(work.SA))
+// pass takes each port through some operations once, in an unmeasured phase, which is not its turn in the load.
+func (p *portSet) pass(ctx context.Context, phase string, ops ...Op) error {
+	own := &portSet{session: p.session, roster: p.roster, failures: make(failures, len(p.mine))}
+	work := own.work(ops...)
+	if work.IsEmpty() {
+		return nil
+	}
+	_, err := p.session.Pass(ctx, phase, firmly(work.SA))
+	for i, port := range p.mine {
+		if failure, failed := own.failures.at(i); failed {
+			p.session.FailPort(port.guid, "in the "+phase+": "+failure.String())
+		}
 	}
 	return err
+}
+
+// cleanUp has a pass made when the run ends, even after an interrupt.
+func (p *portSet) cleanUp(ops ...Op) {
+	p.session.Finally(func(ctx context.Context, _ bool) error { return p.pass(ctx, "cleanup", ops...) })
 }
 
 // portSteps is the workload of EachPort. A task is a port, and its Step is the peer's index into all.
@@ -189,7 +228,7 @@ func (w *portSteps) Judge(t *engine.Task, reply []byte) engine.Verdict {
 	switch {
 	case status != mad.OK && status == op.Expect:
 		return engine.VerdictExpected
-	case status != mad.OK && op.Method == mad.Delete && t.Unsure: // an earlier attempt may have taken effect
+	case status != mad.OK && (op.Undoes || op.Method == mad.Delete) && t.Unsure: // an earlier attempt may have taken effect
 		return engine.VerdictExpected
 	case status != mad.OK:
 		return engine.VerdictRefused

@@ -20,6 +20,7 @@ void planted_fault(void) {
 		*block = hoard;
 		hoard = block;
 	}
+	if (is("refusal") && nth == 5) *(volatile int *)hoard = 1;
 	if (nth < 100) return;
 	if (is("leak") && nth < 200) {
 		hoard = malloc(24);

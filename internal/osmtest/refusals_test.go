@@ -1,0 +1,73 @@
+package osmtest
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+
+	"ibstress/mad"
+)
+
+func TestRefusalsPassOnTheModelAndAreNoPartOfAll(t *testing.T) {
+	r := newRig(Refusals, small(true))
+	assertOutcomes(t, r.run(t))
+	r.assertClean(t)
+	r.Flow = All
+	if slices.ContainsFunc(newSession(t.Context(), r.subnet, r.Config).steps(), func(s step) bool { return s.flow == "refusals" }) {
+		t.Error("-f a has refusals")
+	}
+}
+
+// refusalsWith returns a rig that has a fault during one check.
+func refusalsWith(check string, f fault) *rig {
+	r := newRig(Refusals, small(true))
+	r.Begin = func(_, name string) {
+		r.fault = nil
+		if name == check {
+			r.fault = f
+		}
+	}
+	return r
+}
+
+func TestWhatIsNotRefusedIsNamed(t *testing.T) {
+	accept := func(request mad.Message, serve func(mad.Message) mad.Message) mad.Message {
+		reply := serve(request)
+		reply.SetStatus(mad.OK)
+		reply.SetRecordSize(8)
+		return reply
+	}
+	for check, says := range map[string]string{
+		"unknown ports": "a Get NodeRecord (LID 49151)", "paths that cannot be": "rate code 60", "joins that do not fit": "another Q_Key",
+		"creates that do not fit": "P_Key 0", "leaves that do not fit": "a state that the port lacks", "alias GUIDs": "the block after the last",
+		"services": "without an ID", "subscriptions": "Subscribe is 2", "blocks out of range": "Block 200",
+		"port numbers out of range": "InputPortNum 65",
+	} {
+		assertProblem(t, refusalsWith(check, accept).run(t), "refusals/"+check, says)
+	}
+}
+
+func TestARefusalThatChangesSomethingIsFound(t *testing.T) {
+	joinAnyway := func(request mad.Message, serve func(mad.Message) mad.Message) mad.Message {
+		reply := serve(request)
+		request.SetMask(mad.JoinMask)
+		serve(request)
+		return reply
+	}
+	assertProblem(t, refusalsWith("joins that do not fit", joinAnyway).run(t), "refusals/nothing has changed", "this port's memberships")
+}
+
+func TestALockThatIsKeptNamesItsRequest(t *testing.T) {
+	locked := false
+	r := refusalsWith("services", func(request mad.Message, serve func(mad.Message) mad.Message) mad.Message {
+		if locked && request.Attribute() != mad.AttrClassPortInfo {
+			return nil
+		}
+		locked = locked || request.Attribute() == mad.AttrService && request.Method() == mad.Delete
+		return serve(request)
+	})
+	if _, err := Run(t.Context(), r.subnet, r.Config); !errors.Is(err, errHung) || !strings.Contains(err.Error(), "a Delete of an unknown service") {
+		t.Errorf("the flow ended with %v", err)
+	}
+}

@@ -1,0 +1,121 @@
+package workload
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"ibstress/internal/alloctest"
+	"ibstress/internal/lab"
+	"ibstress/internal/model"
+	"ibstress/internal/runner/runnertest"
+	"ibstress/internal/target"
+	"ibstress/mad"
+	"ibstress/ring"
+)
+
+var stateLoads = []string{"service", "alias-guid", "subscribe"}
+
+func TestTheSAsOtherState(t *testing.T) {
+	const n = 3 * testPorts
+	onBoth(t, func(t *testing.T, on *target.Target) {
+		wantSucceeded(t, run(t, on, 0, "service", "rounds=3"), n, n, n, n, n, 0)
+		wantSucceeded(t, run(t, on, 0, "alias-guid", "rounds=3", "workers=2"), n, n, n, n, n, n, 0)
+		r := run(t, on, 0, "subscribe", "rounds=3")
+		wantSucceeded(t, r, n, n, n, n, n, n)
+		if reports := finding(t, r, "reports").Value; reports < 2*n {
+			t.Errorf("%v Reports", reports)
+		}
+	})
+}
+
+func TestLossLeavesNoStateBehind(t *testing.T) {
+	on := onModel(model.Faults{Loss: 0.05})
+	for _, load := range stateLoads {
+		run(t, on, 0, load, "rounds=2", "timeout=5", "retries=20")
+		run(t, on, 0, load, "qps=500", "duration=10ms", "timeout=5", "retries=20") // ends in the middle of some rounds
+	}
+	sa := modelOf(on)
+	sa.SetFaults(model.Faults{})
+	wantNoGroups(t, on)
+	var request ring.MAD
+	for _, attribute := range []mad.Attribute{mad.AttrService, mad.AttrInformInfoRecord} {
+		if status := mad.Message(sa.Handle(mad.Request(&request, mad.Get, attribute, 0, 0), 0, nil)).Status(); status != mad.NoRecords {
+			t.Errorf("a Get of attribute %#x gives %v", attribute, status)
+		}
+	}
+}
+
+func TestWrongStateIsNamed(t *testing.T) {
+	on := onModel(model.Faults{})
+	wantWrongAnswer(t, on, "service", flip(112, 3), "Data is")
+	wantWrongAnswer(t, on, "alias-guid", flip(0, 1), "LID is")
+	for load, kept := range map[string]string{"service": "the status is 0x0000 (ok), expected 0x0300", "alias-guid": "GUID1 is", "subscribe": "list-ended"} {
+		// The SA says that it has removed a record, and keeps it.
+		keep := &spy{filled: func(m mad.Message) {
+			if m.Method() == mad.Delete && m.Attribute() != mad.AttrMCMember {
+				m.SetMask(m.Mask() &^ (0xff * mad.GUIDInfoFirst))
+			}
+			if m.Method() == mad.Delete && m.Attribute() == mad.AttrService {
+				m.SetMethod(mad.Set)
+			}
+			if m.Attribute() == mad.AttrInformInfo {
+				m.Data()[23] = 1
+			}
+		}}
+		if load == "subscribe" {
+			ends := 0
+			keep.replied = func(m mad.Message) {
+				if m.Attribute() == mad.AttrInformInfo {
+					m.Data()[23] = byte(1 - ends%2)
+					ends++
+				}
+			}
+		}
+		var summary strings.Builder
+		_ = runnertest.Run(t, onModel(model.Faults{}), 1, keep.kind(load), "window=1", "timeout=5000").WriteText(&summary)
+		if !strings.Contains(summary.String(), kept) {
+			t.Errorf("%s does not say %q:\n%s", load, kept, &summary)
+		}
+	}
+}
+
+func TestAReportThatNeverComesFailsTheRun(t *testing.T) {
+	t.Parallel()
+	on := onModel(model.Faults{})
+	var request ring.MAD
+	end := mad.Inform{Trap: mad.TrapGroupDeleted, Mark: 0x1b57}
+	end.Put(mad.Request(&request, mad.Set, mad.AttrInformInfo, 0, 0).Data())
+	forget := &spy{filled: func(mad.Message) { modelOf(on).Handle(request[:], 0, nil) }}
+	r := runnertest.Run(t, on, 1, forget.kind("subscribe"), "timeout=5000")
+	if !slices.Equal(r.Errors, []string{"64 Reports of trap 67 never came, or named another group"}) {
+		t.Errorf("%q", r.Errors)
+	}
+}
+
+// withoutAliases is a lab whose SM never writes a port's table.
+type withoutAliases struct{ target.Fabric }
+
+func (withoutAliases) Aliases() map[uint64][]uint64 { return nil }
+
+func TestAnAliasThatMissesItsPortFailsTheRun(t *testing.T) {
+	on := onLab(t, lab.Config{Ports: 4})
+	on.Fabric = withoutAliases{on.Fabric}
+	if failed := run(t, on, 1, "alias-guid").Ports.Failed; len(failed) != 4 || !strings.Contains(failed[0].Cause, "entry 1 of its own table") {
+		t.Errorf("%v", failed)
+	}
+}
+
+func TestTheStateLoadsDoNotAllocate(t *testing.T) {
+	for _, load := range stateLoads {
+		count := func(rounds string) int64 {
+			stop := alloctest.Start()
+			run(t, onModel(model.Faults{}), 0, load, rounds, "window=16")
+			n := stop()
+			return n.All - n.InModel
+		}
+		if few, many := count("rounds=1"), count("rounds=10"); many > few {
+			t.Errorf("%s: %d allocations in one round, and %d in ten", load, few, many)
+		}
+	}
+}
