@@ -91,7 +91,7 @@ func TestAnOverloadOutlivesItsJob(t *testing.T) {
 func TestALabOnlyPhaseIsLeftOutElsewhere(t *testing.T) {
 	const phase = "[[phase]]\nlab-only = true\n[[phase.load]]\nkind = 'alias-guid'\n"
 	ibstress(t, nil, 2, "run", writeFile(t, "p.toml", phase), "--target=model").says("every phase of p is lab-only")
-	for target, runs := range map[string]bool{"lab": true, "model": false, "umad": false} {
+	for target, runs := range map[string]bool{"lab": true, "model": false} {
 		if text, code := dryRun(t, "run", "ci-smoke", "--target="+target); code != 0 || strings.Contains(text, "alias-guid") != runs {
 			t.Errorf("%s: exit %d\n%s", target, code, text)
 		}

@@ -84,8 +84,8 @@ func TestLimitsOnTheSMNeedALab(t *testing.T) {
 }
 
 func TestRefusalsAreForLabsAndShowACrash(t *testing.T) {
-	ibstress(t, nil, 2, "osmtest", "-fr", "--target=umad", "--force").says("for labs only")
-	ibstress(t, nil, 2, "conformance", "--target=umad", "--force").says("for labs only")
+	ibstress(t, nil, 2, "osmtest", "-fr", "--target=umad", "-Cno-such-device", "--force").says("for labs only")
+	ibstress(t, nil, 2, "conformance", "--target=umad", "-Cno-such-device", "--force").says("for labs only")
 	crashing := faultyOpenSM(t, false)("refusal")
 	ibstress(t, nil, 3, "osmtest", "-fr", "--target=lab", "--ports=4", crashing).
 		says("FAIL  sm", "planted_fault", "the last requests sent:", "Get PathRecord (DGID")

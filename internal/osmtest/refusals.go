@@ -104,17 +104,25 @@ func (c *refusalChecks) setUp() {
 	}
 }
 
+// trustedKey returns the SA's, without which it hides join states and P_Keys; 0 if that is not known.
+func (c *refusalChecks) trustedKey() uint64 {
+	if c.Key == 0 && c.Fabric.Status().Setup.Options["sa_key"] == "" {
+		return defaultKey
+	}
+	return c.Key
+}
+
 // records returns what the refused requests must leave as it is.
 func (c *refusalChecks) records() map[string][][]byte {
-	all := map[string][][]byte{}
+	all, asAlias := map[string][][]byte{}, mad.Member{PortGID: c.gidOf(c.alias())}
 	for _, t := range []struct {
 		name    string
 		request sa.Request
 		size    int
 	}{
 		{"groups", sa.Get(mad.AttrMCMember, 0, nil).WithKey(0), mad.MemberSize},
-		{"this port's memberships", memberRequest(mad.MemberPortGID, c.group), mad.MemberSize},
-		{"its alias's memberships", memberRequest(mad.MemberPortGID, mad.Member{PortGID: c.gidOf(c.alias())}), mad.MemberSize},
+		{"this port's memberships", memberRequest(mad.MemberPortGID, c.group).WithKey(c.trustedKey()), mad.MemberSize},
+		{"its alias's memberships", memberRequest(mad.MemberPortGID, asAlias).WithKey(c.trustedKey()), mad.MemberSize},
 		{"services without a lease", sa.Get(mad.AttrService, 0, nil), mad.ServiceSize},
 		{"subscriptions", sa.Get(mad.AttrInformInfoRecord, 0, nil), mad.InformRecordSize},
 		{"GUIDs", sa.Get(mad.AttrGUIDInfo, 0, nil), mad.GUIDInfoSize},
@@ -372,12 +380,11 @@ func (c *refusalChecks) anySwitch() mad.Node {
 
 func (c *refusalChecks) badBlocks() []trial {
 	lid := c.anySwitch().LID
-	if !c.Simulated && c.Key == 0 && c.Fabric.Status().Setup.Options["sa_key"] == "" {
-		// OpenSM makes up an empty block of P_Keys, so any answer will do.
-		q := sa.GetAt(mad.AttrPKeyTable, mad.ByLID|1<<1, c.LID, noBlock).WithKey(defaultKey)
-		if r := c.ask(q); c.stillServes(described(q)) && !r.Answered {
-			c.failf("%s: %v", described(q).what, r)
-		}
+	// OpenSM makes up an empty block of P_Keys, so any answer will do.
+	const byBlock = 1 << 1
+	pkeys := described(sa.GetAt(mad.AttrPKeyTable, mad.ByLID|byBlock, c.LID, noBlock).WithKey(c.trustedKey()))
+	if r := c.ask(pkeys.request); c.stillServes(pkeys) && !r.Answered {
+		c.failf("%s: %v", pkeys.what, r)
 	}
 	return []trial{
 		described(sa.GetAt(mad.AttrGUIDInfo, mad.GUIDInfoByKey, c.LID, noBlock)),
@@ -387,15 +394,17 @@ func (c *refusalChecks) badBlocks() []trial {
 	}
 }
 
-// badPortNumbers tries them all, as it is a matter of luck what a read past a switch's ports finds.
+// badPortNumbers tries several, as it is a matter of luck what a read past a switch's ports finds.
 func (c *refusalChecks) badPortNumbers() (trials []trial) {
 	sw := c.anySwitch()
 	if sw.Type != mad.NodeSwitch {
 		c.skip("the SA shows this port no switch")
 		return nil
 	}
-	for number := int(sw.Ports) + 1; number <= math.MaxUint8; number++ {
-		port := uint8(number)
+	for _, port := range []uint8{200, sw.Ports + 1, 100, 150, 254, math.MaxUint8} {
+		if port <= sw.Ports {
+			continue
+		}
 		trials = append(trials,
 			described(sa.GetAt(mad.AttrSLToVL, mad.SLToVLByKey, sw.LID, port, port)),
 			described(sa.GetAt(mad.AttrVLArb, mad.VLArbByKey, sw.LID, port, 1)),

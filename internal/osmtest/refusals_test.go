@@ -34,17 +34,27 @@ func refusalsWith(check string, f fault) *rig {
 func TestWhatIsNotRefusedIsNamed(t *testing.T) {
 	accept := func(request mad.Message, serve func(mad.Message) mad.Message) mad.Message {
 		reply := serve(request)
-		reply.SetStatus(mad.OK)
-		reply.SetRecordSize(8)
+		if reply.Status() != mad.OK {
+			reply.SetStatus(mad.OK)
+			reply.SetRecordSize(8)
+		}
 		return reply
 	}
+	r := newRig(Refusals, small(true))
+	r.Begin = func(_, name string) {
+		r.fault = accept
+		if name == "set-up" || name == "clean-up" {
+			r.fault = nil
+		}
+	}
+	report := r.run(t)
 	for check, says := range map[string]string{
 		"unknown ports": "a Get NodeRecord (LID 49151)", "paths that cannot be": "rate code 60", "joins that do not fit": "another Q_Key",
 		"creates that do not fit": "P_Key 0", "leaves that do not fit": "a state that the port lacks", "alias GUIDs": "the block after the last",
 		"services": "without an ID", "subscriptions": "Subscribe is 2", "blocks out of range": "Block 200",
 		"port numbers out of range": "InputPortNum 65",
 	} {
-		assertProblem(t, refusalsWith(check, accept).run(t), "refusals/"+check, says)
+		assertProblem(t, report, "refusals/"+check, says)
 	}
 }
 

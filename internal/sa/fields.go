@@ -74,7 +74,7 @@ var layouts = map[mad.Attribute]layout{
 		number("Scope", 4), number("JoinState", 4), reserved(24)),
 	mad.AttrService: newLayout("ServiceRecord",
 		key("ServiceID", 64, hexadecimal), key("ServiceGID", 128, gid), field("P_Key", 16, hexadecimal), reserved(16),
-		number("Lease", 32), reserved(128), field("Name", 512, text), field("Data", 512, hexadecimal)),
+		number("Lease", 32), reserved(128), field("Name", 512, text), field("Data", 448, hexadecimal)),
 	mad.AttrGUIDInfo: newLayout("GUIDInfoRecord",
 		lidKey, key("Block", 8, decimal), reserved(8), reserved(32),
 		field("GUID0", 64, hexadecimal), field("GUID1", 64, hexadecimal), field("GUID2", 64, hexadecimal),

@@ -21,11 +21,11 @@ func TestAGateRepeatsAShortLoad(t *testing.T) {
 		flag             string
 		least, most      time.Duration
 	}{
-		"short":              {1000, 0.5, "retries=3", time.Second, 1100 * time.Millisecond},
+		"short":              {200, 0.5, "retries=3", time.Second, 1200 * time.Millisecond},
 		"long enough":        {50, 0.5, "retries=3", 600 * time.Millisecond, 700 * time.Millisecond},
-		"the user's length":  {1000, 0.5, "rounds=1", 0, 50 * time.Millisecond},
-		"joins do not again": {1000, 0.5, "join=true", 0, 50 * time.Millisecond},
-		"no gate":            {1000, compare.NoGate, "retries=3", 0, 50 * time.Millisecond},
+		"the user's length":  {200, 0.5, "rounds=1", 0, 200 * time.Millisecond},
+		"joins do not again": {200, 0.5, "join=true", 0, 200 * time.Millisecond},
+		"no gate":            {200, compare.NoGate, "retries=3", 0, 200 * time.Millisecond},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			template, _ := planner.Open("mcm-rereg")

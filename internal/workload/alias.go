@@ -61,7 +61,10 @@ func (AliasGUID) Prepare(ctx context.Context, s *job.Session) (job.Work, error) 
 	}
 	remove, release := aliasOp("remove", mad.Delete, chosenEntry), aliasOp("release", mad.Delete, assignedEntry)
 	assign := aliasOp("assign", mad.Set, assignedEntry)
-	assign.Fill, assign.Want = release.Fill, nil // a GUID of 0 asks for one
+	assign.Fill = release.Fill // a GUID of 0 asks for one
+	assign.Want = func(record []byte, port, _ Port) {
+		mad.PutGUIDInfo(record, port.LID, assignedEntry, mad.GUIDOf(record, assignedEntry))
+	}
 	assign.Check = func(record []byte, _, _ Port) bool { return mad.GUIDOf(record, assignedEntry) != 0 }
 	ends := func(record []byte, port, peer Port) {
 		*mad.PathSGIDOf(record) = peer.GID

@@ -57,7 +57,7 @@ func TestWrongStateIsNamed(t *testing.T) {
 				m.SetMask(m.Mask() &^ (0xff * mad.GUIDInfoFirst))
 			}
 			if m.Method() == mad.Delete && m.Attribute() == mad.AttrService {
-				m.SetMethod(mad.Set)
+				m.SetMethod(mad.Get)
 			}
 			if m.Attribute() == mad.AttrInformInfo {
 				m.Data()[23] = 1
