@@ -2,6 +2,13 @@ package mad
 
 import "strings"
 
+// The classes of subnet management: an SMP is routed by its LID, or by its path and to the PermissiveLID.
+const (
+	ClassSMP         = 0x01
+	ClassDirectedSMP = 0x81
+	PermissiveLID    = 0xffff
+)
+
 // ByLID is the component mask that selects node, port, switch and link records
 // by the LID that they begin with.
 const ByLID Mask = 1

@@ -7,6 +7,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"ibstress/mad"
 )
 
 // Methods is a set of MAD methods: bit n stands for method n.
@@ -21,7 +23,7 @@ func MethodSet(methods ...uint8) Methods {
 	return set
 }
 
-// Agent describes a user of queue pair 1.
+// Agent describes a user of the port's management queue pairs.
 type Agent struct {
 	Class        uint8
 	ClassVersion uint8
@@ -31,6 +33,14 @@ type Agent struct {
 	OUI uint32
 	// RMPPVersion 1 has the kernel split and join long messages.
 	RMPPVersion uint8
+}
+
+// queuePair returns the one that carries a class.
+func queuePair(class uint8) uint8 {
+	if class == mad.ClassSMP || class == mad.ClassDirectedSMP {
+		return 0
+	}
+	return 1
 }
 
 // AgentID names an agent of one File.
@@ -49,7 +59,8 @@ func (f *File) Register(a Agent) (AgentID, error) {
 // RegisterNew registers an agent with REGISTER_AGENT2.
 func (f *File) RegisterNew(a Agent) (AgentID, error) {
 	r := registerRequest2{
-		qpn: 1, class: a.Class, classVersion: a.ClassVersion, methods: a.Methods, oui: a.OUI, rmppVersion: a.RMPPVersion,
+		qpn: uint32(queuePair(a.Class)), class: a.Class, classVersion: a.ClassVersion,
+		methods: a.Methods, oui: a.OUI, rmppVersion: a.RMPPVersion,
 	}
 	if errno := f.ioctl(f.fd, ioctlRegister2, unsafe.Pointer(&r)); errno != 0 {
 		return 0, f.fail(fmt.Sprintf("register class %#02x with REGISTER_AGENT2", a.Class), errno)
@@ -60,7 +71,7 @@ func (f *File) RegisterNew(a Agent) (AgentID, error) {
 // RegisterOld registers an agent with REGISTER_AGENT.
 func (f *File) RegisterOld(a Agent) (AgentID, error) {
 	r := registerRequest{
-		qpn: 1, class: a.Class, classVersion: a.ClassVersion, rmppVersion: a.RMPPVersion,
+		qpn: queuePair(a.Class), class: a.Class, classVersion: a.ClassVersion, rmppVersion: a.RMPPVersion,
 		oui: [3]byte{byte(a.OUI >> 16), byte(a.OUI >> 8), byte(a.OUI)},
 	}
 	binary.NativeEndian.PutUint64(r.methods[:], a.Methods[0])

@@ -1,16 +1,17 @@
 package umadio
 
 import (
+	"cmp"
 	"path/filepath"
 	"strconv"
 )
 
-// SACap is MLNX_OFED's limit on the SA requests that all programs together have
-// in flight on a port. The kernel queues further ones with their timeouts
-// running, so a load that goes past it measures that queue, and not the SA.
+// SACap is MLNX_OFED's limit on SA requests in flight. The kernel queues further ones,
+// so a load that goes past it measures that queue, and not the SA.
 type SACap struct {
-	// Requests is the limit; 0 means that there is none.
-	Requests int
+	// Requests is the limit for all programs on the port together, as up to 25.04.
+	// OfAgent is that for each agent, as in later releases. 0 means that there is none.
+	Requests, OfAgent int
 	// Drops counts the requests for which the queue had no room, since the driver was loaded.
 	Drops int64
 	// File is where root sets the limit.
@@ -21,10 +22,27 @@ type SACap struct {
 func (p Port) SACap() SACap {
 	dir := filepath.Join(p.dir, "../../mad_sa_cc", strconv.Itoa(p.Number))
 	c := SACap{File: filepath.Join(dir, "max_outstanding")}
-	requests, _ := readNumber(c.File)
+	limit, _ := readNumber(c.File)
 	drops, _ := readNumber(dir, "drops")
-	c.Requests, c.Drops = int(requests), int64(drops)
+	c.Drops = int64(drops)
+	// The releases have the same files. Those with one queue for the port never let its time be 0, the later ones' default.
+	if queueTime, ok := readNumber(dir, "time_sa_mad"); ok && queueTime == 0 {
+		c.OfAgent = int(limit)
+	} else {
+		c.Requests = int(limit)
+	}
 	return c
+}
+
+func (c SACap) lanesPerAgent() int {
+	return min(cmp.Or(c.OfAgent, mostLanesPerAgent), mostLanesPerAgent)
+}
+
+func (t *Transport) keepTo(c SACap) {
+	t.saCap = c.Requests
+	t.lanesPerAgent = c.lanesPerAgent()
+	t.lanesPerFile = agentsPerFile * t.lanesPerAgent
+	t.ShareCap(1)
 }
 
 // ShareCap keeps the transport to its part of the port's SACap, when n use the

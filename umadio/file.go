@@ -81,6 +81,9 @@ func (f *File) Write(m Message) error {
 	var head [ring.HeadSize]byte
 	h := headerOf(&head)
 	*h = m.Route.header()
+	if len(m.MAD) > 1 { // else the kernel refuses it
+		h.qpn[3] = queuePair(m.MAD[1])
+	}
 	h.id.set(uint32(m.Agent))
 	h.timeoutMS.set(milliseconds(m.Timeout))
 	f.out = append(append(f.out[:0], head[:]...), m.MAD...)

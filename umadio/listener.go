@@ -18,6 +18,7 @@ type Listener struct {
 	file     *File
 	agent    AgentID
 	route    Route
+	lanes    int
 	receives vector
 	polls    [1]unix.PollFd
 }
@@ -38,7 +39,7 @@ func NewListener(p Port, r Route) (*Listener, error) {
 	if err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
-	return &Listener{file: f, agent: agent, route: r, receives: make(vector, 0, maxVector)}, nil
+	return &Listener{file: f, agent: agent, route: r, lanes: p.SACap().lanesPerAgent(), receives: make(vector, 0, maxVector)}, nil
 }
 
 // Close gives the method up.
@@ -46,7 +47,7 @@ func (l *Listener) Close() error { return l.file.Close() }
 
 // Limits implements engine.Transport. All lanes share one agent.
 func (l *Listener) Limits() engine.Limits {
-	return engine.Limits{MaxWindow: lanesPerAgent, OpenWindow: lanesPerAgent, Expires: true}
+	return engine.Limits{MaxWindow: l.lanes, OpenWindow: l.lanes, Expires: true}
 }
 
 // Reserve has nothing to do.

@@ -11,7 +11,7 @@ import (
 
 const fullMember = 0x8000
 
-// Route is the other end of a MAD on queue pair 1: where it goes, or whence it came.
+// Route is the other end of a MAD: where it goes, or whence it came.
 type Route struct {
 	LID       uint16
 	SL        uint8

@@ -188,13 +188,30 @@ func TestTransportsKeepToTheCap(t *testing.T) {
 		t.Errorf("%+v without MLNX_OFED", c)
 	}
 	put(t, "7", dir, "drops")
+	put(t, "20", dir, "time_sa_mad")
 	for _, c := range []struct{ limit, workers, window int }{{0, 4, 2048}, {16, 1, 15}, {16, 3, 4}, {16, 16, 1}, {1 << 20, 2, 2048}} {
 		put(t, fmt.Sprint(c.limit), dir, "max_outstanding")
 		got := p.SACap()
-		transport := &Transport{saCap: got.Requests}
+		transport := new(Transport)
+		transport.keepTo(got)
 		transport.ShareCap(c.workers)
-		if l := transport.Limits(); got != (SACap{c.limit, 7, dir + "/max_outstanding"}) || l.MaxWindow != c.window || l.OpenWindow > c.window {
+		if l := transport.Limits(); got != (SACap{c.limit, 0, 7, dir + "/max_outstanding"}) || l.MaxWindow != c.window || l.OpenWindow > c.window {
 			t.Errorf("%+v: %+v, %+v", c, got, l)
+		}
+	}
+}
+
+func TestALaterCapIsForEachAgent(t *testing.T) {
+	h := fakeHost(t, fakePort{number: 1})
+	p, dir := h.Ports()[0], h.path("sys/class/infiniband/mlx5_0/mad_sa_cc/1")
+	put(t, "0", dir, "time_sa_mad")
+	for limit, lanes := range map[int]int{0: 16, 5: 5, 16: 16, 1024: 16} {
+		put(t, fmt.Sprint(limit), dir, "max_outstanding")
+		transport := new(Transport)
+		transport.keepTo(p.SACap())
+		transport.ShareCap(12)
+		if p.SACap().Requests != 0 || transport.lanesPerAgent != lanes || transport.Limits().MaxWindow != maxWindow {
+			t.Errorf("%+v gives %d lanes for an agent, and %+v", p.SACap(), transport.lanesPerAgent, transport.Limits())
 		}
 	}
 }

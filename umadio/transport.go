@@ -13,11 +13,11 @@ import (
 )
 
 const (
-	// lanesPerAgent is what recent kernels let an SA agent have on the wire. They
+	// mostLanesPerAgent is what recent kernels let an SA agent have on the wire. They
 	// queue the rest unseen, and that wait would pass for the SA's latency.
-	lanesPerAgent = 16
-	// lanesPerFile keeps short the list of pending requests that every write searches.
-	lanesPerFile = 128
+	mostLanesPerAgent = 16
+	// agentsPerFile keeps short the list of pending requests that every write searches.
+	agentsPerFile = 8
 	// The open window is the size of a port's receive queue.
 	maxWindow, openWindow = 2048, 512
 )
@@ -30,6 +30,8 @@ type Transport struct {
 	files []*laneFile
 	// window is the most lanes, within the port's saCap.
 	saCap, window int
+	// Neighbouring lanes share an agent, and a descriptor.
+	lanesPerAgent, lanesPerFile int
 	// routed says that the kernel has taken a MAD, and so that the route will do.
 	routed bool
 
@@ -43,7 +45,7 @@ type Transport struct {
 
 var _ engine.Transport = (*Transport)(nil)
 
-// laneFile is the descriptor of lanesPerFile neighbouring lanes.
+// laneFile is the descriptor of some neighbouring lanes.
 type laneFile struct {
 	*File
 	agents []AgentID
@@ -53,9 +55,9 @@ type laneFile struct {
 
 // NewTransport opens the port and registers a first agent.
 func NewTransport(p Port, r Route) (*Transport, error) {
-	t := &Transport{port: p, saCap: p.SACap().Requests, sends: make(vector, 0, maxVector), receives: make(vector, 0, maxVector)}
+	t := &Transport{port: p, sends: make(vector, 0, maxVector), receives: make(vector, 0, maxVector)}
+	t.keepTo(p.SACap())
 	t.setRoute(r)
-	t.ShareCap(1)
 	if err := t.Reserve(1); err != nil {
 		return nil, errors.Join(err, t.Close())
 	}
@@ -72,13 +74,13 @@ func (t *Transport) Refresh() { t.setRoute(t.route.followSM(t.port)) }
 
 // Limits implements engine.Transport.
 func (t *Transport) Limits() engine.Limits {
-	return engine.Limits{MaxWindow: t.window, OpenWindow: min(t.window, openWindow), Expires: true, LaneGroup: lanesPerFile}
+	return engine.Limits{MaxWindow: t.window, OpenWindow: min(t.window, openWindow), Expires: true, LaneGroup: t.lanesPerFile}
 }
 
 // Reserve opens the descriptors and registers the agents of the lanes below n.
 func (t *Transport) Reserve(n int) error {
-	for lane := 0; lane < n; lane += lanesPerAgent {
-		if lane/lanesPerFile == len(t.files) {
+	for lane := 0; lane < n; lane += t.lanesPerAgent {
+		if lane/t.lanesPerFile == len(t.files) {
 			file, err := t.port.Open()
 			if err != nil {
 				if len(t.files) > 0 && errors.Is(err, ErrNoDevice) {
@@ -88,7 +90,7 @@ func (t *Transport) Reserve(n int) error {
 			}
 			t.files = append(t.files, &laneFile{File: file})
 		}
-		if f := t.files[lane/lanesPerFile]; lane%lanesPerFile/lanesPerAgent == len(f.agents) {
+		if f := t.files[lane/t.lanesPerFile]; lane%t.lanesPerFile/t.lanesPerAgent == len(f.agents) {
 			id, err := f.Register(Agent{Class: mad.ClassSA, ClassVersion: mad.ClassVersion, RMPPVersion: 1})
 			if err != nil {
 				return err
@@ -119,13 +121,13 @@ func (t *Transport) Send(out *ring.Outbox) (int, error) {
 	for i, e := range envelopes {
 		h := headerOf(&out.Frames[i].Head)
 		*h = t.head
-		h.id.set(uint32(t.files[e.Lane/lanesPerFile].agents[e.Lane%lanesPerFile/lanesPerAgent]))
+		h.id.set(uint32(t.files[e.Lane/t.lanesPerFile].agents[e.Lane%t.lanesPerFile/t.lanesPerAgent]))
 		h.timeoutMS.set(milliseconds(e.Timeout))
 	}
 	sent := 0
 	for sent < len(envelopes) {
-		index, end := envelopes[sent].Lane/lanesPerFile, sent+1
-		for end < len(envelopes) && envelopes[end].Lane/lanesPerFile == index {
+		index, end := envelopes[sent].Lane/t.lanesPerFile, sent+1
+		for end < len(envelopes) && envelopes[end].Lane/t.lanesPerFile == index {
 			end++
 		}
 		f := t.files[index]

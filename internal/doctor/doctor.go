@@ -54,7 +54,7 @@ func (d *Doctor) Run(ctx context.Context, env runner.Env) (*Report, error) {
 	case d.checkHost(config):
 		err = d.checkSA(ctx, env)
 	default:
-		r.skip("needs a port that is ready and may be opened", answerCheck, proxyCheck)
+		r.skip("needs a port that is ready and may be opened", answerCheck, proxyCheck, smpCheck)
 	}
 	r.checkVerbs()
 	return r, err

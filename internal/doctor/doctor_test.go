@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 	"testing/fstest"
+	"time"
 
 	"ibstress/internal/job"
 	"ibstress/internal/model"
@@ -38,7 +39,7 @@ func examine(t *testing.T, root string, sa *model.SA) (*Report, map[string]Check
 			t.Errorf("incomplete: %+v", c)
 		}
 	}
-	if len(checks) != 10 {
+	if len(checks) != 11 {
 		t.Errorf("checks are missing from %+v", r.Checks)
 	}
 	return r, checks
@@ -98,5 +99,13 @@ func TestSAChecks(t *testing.T) {
 				t.Errorf("unreachable %v, simulated %v, groups left %v", r.Unreachable(), r.Simulated, sa.Groups())
 			}
 		})
+	}
+}
+
+func TestALatencyCanBeTyped(t *testing.T) {
+	for d, want := range map[time.Duration]string{7_490: "7.5us", 183_456: "180us", 999_600: "1ms", 12_345_678: "12ms"} {
+		if got := asFlag(d); got != want {
+			t.Errorf("%v is given as %s", d, got)
+		}
 	}
 }

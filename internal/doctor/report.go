@@ -71,6 +71,8 @@ type Report struct {
 	Simulated  bool    `json:"simulated"`
 	Ports      []Port  `json:"ports"`
 	Checks     []Check `json:"checks"`
+	// SMPLatencyNS is the median time of the SMPs, if they were timed.
+	SMPLatencyNS int64 `json:"smp_latency_ns,omitempty"`
 	// Warnings are those that a load would print.
 	Warnings []string     `json:"warnings,omitempty"`
 	Verbs    []hbl.Device `json:"verbs_devices"`

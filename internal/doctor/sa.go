@@ -3,6 +3,7 @@ package doctor
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"ibstress/internal/exit"
 	"ibstress/internal/human"
@@ -21,12 +22,14 @@ var (
 
 // visit is what was learnt from the SA. The runner calls examine only after its probe has had an answer.
 type visit struct {
-	answered bool
-	proxy    Check
+	answered   bool
+	proxy, smp Check
+	smpLatency time.Duration
 }
 
 func (v *visit) examine(ctx context.Context, s *job.Session) error {
 	v.answered = true
+	v.smp, v.smpLatency = checkSMPs(ctx, s)
 	limited, err := s.CheckPartitions(ctx)
 	var ports job.Ports
 	if err == nil {
@@ -74,11 +77,13 @@ func (d *Doctor) checkSA(ctx context.Context, env runner.Env) (err error) {
 	}
 	if !d.sa.answered {
 		r.add(answerCheck.fail(err, silenceRemedies[r.Target]))
-		r.skip("needs an SA that answers", proxyCheck)
+		r.skip("needs an SA that answers", proxyCheck, smpCheck)
 		return nil
 	}
 	r.add(answerCheck.pass(where))
 	r.add(d.sa.proxy)
+	r.add(d.sa.smp)
+	r.SMPLatencyNS = int64(d.sa.smpLatency)
 	return nil
 }
 

@@ -7,8 +7,8 @@ import (
 
 // Management classes.
 const (
-	ClassSMP         = 0x01
-	ClassDirectedSMP = 0x81
+	ClassSMP         = mad.ClassSMP
+	ClassDirectedSMP = mad.ClassDirectedSMP
 	classPerformance = 0x04
 )
 
@@ -19,7 +19,7 @@ const (
 )
 
 // PermissiveLID is the address of a packet that is routed by its path.
-const PermissiveLID = 0xffff
+const PermissiveLID = mad.PermissiveLID
 
 // Offsets in a MAD's common header, and in an SMP.
 const (
