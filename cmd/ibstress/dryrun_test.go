@@ -48,6 +48,7 @@ func TestADryRunSaysWhatWouldChange(t *testing.T) {
 		"path --qps 500 --duration 2s":             "500 operations a second",
 		"path --ports 8":                           "changes  nothing",
 		"mcm-rereg --private":                      "mcm-remove",
+		"mcm-rereg":                                "CUT A LIVE HOST OFF",
 		"mcm-rereg -l":                             "leave the group ff12:401b:ffff::ffff:ffff",
 		"mcm-churn --join-state 9 --leave-state 1": "LEAK",
 	} {

@@ -24,6 +24,8 @@ type Effects struct {
 	Round, Length string
 	// Changes is empty for a load that only reads. Undo says how they are taken back.
 	Changes, Undo string
+	// NoPorts says that it needs no list of the fabric's ports.
+	NoPorts bool
 }
 
 // RemovalAdvice is the Undo of a load whose only change is temporary groups.
@@ -126,7 +128,7 @@ func (p *Plan) describePort() ([]string, error) {
 	for _, other := range ports[1:] {
 		lines = append(lines, fmt.Sprintf("not used\t%v, whose SM is at LID %d", other, other.SMLID))
 	}
-	if p.List == nil {
+	if p.List == nil && slices.ContainsFunc(p.Sessions(), func(s *Session) bool { return !s.Kind.Verbs && !s.effects().NoPorts }) {
 		lines = append(lines, "first\tit asks the SA for the table of all nodes; -F spares that")
 	}
 	return lines, nil

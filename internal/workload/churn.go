@@ -199,9 +199,7 @@ func (c *churn) chooseGroups(ctx context.Context, s *job.Session) error {
 }
 
 func setJoinState(template *ring.MAD, state uint8) {
-	record := mad.ParseMember(template[mad.HeaderSize:])
-	record.JoinState = state
-	record.Put(template[mad.HeaderSize:])
+	mad.PutMemberState(template[mad.HeaderSize:], state)
 }
 
 func (c *churn) passes() uint8 {

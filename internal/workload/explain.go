@@ -43,6 +43,8 @@ func (l Rereg) Explain(s *job.Session) job.Effects {
 	e.Round += " for each of " + ports + "; at the end, a Get for each"
 	if l.Private || s.Guarded() && mgid.IsIPoIB() {
 		e.Changes, e.Undo = "the ports join one temporary group", job.RemovalAdvice
+	} else if mgid.IsIPoIB() {
+		e.Changes += "; that is IPoIB's, and a proxy's leave can CUT A LIVE HOST OFF from it"
 	}
 	e.Changes += reroutes + proxyProbe
 	return e
@@ -73,7 +75,7 @@ func (l Churn) Explain(s *job.Session) job.Effects {
 // Explain implements job.Explainer.
 func (Join) Explain(*job.Session) job.Effects {
 	return job.Effects{
-		Round: human.Count(singlesInRound) + " joins of the local port", Length: sampled,
+		Round: human.Count(singlesInRound) + " joins of the local port", Length: sampled, NoPorts: true,
 		Changes: "the local port joins one temporary group", Undo: job.RemovalAdvice,
 	}
 }
@@ -100,6 +102,7 @@ func (l Path) Explain(s *job.Session) job.Effects {
 func (l Query) Explain(s *job.Session) job.Effects {
 	record := cmp.Or(l.Record, NodeRecord)
 	e := job.Effects{Round: fmt.Sprintf("%s Gets of a %s record", human.Count(singlesInRound), record), Length: sampled}
+	e.NoPorts = l.Table || !layouts[record].byLID
 	if l.Table {
 		e.Round = fmt.Sprintf("%d tables of all %s records", tablesInRound, record)
 	} else if layouts[record].byLID {

@@ -64,7 +64,7 @@ func (f *failover) senderOf(r *request) endpoint {
 func (f *failover) fillJoin(request *ring.MAD, join *request) {
 	p, mgid := f.partitionOf(join), f.groupOf(join)
 	p.member(request, p.templateOf(join), &mgid, f.senderOf(join).guid)
-	mad.PutMemberState(request[mad.HeaderSize:], join.joinState())
+	setJoinState(request, join.joinState())
 }
 
 func (p *partition) templateOf(join *request) *ring.MAD {
@@ -77,7 +77,7 @@ func (p *partition) templateOf(join *request) *ring.MAD {
 func (f *failover) fillLeave(request *ring.MAD, join *request) {
 	mgid := f.groupOf(join)
 	f.member(request, &f.leave, &mgid, f.senderOf(join).guid)
-	mad.PutMemberState(request[mad.HeaderSize:], join.joinState())
+	setJoinState(request, join.joinState())
 }
 
 func (r *request) joinState() uint8 {
@@ -176,7 +176,7 @@ func (f *failover) empty(ctx context.Context) (int64, error) {
 	left, err := f.leaveAll(ctx, f.memberships(), at)
 	if err == nil {
 		senders := *f.requests
-		mad.PutMemberState(senders.leave[mad.HeaderSize:], mad.SendOnlyFullMember)
+		setJoinState(&senders.leave, mad.SendOnlyFullMember)
 		var sendersLeft int64
 		sendersLeft, err = senders.leaveAll(ctx, len(f.interfaces)*f.sendOnlyJoins(),
 			func(id int64) (mad.GID, endpoint, bool) { return at(int64(f.memberships()) + id) })
