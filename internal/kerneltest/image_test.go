@@ -16,6 +16,8 @@ import (
 // extras add files to the guest. A case that needs some appends to it in an init function.
 var extras []func(t *testing.T, img image)
 
+const guestProgram = "usr/local/bin/ibstress"
+
 // image is the guest's root folder, before it is packed.
 type image struct{ root string }
 
@@ -56,8 +58,7 @@ func (img image) build(t *testing.T, guestPath, pkg string, command ...string) {
 }
 
 // initramfs packs all that the guest needs to run the tests that match pattern.
-func initramfs(t *testing.T, k kernel, pattern string) string {
-	img := image{t.TempDir()}
+func (img image) initramfs(t *testing.T, k kernel, pattern string) string {
 	check(t, os.CopyFS(filepath.Join(img.root, "modules"), os.DirFS(filepath.Join(k.dir, "modules"))))
 	img.file(t, adapterModule(t, k), "modules/labhca.ko")
 	for _, dir := range []string{"dev", "proc", "sys"} {
@@ -67,7 +68,7 @@ func initramfs(t *testing.T, k kernel, pattern string) string {
 	img.write(t, "pattern", []byte(pattern))
 	img.program(t, need.Program(t, "busybox"), "bin/busybox")
 	img.program(t, need.Program(t, "rdma"), "usr/local/bin/rdma")
-	img.build(t, "usr/local/bin/ibstress", "ibstress/cmd/ibstress", "build")
+	img.build(t, guestProgram, "ibstress/cmd/ibstress", "build")
 	img.build(t, "guest.test", "./guest", "test", "-c")
 	for _, add := range extras {
 		add(t, img)

@@ -29,7 +29,8 @@ func TestKernel(t *testing.T) {
 	qemu, kernel, logs := need.Program(t, "qemu-system-x86_64"), debianKernel(t), t.TempDir()
 	labtest.Need(t)
 	_, pattern, _ := strings.Cut(flag.Lookup("test.run").Value.String(), "/")
-	initrd := initramfs(t, kernel, pattern)
+	img := image{t.TempDir()}
+	initrd := img.initramfs(t, kernel, pattern)
 	// The guest times its tests by its own clock. A busy host gets all the time that go test allows, less some to report in.
 	ctx := t.Context()
 	if deadline, ok := t.Deadline(); ok {
@@ -45,7 +46,7 @@ func TestKernel(t *testing.T) {
 		"-kernel", filepath.Join(kernel.dir, "kernel"), "-initrd", initrd,
 		"-append", "console=ttyS0 quiet panic=-1 mitigations=off tsc=reliable no_timer_check cryptomgr.notests init_on_alloc=0")
 	boot.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	runWithLab(ctx, t, boot)
+	runWithLab(t, boot, &outside{ctx: ctx, dir: t.TempDir(), program: filepath.Join(img.root, guestProgram)})
 	console, err := os.ReadFile(filepath.Join(logs, "console"))
 	check(t, err)
 	output, err := os.ReadFile(filepath.Join(logs, "tests"))
@@ -59,8 +60,7 @@ func TestKernel(t *testing.T) {
 }
 
 // runWithLab runs QEMU, and answers its guest's calls on a lab meanwhile.
-func runWithLab(ctx context.Context, t *testing.T, boot *exec.Cmd) {
-	o := &outside{ctx: ctx, dir: t.TempDir()}
+func runWithLab(t *testing.T, boot *exec.Cmd, o *outside) {
 	host, err := channel.NewHost(o.dir)
 	check(t, err)
 	boot.Args = append(boot.Args, host.QEMUArgs()...)

@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -37,7 +38,8 @@ const patience = 2 * time.Minute
 // outside is the lab of which the guest is a host.
 type outside struct {
 	ctx context.Context
-	dir string
+	// program is the guest's ibstress, which runs here too.
+	dir, program string
 	*lab.Lab
 	guid uint64
 	wire *wire
@@ -96,6 +98,9 @@ func (o *outside) start(l channel.Lab) (err error) {
 		return err
 	}
 	config := lab.Config{Ports: l.Ports, Link: link.Direct, Client: "H1"}
+	for _, option := range l.SMOptions {
+		config.SMOptions = append(config.SMOptions, lab.SMOption(option))
+	}
 	if l.Partitions != "" {
 		path := filepath.Join(o.dir, "partitions.conf")
 		if err := os.WriteFile(path, []byte(l.Partitions), 0o600); err != nil {
@@ -171,11 +176,14 @@ func (o *outside) do(a lab.Action) error {
 }
 
 func (o *outside) run(words []string) (string, error) {
+	if words[0] == "ibstress" {
+		words[0] = o.program
+	}
 	tool := o.Command(o.ctx, words[0], words[1:]...)
 	tool.Env = append(tool.Env, link.EnvHost+"=H0")
 	out, err := tool.CombinedOutput()
-	if err != nil {
-		err = fmt.Errorf("%s: %w\n%s", tool, err, out)
+	if errors.As(err, new(*exec.ExitError)) {
+		return fmt.Sprintf("%s%v", out, err), nil
 	}
 	return string(out), err
 }

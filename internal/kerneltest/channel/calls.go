@@ -28,12 +28,13 @@ type Call struct {
 type Lab struct {
 	Ports      int
 	Partitions string
+	SMOptions  []string
 }
 
 // Answer is what has come of a call.
 type Answer struct {
 	Failure string
-	// GUIDs has the ports of a new lab, and Output what a tool has printed.
+	// GUIDs has the ports of a new lab, and Output what a tool has printed, with its exit status unless that is 0.
 	GUIDs  []uint64
 	Output string
 	// Events and Packets have come to the guest's port since the last call.

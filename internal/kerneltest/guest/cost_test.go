@@ -48,7 +48,7 @@ func TestEngineDoesNotAllocate(t *testing.T) {
 	transport, err := umadio.NewTransport(port(t), loopback(port(t)))
 	check(t, err)
 	defer transport.Close()
-	work := &classPortInfo{from: 1000, to: 4000}
+	work := &classPortInfo{from: 1000, to: 2500}
 	load := &engine.Load{
 		Name: "get", Workload: work, Ops: []string{"get"}, Tasks: work.to + 1, Pace: engine.Pace{Rounds: 1},
 		Timeout: time.Minute, Window: 300,

@@ -23,19 +23,19 @@ func wantChecks(t *testing.T, p *process, code int, others string) (r doctor.Rep
 			t.Errorf("no cause or no remedy: %+v", c)
 		}
 	}
-	if got := strings.Join(got, " "); got != others || len(r.Checks) != 10 {
+	if got := strings.Join(got, " "); got != others || len(r.Checks) != 11 {
 		t.Errorf("of %d checks, %q did not pass; want %q", len(r.Checks), got, others)
 	}
 	return r
 }
 
 func TestDoctor(t *testing.T) {
-	const noSA = "sa=skip proxy=skip"
-	wantChecks(t, load(t, "doctor", "-t", "50"), 3, "sa=fail proxy=skip")
+	const noSA = "sa=skip proxy=skip smp=skip"
+	wantChecks(t, load(t, "doctor", "-t", "50"), 3, "sa=fail proxy=skip smp=skip")
 	wantChecks(t, ibstress(t, "doctor", "--json", "-"), 3, "port=fail "+noSA)
 
 	sa := serve(t, 8, habits{})
-	r := wantChecks(t, load(t, "doctor"), 0, "")
+	r := wantChecks(t, load(t, "doctor"), 0, "smp=skip")
 	if len(r.Ports) != 1 || r.Ports[0].LinkLayer != "Ethernet" || len(r.Verbs) != 1 || r.Verbs[0].Name != "rxe0" || len(sa.Groups()) != 1 {
 		t.Errorf("ports %+v, verbs devices %+v, groups left %+v", r.Ports, r.Verbs, sa.Groups())
 	}
@@ -46,5 +46,5 @@ func TestDoctor(t *testing.T) {
 
 	_, err := open(t).Register(umadio.Agent{Class: 0x2f, ClassVersion: 1, Methods: umadio.MethodSet(64)})
 	check(t, err)
-	wantChecks(t, load(t, "doctor"), 1, "register_old=fail")
+	wantChecks(t, load(t, "doctor"), 1, "register_old=fail smp=skip")
 }

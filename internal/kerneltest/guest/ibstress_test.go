@@ -79,17 +79,16 @@ func (p *process) result(t *testing.T) (r results.Result) {
 	return r
 }
 
-func guidList(s *server) string {
+func listOf(guids []uint64) string {
 	var list strings.Builder
-	for _, guid := range s.GUIDs() {
+	for _, guid := range guids {
 		list.WriteString(human.GUID(guid) + "\n")
 	}
 	return list.String()
 }
 
-// guidFile writes the SA's CA ports to a file.
-func guidFile(t *testing.T, s *server) string {
+func guidFile(t *testing.T, guids []uint64) string {
 	path := filepath.Join(t.TempDir(), "guids.list")
-	check(t, os.WriteFile(path, []byte(guidList(s)), 0o644))
+	check(t, os.WriteFile(path, []byte(listOf(guids)), 0o644))
 	return path
 }

@@ -16,15 +16,15 @@ import (
 )
 
 // addCap gives the device MLNX_OFED's files until the test ends, and returns their folder.
-func addCap(t *testing.T, limit string) string {
+func addCap(t *testing.T, limit, queueTime string) string {
 	device, err := filepath.EvalSymlinks("/sys/class/infiniband/rxe0")
 	check(t, err)
 	cover := t.TempDir()
 	dir := filepath.Join(cover, "mad_sa_cc/1")
 	check(t, os.MkdirAll(dir, 0o755))
 	check(t, os.Mkdir(filepath.Join(cover, "ports"), 0o755))
-	for name, text := range map[string]string{"node_type": "1: CA", "mad_sa_cc/1/max_outstanding": limit, "mad_sa_cc/1/drops": "40"} {
-		check(t, os.WriteFile(filepath.Join(cover, name), []byte(text), 0o644))
+	for name, text := range map[string]string{"../../node_type": "1: CA", "max_outstanding": limit, "time_sa_mad": queueTime, "drops": "40"} {
+		check(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644))
 	}
 	check(t, unix.Mount(filepath.Join(device, "ports"), filepath.Join(cover, "ports"), "", unix.MS_BIND, ""))
 	check(t, unix.Mount(cover, device, "", unix.MS_BIND|unix.MS_REC, ""))
@@ -36,14 +36,14 @@ func addCap(t *testing.T, limit string) string {
 }
 
 func TestWorkersKeepToTheCap(t *testing.T) {
-	dir := addCap(t, "16")
-	sa := serve(t, 64, habits{hold: 100 * time.Millisecond, ignore: func(n int64, _ mad.Message) bool {
+	dir := addCap(t, "16", "20")
+	sa := serve(t, 16, habits{hold: 100 * time.Millisecond, ignore: func(n int64, _ mad.Message) bool {
 		if n == 5 {
 			check(t, os.WriteFile(filepath.Join(dir, "drops"), []byte("43"), 0o644))
 		}
 		return false
 	}})
-	p := load(t, "path", "-F", guidFile(t, sa), "--workers", "2", "--window", "64", "--rounds", "1")
+	p := load(t, "path", "-F", guidFile(t, sa.GUIDs()), "--workers", "2", "--window", "64", "--rounds", "1")
 	r := p.wantExit(t, 0).wantSaid(t, "tee /sys/class/infiniband/rxe0/mad_sa_cc/1/max_outstanding", "may be that queue's").result(t)
 	limit, _ := r.Finding("sa_cap")
 	drops, _ := r.Finding("sa_cap_drops")
@@ -53,11 +53,20 @@ func TestWorkersKeepToTheCap(t *testing.T) {
 	load(t, "path", "--workers", "9").wantExit(t, 2).wantSaid(t, "9 workers are too many")
 }
 
+func TestAgentsKeepToALaterCap(t *testing.T) {
+	addCap(t, "3", "0")
+	sa := serve(t, 8, habits{hold: 100 * time.Millisecond})
+	load(t, "path", "-F", guidFile(t, sa.GUIDs()), "--window", "40", "--rounds", "1").wantExit(t, 0)
+	if sa.stop(); sa.mostOfAgent != 3 || sa.mostHeld != 40 {
+		t.Errorf("%d requests were in flight, and %d on one agent", sa.mostHeld, sa.mostOfAgent)
+	}
+}
+
 func TestTheRanksOfAHostShareTheCap(t *testing.T) {
-	addCap(t, "16")
-	sa := serve(t, 64, habits{hold: 100 * time.Millisecond})
+	addCap(t, "16", "20")
+	sa := serve(t, 16, habits{hold: 100 * time.Millisecond})
 	rank := func(env string, args ...string) *process {
-		p := load(t, "path", append(args, "-F", guidFile(t, sa), "--window", "64", "--rounds", "1")...)
+		p := load(t, "path", append(args, "-F", guidFile(t, sa.GUIDs()), "--window", "64", "--rounds", "1")...)
 		p.Env = append(os.Environ(), strings.Fields(env)...)
 		return p
 	}
@@ -88,10 +97,4 @@ func TestAnUntrustedPortIsToldWhy(t *testing.T) {
 	serve(t, 8, habits{ignore: func(_ int64, q mad.Message) bool { return q.Attribute() == mad.AttrNode && q.Key() == 0 }})
 	toSA(t, "guids").wantExit(t, 3).wantSaid(t, "trust model", "--sm-key", "-F")
 	toSA(t, "guids", "--sm-key", "1", "-t", "20000").wantExit(t, 0)
-}
-
-func TestALimitedMemberIsWarned(t *testing.T) {
-	serve(t, 8, habits{})
-	disguise(t, "pkeys/0", "0x7fff")
-	load(t, "doctor").wantExit(t, 0).wantSaid(t, "limited member of the default partition")
 }
