@@ -269,6 +269,8 @@ type hostDriver struct {
 		lid  uint16
 	}
 	trees map[treeKey]struct{}
+	// calm is what isCalm said at the start of the worker's turn.
+	calm bool
 	// underWay counts its hosts' requests that have been launched, and have not ended.
 	underWay int
 }

@@ -129,6 +129,7 @@ func (d *hostDriver) Drive(now int64) (poll time.Duration, over bool) {
 		d.began = time.Now().Add(-time.Duration(now))
 		d.start()
 	}
+	d.calm = d.isCalm()
 	over = d.lastEventIsOver() // asked first, so that what that event has caused is in the feed
 	for _, e := range d.feed.from(d.read) {
 		e.at = min(max(int64(e.Time.Sub(d.began)), 0), now)

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"math/rand/v2"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -162,4 +163,32 @@ func TestOnlyTheHostThatStaysAwayFails(t *testing.T) {
 			t.Error(summary(t, r))
 		}
 	})
+}
+
+// The events find requests in every state: under way, asleep, held back by the stack, and leaving.
+func TestHostsComeBackFromAnyRunOfEvents(t *testing.T) {
+	for seed := range uint64(8) {
+		faults := model.Faults{Delay: 20 * ms, Loss: 0.05, Busy: 0.05, Seed: seed}
+		virtually(t, model.Config{Ports: 24, Faults: faults}, func(t *testing.T, on *target.Target, sa *model.SA) {
+			random := rand.New(rand.NewPCG(seed, 0))
+			var steps []timed
+			var at time.Duration
+			next := func(do func()) {
+				at += time.Duration(1+random.IntN(80)) * ms
+				steps = append(steps, timed{at, do})
+			}
+			for range 6 {
+				guid := sa.GUIDs()[2+random.IntN(22)]
+				next(sa.Reregister)
+				next(func() { _ = sa.Unlink(guid) })
+				next(func() { _ = sa.Relink(guid) })
+			}
+			next(func() { sa.SetFaults(model.Faults{Delay: faults.Delay}) })
+			r := runnertest.Run(t, on, 0, scripted(nil, steps...), "paths=23", "host-stack=ofed")
+			if back := measured(t, r).Back; back.Time.Count != 24 {
+				t.Errorf("seed %d:\n%s", seed, summary(t, r))
+			}
+			wantNoGroups(t, on)
+		})
+	}
 }

@@ -114,7 +114,9 @@ type progress struct {
 	stale, leaving bool
 	// afterBroadcast says that it has had to wait for the broadcast join.
 	afterBroadcast bool
-	ticket         engine.Ticket
+	// beganCalm says that the SM had dealt with all events when its attempt began. An earlier answer may be out of date.
+	beganCalm bool
+	ticket    engine.Ticket
 	// next is the request behind it in its host's queue, plus 1.
 	next    int32
 	attempt int32
@@ -193,6 +195,7 @@ func (d *hostDriver) Admit(t *engine.Task) bool {
 	}
 	h.sending++
 	r.state = sending
+	r.beganCalm = d.calm
 	r.joined = r.joined || r.isJoin()
 	if r.stale { // the ClassPortInfo, after an event in its pause
 		r.stale = false
@@ -330,7 +333,7 @@ func (st *storm) Judge(t *engine.Task, reply []byte) engine.Verdict {
 		return engine.VerdictSucceeded
 	case optional:
 		return engine.VerdictRefused
-	case r.op == opHostPath && status == mad.NoRecords && !r.stale && st.isCalm():
+	case r.op == opHostPath && status == mad.NoRecords && r.beganCalm && !r.stale && st.isCalm():
 		return st.judgeMissingPath(r)
 	case r.op == opHostPath:
 		return st.partitionOf(r).judgePath(t, reply, st.mine[t.ID].guid, st.all[r.target].guid)
