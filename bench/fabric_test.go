@@ -6,6 +6,7 @@ import (
 	"os"
 	"regexp"
 	"runtime/debug"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -42,7 +43,7 @@ func sweepOf(tree topology.Tree) (smps []ring.MAD) {
 			if far == topology.NoNode || node != 0 && !tree.IsSwitch(node) {
 				continue
 			}
-			further := append(path[:len(path):len(path)], uint8(port))
+			further := append(slices.Clone(path), uint8(port))
 			add(mad.Get, nodeInfo, 0, further)
 			if paths[far] == nil {
 				paths[far] = further

@@ -78,9 +78,9 @@ type Message []byte
 // Request overwrites m with a request whose record is all zero, and returns it.
 func Request(m *ring.MAD, method Method, attribute Attribute, mask Mask, key uint64) Message {
 	*m = ring.MAD{1, ClassSA, ClassVersion, byte(method)}
-	be.PutUint16(m[16:], uint16(attribute))
+	be.PutUint16(m[16:], attribute)
 	be.PutUint64(m[36:], key)
-	be.PutUint64(m[48:], uint64(mask))
+	be.PutUint64(m[48:], mask)
 	return m[:]
 }
 
@@ -103,10 +103,10 @@ func (m Message) TID() uint32 { return be.Uint32(m[12:]) }
 func (m Message) SetTID(tid uint32) { be.PutUint32(m[12:], tid) }
 
 // Attribute returns the kind of record.
-func (m Message) Attribute() Attribute { return Attribute(be.Uint16(m[16:])) }
+func (m Message) Attribute() Attribute { return be.Uint16(m[16:]) }
 
 // SetAttribute sets the kind of record.
-func (m Message) SetAttribute(a Attribute) { be.PutUint16(m[16:], uint16(a)) }
+func (m Message) SetAttribute(a Attribute) { be.PutUint16(m[16:], a) }
 
 // Key returns the SM_Key.
 func (m Message) Key() uint64 { return be.Uint64(m[36:]) }
@@ -115,10 +115,10 @@ func (m Message) Key() uint64 { return be.Uint64(m[36:]) }
 func (m Message) SetKey(key uint64) { be.PutUint64(m[36:], key) }
 
 // Mask returns the component mask.
-func (m Message) Mask() Mask { return Mask(be.Uint64(m[48:])) }
+func (m Message) Mask() Mask { return be.Uint64(m[48:]) }
 
 // SetMask sets the component mask.
-func (m Message) SetMask(mask Mask) { be.PutUint64(m[48:], uint64(mask)) }
+func (m Message) SetMask(mask Mask) { be.PutUint64(m[48:], mask) }
 
 // Data returns what follows the headers.
 func (m Message) Data() []byte { return m[HeaderSize:] }

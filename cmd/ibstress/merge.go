@@ -82,7 +82,7 @@ func (m *merger) checkOutputs(inputs []string) error {
 		return exit.Usage(err)
 	}
 	// After "--json rank-*.json" the shell has made an output of the first input.
-	if info, err := os.Stat(m.JSON); err != nil || !info.Mode().IsRegular() || userfile.IsStdout(m.JSON) {
+	if info, _ := os.Stat(m.JSON); info == nil || !info.Mode().IsRegular() || userfile.IsStdout(m.JSON) {
 		return nil
 	}
 	saved, _ := results.ReadFile(m.JSON) // a damaged file is no loss

@@ -73,7 +73,7 @@ func (r *osmtestRun) measuringOptions() option.List {
 }
 
 func (r *osmtestRun) options() option.List {
-	options := option.Union(r.Job.Options(), r.spec.Options(true), r.pace.Options(true))
+	options := option.Union(r.Options(), r.spec.Options(true), r.pace.Options(true))
 	options.Find("timeout").Default = fmt.Sprint(osmtest.Timeout.Milliseconds())
 	return options.Where(func(o option.Option) bool { return o.Name != "guids" && !r.spec.DryRunOptions().Has(o.Name) })
 }

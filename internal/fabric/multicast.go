@@ -91,7 +91,7 @@ func (f *Fabric) tree(index uint16) (ports []PortID, loop PortID) {
 		}
 		w.seen[f.ports[root].table] = w.number
 		w.entered, w.current = append(w.entered[:0], root), w.current[:0]
-		for i := 0; i < len(w.entered); i++ {
+		for i := 0; i < len(w.entered); i++ { //nolint:intrange // forward appends to it
 			loop = max(loop, f.forward(w.entered[i], index))
 		}
 		if len(w.current) > len(w.widest) {

@@ -166,10 +166,10 @@ func (f *Fabric) sendDirected(from PortID, lid uint16, m *ring.MAD) Outcome {
 		}
 	}
 	outcome := f.receive(from, at, m)
-	switch {
-	case outcome.Fate == Arrived:
+	switch outcome.Fate {
+	case Arrived:
 		m[smpHopPointer] = uint8(hops + 1)
-	case outcome.Fate == Answered:
+	case Answered:
 		m[madStatus] |= uint8(returning >> 8)
 	}
 	if hops == 0 && at == from && attribute(be.Uint16(m[madAttribute:])) == attrNodeInfo {

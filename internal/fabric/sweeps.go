@@ -11,7 +11,7 @@ import (
 type work uint8
 
 const (
-	workOther work = iota
+	_ work = iota // of no stage
 	// workBegin is the SM's Get of its own NodeInfo, with which every heavy sweep begins.
 	workBegin
 	workRead

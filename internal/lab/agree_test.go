@@ -23,18 +23,18 @@ import (
 const envOpenSM = "IBSTRESS_TEST_OPENSM"
 
 // join has every step-th port of a lab join a group, one after another, and returns the statuses.
-func join(t *testing.T, l *lab.Lab, member mad.Member, mask mad.Mask, step int) (statuses []mad.Status) {
+func join(t *testing.T, l *lab.Lab, member mad.Member, step int) (statuses []mad.Status) {
 	t.Helper()
 	on, err := target.OnLab(l)
 	must(t, err)
 	conns, err := on.Connect(1)
 	must(t, err)
-	defer target.CloseAll(conns)
+	defer func() { must(t, target.CloseAll(conns)) }()
 	out, in := ring.NewOutbox(1), ring.NewInbox(1)
 	for i := 0; i < len(l.GUIDs()); i += step {
 		out.Len = 0
 		member.PortGID = on.Local.GID(l.GUIDs()[i])
-		request := mad.Request(out.Add(ring.Envelope{}), mad.Set, mad.AttrMCMember, mask, 0)
+		request := mad.Request(out.Add(ring.Envelope{}), mad.Set, mad.AttrMCMember, mad.JoinMask, 0)
 		member.Put(request.Data())
 		request.SetTID(uint32(i + 1))
 		_, err := conns[0].Send(out)
@@ -129,7 +129,7 @@ func TestOpenSMDoesAsOnIbsim(t *testing.T) {
 						// One thread and one SMP at a time make OpenSM's order of discovery the same on both.
 						config.SMOptions = []lab.SMOption{"routing_engine=" + lab.SMOption(engine), "single_thread=TRUE", "max_wire_smps=1"}
 						l := labtest.StartConfig(t, config)
-						if got := join(t, l, broadcastMember, mad.JoinMask, 2); slices.Max(got) != mad.OK {
+						if got := join(t, l, broadcastMember, 2); slices.Max(got) != mad.OK {
 							t.Errorf("the joins on %s: %v", over, got)
 						}
 						whole[i] = tablesAfter(t, l, lab.Action{Kind: lab.Sweep})

@@ -24,7 +24,8 @@ var ErrBadConfig = exit.Usage(errors.New("bad lab setting"))
 
 // The limits of a Config.
 const (
-	MinRadix, MaxRadix  = 4, topology.MaxNodePorts
+	MinRadix            = 4
+	MaxRadix            = topology.MaxNodePorts
 	MaxOversubscription = MaxRadix - 1
 	MaxStandbys         = 64
 	// MaxSMPLatency is half of the time for which OpenSM waits for an answer.

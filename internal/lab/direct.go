@@ -46,7 +46,7 @@ func (l *Lab) startDirect(ctx context.Context, c Config, s *subnet) (err error) 
 	}
 	d.layout = l.layout
 	d.Server, err = link.Serve(d.dir, link.ServerConfig{
-		Nodes: s.nodes, SMPLatency: c.SMPLatency, Host: l.layout.host,
+		Nodes: s.nodes, SMPLatency: c.SMPLatency, Host: l.host,
 		Fabric: fabric.Config{MTU: c.PortMTU, MLIDs: c.MLIDs, OnPortSet: d.onPortSet},
 	})
 	if err != nil {

@@ -37,7 +37,7 @@ func TestASitesBroadcastGroupFitsThePorts(t *testing.T) {
 			t.Parallel()
 			c.config.OpenSM, c.config.OpenSMArgs = os.Getenv(envOpenSM), []string{"-P", "testdata/" + c.partitions}
 			l := labtest.StartConfig(t, c.config)
-			got := join(t, l, broadcastMember, mad.JoinMask, 1)
+			got := join(t, l, broadcastMember, 1)
 			if slices.Min(got) != c.want || slices.Max(got) != c.want || c.config.Ports != 0 && len(got) != c.config.Ports {
 				t.Errorf("the joins: %v; %+v", got, l.Status().Complaints)
 			}

@@ -15,7 +15,7 @@ import (
 // checkTables expects all ports in the broadcast group.
 func checkTables(t *testing.T, l *lab.Lab, since time.Time) *results.TableChecks {
 	t.Helper()
-	join(t, l, broadcastMember, mad.JoinMask, 1)
+	join(t, l, broadcastMember, 1)
 	checks, err := l.CheckTables(t.Context(), []fabric.Group{{MLID: mad.FirstMLID, Members: l.GUIDs()}}, since)
 	must(t, err)
 	return checks

@@ -39,7 +39,7 @@ func watch(t *testing.T, on target.Fabric) *eventLog {
 func (log *eventLog) expect(guid uint64, want ...fabric.EventKind) (events []fabric.Event) {
 	log.t.Helper()
 	var got []fabric.EventKind
-	eventually(log.t, fmt.Sprint("the last of the events ", want, " has come"), func() bool {
+	eventually(log.t, fmt.Sprintf("the last of the events %v has come", want), func() bool {
 		log.on.Settle(log.t.Context(), time.Minute)
 		log.mu.Lock()
 		defer log.mu.Unlock()
@@ -65,7 +65,7 @@ func TestAWatchFollowsAHost(t *testing.T) {
 			if from == "inside" {
 				on = attach(t, l)
 			}
-			join(t, l, broadcastMember, mad.JoinMask, 1)
+			join(t, l, broadcastMember, 1)
 			l.Settle(t.Context(), time.Minute)
 			log, guid := watch(t, on), l.GUIDs()[9]
 			first := log.expect(guid, fabric.Snapshot, fabric.Carried, fabric.SMUp)
@@ -78,7 +78,7 @@ func TestAWatchFollowsAHost(t *testing.T) {
 			log.expect(guid, fabric.LinkDown, fabric.Dropped)
 			must(t, l.Relink("H9"))
 			log.expect(guid, fabric.LinkUp, fabric.Reregister, fabric.PortActive)
-			join(t, l, broadcastMember, mad.JoinMask, 1)
+			join(t, l, broadcastMember, 1)
 			log.expect(guid, fabric.Carried)
 
 			must(t, l.KillSM())

@@ -135,7 +135,7 @@ func (l *Library) Preload() string {
 // Probe reports why a program would not use the library that preload names, if it would not. It runs it with --version.
 func Probe(ctx context.Context, program, preload string, env []string) error {
 	cmd := exec.CommandContext(ctx, program, "--version")
-	cmd.Env = append(env, "LD_PRELOAD="+preload, "IBSTRESS_LINK_PROBE=1")
+	cmd.Env = append(slices.Clone(env), "LD_PRELOAD="+preload, "IBSTRESS_LINK_PROBE=1")
 	if out, _ := cmd.Output(); !bytes.Contains(out, []byte("the direct link is loaded")) {
 		return errors.New("OpenSM has not loaded its library, as happens if a wrapper sets LD_PRELOAD or libibumad is linked in statically")
 	}

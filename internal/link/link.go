@@ -41,8 +41,11 @@ const MaxUnread = 200_000
 // ReplyRoom is how many bytes of replies it keeps for a client, and so bounds a table.
 const ReplyRoom = chunks * chunk
 
-// EnvDir names the variable from which the library takes the link's folder, and EnvHost its host.
-const EnvDir, EnvHost = "IBSTRESS_LINK", "SIM_HOST"
+// The variables from which the library takes the link's folder, and its host.
+const (
+	EnvDir  = "IBSTRESS_LINK"
+	EnvHost = "SIM_HOST"
+)
 
 const fabricSocket, boardFile, wiringFile = "fabric", "board", "wiring"
 

@@ -71,7 +71,7 @@ func (s *Server) open(dir string) (err error) {
 	if config.Memory, err = s.share(filepath.Join(dir, wiringFile), fabric.WiringSize(s.config.Nodes)); err != nil {
 		return err
 	}
-	s.kernel.init(fabric.New(s.config.Nodes, config), s.config.SMPLatency)
+	s.init(fabric.New(s.config.Nodes, config), s.config.SMPLatency)
 	s.config.Nodes = nil
 	board, err := s.share(filepath.Join(dir, boardFile), s.fabric.Ports()*int(unsafe.Sizeof(inbox{})))
 	if err != nil {
