@@ -129,11 +129,11 @@ func (s *session) steps() []step {
 	add(Validate, s.inventory.validateSteps())
 	add(Validate, (&recordChecks{s}).steps())
 	add(Validate, s.events.subscriptionSteps())
+	add(Refusals, (&refusalChecks{session: s}).steps()) // while the broadcast group may still lack a full member
 	add(Multicast, (&multicastChecks{session: s}).steps())
 	add(QoS, (&qosChecks{s}).steps())
 	add(Events, s.events.eventSteps())
 	add(Traps, s.events.trapSteps())
-	add(Refusals, (&refusalChecks{session: s}).steps())
 	add(Gate, (&treeChecks{s}).steps())
 	add(Services, s.services.leaseSteps())
 	return append(steps, s.leftOutSteps()...)
