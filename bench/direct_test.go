@@ -147,25 +147,28 @@ func BenchmarkDirect(b *testing.B) {
 	b.Run("mcm-rereg", func(b *testing.B) {
 		versus(b, "bare", func(t *tally) { direct.ours(b, t, "mcm-rereg", "rounds=2") }, func(t *tally) { direct.bareRereg(b, t, 2) })
 	})
-	// The window is the default one. All of both processes' CPU time counts:
-	// ibstress's set-up, result and runtime, and the library in OpenSM.
-	b.Run("cpu", func(b *testing.B) {
-		smCPU := func() time.Duration {
-			cpu, _, _, err := direct.lab.Usage()
-			if err != nil {
-				b.Fatal(err)
-			}
-			return cpu
+	b.Run("cpu", func(b *testing.B) { direct.cpuShare(b) })
+	b.Run("cpu-window-128", func(b *testing.B) { direct.cpuShare(b, "window=128") })
+}
+
+// cpuShare sets the two sides' CPU time for path Gets beside each other. All of both processes' counts:
+// ibstress's set-up, checks of the answers, result and runtime, and the library in OpenSM.
+func (r rig) cpuShare(b *testing.B, flags ...string) {
+	smCPU := func() time.Duration {
+		cpu, _, _, err := r.lab.Usage()
+		if err != nil {
+			b.Fatal(err)
 		}
-		var gets tally
-		ours, theirs := processCPU(), smCPU()
-		for b.Loop() {
-			direct.load(b, &gets, "path", "pattern=incast", "rounds=256")
-		}
-		ours, theirs = processCPU()-ours, smCPU()-theirs
-		b.ReportMetric(0, "ns/op")
-		b.ReportMetric(float64(ours)/float64(gets.mads), "ibstress-cpu-ns/MAD")
-		b.ReportMetric(float64(theirs)/float64(gets.mads), "OpenSM-cpu-ns/MAD")
-		b.ReportMetric(float64(ours)/float64(theirs), "ratio")
-	})
+		return cpu
+	}
+	var gets tally
+	ours, theirs := processCPU(), smCPU()
+	for b.Loop() {
+		r.load(b, &gets, "path", append(flags, "pattern=incast", "rounds=256")...)
+	}
+	ours, theirs = processCPU()-ours, smCPU()-theirs
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(float64(ours)/float64(gets.mads), "ibstress-cpu-ns/MAD")
+	b.ReportMetric(float64(theirs)/float64(gets.mads), "OpenSM-cpu-ns/MAD")
+	b.ReportMetric(float64(ours)/float64(theirs), "ratio")
 }

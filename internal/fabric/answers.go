@@ -15,6 +15,15 @@ type Answers struct {
 	*Wiring
 	plain bool
 	began changes
+	// hosts has the CA ports by their LIDs, as they were then, and mtu and rate what a path has if all links are alike.
+	// Most answers need no more, and the ports themselves would not stay in a CPU's cache.
+	hosts     []knownHost
+	mtu, rate uint8
+}
+
+type knownHost struct {
+	guid  uint64
+	pkeys *pkeyList
 }
 
 // changes counts what an SA's answers depend on: links and routes; and LIDs and P_Keys.
@@ -22,7 +31,31 @@ type changes struct{ routes, addresses uint32 }
 
 // Answers returns those from now on. plain says that the SM has no cause to choose
 // another SL than 0, or to offer less than the MTU and the rate that a route has.
-func (w *Wiring) Answers(plain bool) *Answers { return &Answers{w, plain, w.changes} }
+func (w *Wiring) Answers(plain bool) *Answers {
+	a := &Answers{Wiring: w, plain: plain, began: w.changes, rate: mad.Exactly | mad.RateOf(w.fastest)}
+	for lid := range mad.MaxLID + 1 {
+		id := w.PortOf(uint16(lid))
+		if p := &w.ports[id]; id != NoPort && !p.isSwitch() && int(p.pkeySet) < len(w.pkeyLists) {
+			a.hosts = append(a.hosts, make([]knownHost, lid-len(a.hosts))...)
+			a.hosts = append(a.hosts, knownHost{p.guid, &w.pkeyLists[p.pkeySet]})
+			a.mtu = mad.Exactly | p.info[infoMTUCap]&0xf
+		}
+	}
+	return a
+}
+
+// isUsual reports whether a path is plainly right. If not, it may still be.
+func (a *Answers) isUsual(path *mad.Path) bool {
+	if int(max(path.SLID, path.DLID)) >= len(a.hosts) || !a.SameAddresses() || !a.allRoutesAlike() {
+		return false
+	}
+	from, to := &a.hosts[path.SLID], &a.hosts[path.DLID]
+	return path.MTU == a.mtu && path.Rate == a.rate && path.SL == 0 &&
+		from.guid == path.SGID.GUID() && to.guid == path.DGID.GUID() &&
+		from.pkeys != nil && to.pkeys != nil && from.pkeys.meets(to.pkeys, path.PKey)
+}
+
+func (a *Answers) allRoutesAlike() bool { return a.slowest == a.fastest && !a.dropsSLs }
 
 // SameAddresses reports whether all ports still have their LIDs and P_Keys.
 func (a *Answers) SameAddresses() bool { return a.changes.addresses == a.began.addresses }
@@ -49,6 +82,9 @@ func (a *Answers) find(guid uint64, lid *uint16) *port {
 
 // CorrectPath is for a path between two CA ports, which its GIDs name by their own GUIDs.
 func (a *Answers) CorrectPath(path *mad.Path) {
+	if a.isUsual(path) {
+		return
+	}
 	from, to := a.find(path.SGID.GUID(), &path.SLID), a.find(path.DGID.GUID(), &path.DLID)
 	if from == nil || to == nil || from.isSwitch() || to.isSwitch() {
 		return
@@ -86,7 +122,7 @@ type routeBounds struct {
 func (a *Answers) bounds(from, to *port, lid uint16) routeBounds {
 	ends := min(from.mbps, to.mbps)
 	unknown := routeBounds{least: a.slowest, most: ends}
-	if a.slowest == a.fastest && !a.dropsSLs {
+	if a.allRoutesAlike() {
 		return unknown
 	}
 	r := routeBounds{most: ends}
