@@ -92,21 +92,23 @@ func (l *Lab) readFault(sm *opensm, line string) {
 			l.faults = append(l.faults, r.open)
 		}
 	}
-	if m := leakLine.FindStringSubmatch(line); m != nil {
-		begin(results.Leak, fmt.Sprintf("LeakSanitizer: %s bytes in %s objects were never freed", m[2], m[3]))
-		r.open.Harmless = m[3] == "1" || m[1] == "Indirect" // once, or only a part of another leak
-	} else if m := sanitizerLine.FindStringSubmatch(line); m != nil && !strings.Contains(line, "detected memory leaks") {
-		begin(results.MemoryError, m[1])
+	leak, fatal := leakLine.FindStringSubmatch(line), sanitizerLine.FindStringSubmatch(line)
+	switch undefined := undefinedLine.FindString(line); {
+	case leak != nil:
+		begin(results.Leak, fmt.Sprintf("LeakSanitizer: %s bytes in %s objects were never freed", leak[2], leak[3]))
+		r.open.Harmless = leak[3] == "1" || leak[1] == "Indirect" // once, or only a part of another leak
+	case fatal != nil && !strings.Contains(line, "detected memory leaks"):
+		begin(results.MemoryError, fatal[1])
 		r.fatal = r.open
-	} else if text := undefinedLine.FindString(line); text != "" {
-		begin(results.UndefinedBehavior, text)
+	case undefined != "":
+		begin(results.UndefinedBehavior, undefined)
 		r.open.Harmless = isUpstreams(r.open, "")
-	} else if line == crashLine {
+	case line == crashLine:
 		begin(results.Crash, "a crash")
 		r.fatal = r.open
-	} else if strings.Contains(line, "LeakSanitizer has encountered a fatal error") {
+	case strings.Contains(line, "LeakSanitizer has encountered a fatal error"):
 		l.warn("OpenSM was not checked for leaks: LeakSanitizer cannot run here, as where ptrace is not allowed")
-	} else if r.open != nil {
+	case r.open != nil:
 		r.readStack(line)
 	}
 }

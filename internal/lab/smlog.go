@@ -44,11 +44,14 @@ func (l *Lab) readSMLog(sm *opensm, lines []byte) {
 		// A storm of refusals, or a verbose log, must not cost a regular expression for each line.
 		if _, rest, ok := bytes.Cut(line, errorMark); ok && len(rest) > 4 && rest[4] == ':' {
 			l.countError(sm, rest[:4], line)
-		} else if bytes.Contains(line, shedMark) {
+			continue
+		}
+		switch {
+		case bytes.Contains(line, shedMark):
 			l.count([]byte(results.Shed), line)
-		} else if isTelling(line) {
+		case isTelling(line):
 			l.readSMLine(sm, string(line))
-		} else if !bytes.Contains(line, levelMark) {
+		case !bytes.Contains(line, levelMark):
 			l.readFault(sm, strings.TrimSuffix(string(line), "\n"))
 		}
 	}

@@ -181,7 +181,7 @@ func (c *refusalChecks) refuseAll(list func() []trial) {
 func (c *refusalChecks) stillServes(after trial) bool {
 	for _, probe := range []sa.Request{sa.GetAt(mad.AttrNode, mad.ByLID, c.LID), c.groups.leave(mad.GID{}, c.GID, mad.FullMember)} {
 		probe.Once = false
-		if !c.ask(probe).Answered && c.stopped == nil {
+		if !c.ask(probe).Answered && c.ctx.Err() == nil {
 			c.stopped = fmt.Errorf("%w after %s", errHung, after.what)
 		}
 	}

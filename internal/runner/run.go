@@ -184,7 +184,7 @@ func (r *runner) withSA(ctx context.Context, loads []*job.Session, body func(con
 		case errors.Is(err, exit.ErrInterrupted):
 		case s.Err != nil:
 			err = exit.Unavailable(s.Err) // the cause, of which a load may have seen an effect first
-		case err != nil:
+		case err != nil && !r.Provoked:
 			err = r.fabric.withComplaint(err, s)
 		}
 		r.findLeaks(parent, err)

@@ -260,9 +260,10 @@ func (c *churn) Judge(t *engine.Task, reply []byte) engine.Verdict {
 		return c.losses.weigh(t, c.judgeLeave(t, reply, &mgid, guid, sure), int(t.ID), sure)
 	}
 	verdict := c.judgeJoin(t, reply, &c.create, &mgid, guid, nil)
-	if verdict == engine.VerdictRefused {
+	switch verdict {
+	case engine.VerdictRefused:
 		c.mlids.refused(mad.Status(t.Status))
-	} else if verdict == engine.VerdictSucceeded {
+	case engine.VerdictSucceeded:
 		c.mlids.saw(mad.MemberMLIDOf(reply[mad.HeaderSize:]))
 	}
 	return verdict
