@@ -40,8 +40,12 @@ func (r *requests) judgePathOf(t *engine.Task, reply []byte, template *ring.MAD,
 	if verdict := judgeStatus(t, reply, mad.PathSize); verdict != engine.VerdictSucceeded {
 		return verdict
 	}
-	asked := mad.Message(template[:])
-	got := mad.ParsePath(reply[mad.HeaderSize:])
+	asked, record := mad.Message(template[:]), reply[mad.HeaderSize:]
+	byGIDAlone := asked.Mask()&(mad.PathSLID|mad.PathPKey) == 0
+	if r.answers == nil && byGIDAlone && mad.PathSGIDOf(record).GUID() == from.guid && mad.PathDGIDOf(record).GUID() == to.guid {
+		return engine.VerdictSucceeded // no more is known
+	}
+	got := mad.ParsePath(record)
 	want := got
 	byLID := asked.Mask()&mad.PathSLID != 0
 	if byLID {
@@ -72,6 +76,15 @@ func inPartition(pkey, membership uint16) uint16 {
 	return pkey&^fullMembership | membership&fullMembership
 }
 
+// isAbout reports whether a good reply has the record of a group and a port.
+func isAbout(t *engine.Task, reply []byte, mgid *mad.GID, guid uint64) bool {
+	if t.Status != 0 || !mad.Holds(reply, mad.MemberSize) {
+		return false
+	}
+	record := reply[mad.HeaderSize:]
+	return *mad.MemberMGIDOf(record) == *mgid && mad.MemberPortOf(record).GUID() == guid
+}
+
 // judgeMember holds the record in a reply against a group and a port. correct overwrites any other field that is wrong.
 func (r *requests) judgeMember(
 	t *engine.Task, reply []byte, mgid *mad.GID, guid uint64, correct func(mad.Member) mad.Member,
@@ -97,6 +110,9 @@ func (r *requests) judgeMember(
 func (r *requests) judgeJoin(
 	t *engine.Task, reply []byte, template *ring.MAD, mgid *mad.GID, guid uint64, group *groupFacts,
 ) engine.Verdict {
+	if group != nil && isAbout(t, reply, mgid, guid) && group.isAsFirst(reply[mad.HeaderSize:]) {
+		return engine.VerdictSucceeded
+	}
 	return r.judgeMember(t, reply, mgid, guid, func(m mad.Member) mad.Member {
 		request := mad.Message(template[:])
 		asked := mad.ParseMember(request.Data())
@@ -136,15 +152,23 @@ func takeAsked(m, asked *mad.Member, mask mad.Mask) {
 type groupFacts struct {
 	claimed, known atomic.Bool
 	first          mad.Member
+	encoded        [mad.MemberSize]byte
 	// remade says that the group may have gone and come again, and smChanges counts what would have had that effect.
 	remade    atomic.Bool
 	smChanges func() int
+}
+
+// isAsFirst reports whether a record has the first one's bytes from its Q_Key to its join state, as nearly all do.
+func (g *groupFacts) isAsFirst(record []byte) bool {
+	const from, to = 32, 49
+	return g.known.Load() && [to - from]byte(record[from:]) == [to - from]byte(g.encoded[from:])
 }
 
 func (g *groupFacts) correct(m *mad.Member) {
 	if !g.known.Load() {
 		if g.claimed.CompareAndSwap(false, true) {
 			g.first = *m
+			m.Put(g.encoded[:])
 			g.known.Store(true)
 		}
 		return
@@ -175,6 +199,9 @@ func (g *groupFacts) mlid() uint16 {
 func (r *requests) judgeLeave(t *engine.Task, reply []byte, mgid *mad.GID, guid uint64, sure bool) engine.Verdict {
 	if mad.Status(t.Status) == mad.Invalid && (t.Unsure || !sure) {
 		return engine.VerdictExpected
+	}
+	if isAbout(t, reply, mgid, guid) {
+		return engine.VerdictSucceeded
 	}
 	return r.judgeMember(t, reply, mgid, guid, func(m mad.Member) mad.Member { return m })
 }
