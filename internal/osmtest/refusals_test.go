@@ -10,6 +10,7 @@ import (
 )
 
 func TestRefusalsPassOnTheModelAndAreNoPartOfAll(t *testing.T) {
+	t.Parallel()
 	r := newRig(Refusals, small(true))
 	assertOutcomes(t, r.run(t))
 	r.assertClean(t)
@@ -32,6 +33,7 @@ func refusalsWith(check string, f fault) *rig {
 }
 
 func TestWhatIsNotRefusedIsNamed(t *testing.T) {
+	t.Parallel()
 	accept := func(request mad.Message, serve func(mad.Message) mad.Message) mad.Message {
 		reply := serve(request)
 		if reply.Status() != mad.OK {
@@ -59,6 +61,7 @@ func TestWhatIsNotRefusedIsNamed(t *testing.T) {
 }
 
 func TestARefusalThatChangesSomethingIsFound(t *testing.T) {
+	t.Parallel()
 	joinAnyway := func(request mad.Message, serve func(mad.Message) mad.Message) mad.Message {
 		reply := serve(request)
 		request.SetMask(mad.JoinMask)
@@ -69,6 +72,7 @@ func TestARefusalThatChangesSomethingIsFound(t *testing.T) {
 }
 
 func TestALockThatIsKeptNamesItsRequest(t *testing.T) {
+	t.Parallel()
 	locked := false
 	r := refusalsWith("services", func(request mad.Message, serve func(mad.Message) mad.Message) mad.Message {
 		if locked && request.Attribute() != mad.AttrClassPortInfo {

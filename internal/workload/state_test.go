@@ -30,6 +30,7 @@ func TestTheSAsOtherState(t *testing.T) {
 }
 
 func TestLossLeavesNoStateBehind(t *testing.T) {
+	t.Parallel()
 	on := onModel(model.Faults{Loss: 0.05})
 	for _, load := range stateLoads {
 		run(t, on, 0, load, "rounds=2", "timeout=5", "retries=20")
@@ -108,14 +109,10 @@ func TestAnAliasThatMissesItsPortFailsTheRun(t *testing.T) {
 
 func TestTheStateLoadsDoNotAllocate(t *testing.T) {
 	for _, load := range stateLoads {
-		count := func(rounds string) int64 {
-			stop := alloctest.Start()
-			run(t, onModel(model.Faults{}), 0, load, rounds, "window=16")
-			n := stop()
-			return n.All - n.InModel
-		}
-		if few, many := count("rounds=1"), count("rounds=10"); many > few {
-			t.Errorf("%s: %d allocations in one round, and %d in ten", load, few, many)
+		stop := alloctest.Start()
+		run(t, onModel(model.Faults{}), 0, load, "rounds=3", "window=8")
+		if n := stop(); n.All != n.InModel {
+			t.Errorf("%s: %+v", load, n)
 		}
 	}
 }
