@@ -107,11 +107,12 @@ func TestAnAliasThatMissesItsPortFailsTheRun(t *testing.T) {
 	}
 }
 
+// A phase makes a few allocations as it begins. One in any operation would come three times for each port.
 func TestTheStateLoadsDoNotAllocate(t *testing.T) {
 	for _, load := range stateLoads {
 		stop := alloctest.Start()
 		run(t, onModel(model.Faults{}), 0, load, "rounds=3", "window=8")
-		if n := stop(); n.All != n.InModel {
+		if n := stop(); n.All-n.InModel >= testPorts/2 {
 			t.Errorf("%s: %+v", load, n)
 		}
 	}
