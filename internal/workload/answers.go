@@ -110,14 +110,17 @@ func (r *requests) judgeMember(
 func (r *requests) judgeJoin(
 	t *engine.Task, reply []byte, template *ring.MAD, mgid *mad.GID, guid uint64, group *groupFacts,
 ) engine.Verdict {
-	if group != nil && isAbout(t, reply, mgid, guid) && group.isAsFirst(reply[mad.HeaderSize:]) {
-		return engine.VerdictSucceeded
+	if isAbout(t, reply, mgid, guid) {
+		record := reply[mad.HeaderSize:]
+		if group == nil && isAsCreated(record, template) || group != nil && group.isAsFirst(record) {
+			return engine.VerdictSucceeded
+		}
 	}
 	return r.judgeMember(t, reply, mgid, guid, func(m mad.Member) mad.Member {
 		request := mad.Message(template[:])
 		asked := mad.ParseMember(request.Data())
 		m.JoinState |= asked.JoinState
-		if m.MLID == 0xffff || m.MLID < mad.FirstMLID {
+		if !isMLID(m.MLID) {
 			m.MLID = mad.FirstMLID
 		}
 		if r.strictJoins {
@@ -128,6 +131,17 @@ func (r *requests) judgeJoin(
 		}
 		return m
 	})
+}
+
+func isMLID(lid uint16) bool { return lid >= mad.FirstMLID && lid != 0xffff }
+
+// isAsCreated reports whether a record has an MLID, and just the parameters and the join state of a create.
+func isAsCreated(record []byte, create *ring.MAD) bool {
+	const qkey, mtu, life, sl, state = 32, 38, 43, 44, 48
+	asked := create[mad.HeaderSize:]
+	return isMLID(mad.MemberMLIDOf(record)) && [4]byte(record[qkey:]) == [4]byte(asked[qkey:]) &&
+		[life - mtu]byte(record[mtu:]) == [life - mtu]byte(asked[mtu:]) && [4]byte(record[sl:]) == [4]byte(asked[sl:]) &&
+		record[state]&0xf == asked[state]&0xf
 }
 
 // takeAsked gives a member's record the parameters that its join has asked for.

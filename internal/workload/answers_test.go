@@ -64,6 +64,9 @@ func TestAGroupsMembersGetTheSameAnswer(t *testing.T) {
 		"MTU is": flip(38, 1), "SL is 1, expected 0": flip(44, 0x10), "JoinState is 0, expected 1": flip(48, 1),
 	} {
 		wantWrongAnswer(t, onModel(model.Faults{}), "mcm-rereg join", spoil, words)
+		if !strings.HasPrefix(words, "MLID") { // each of its groups has another
+			wantWrongAnswer(t, onModel(model.Faults{}), "mcm-churn", spoil, words)
+		}
 	}
 }
 

@@ -218,6 +218,10 @@ func (q *query) Judge(t *engine.Task, reply []byte) engine.Verdict {
 
 // isRight holds a record against the request, and against a lab's fabric.
 func (q *query) isRight(t *engine.Task, record []byte) bool {
+	echoes := string(record[:q.echoed]) == string(q.template[mad.HeaderSize:][:q.echoed])
+	if q.answers == nil && echoes && (!q.byLID || mad.LIDOf(record) == q.mine[t.ID].lid) {
+		return true // no more is known
+	}
 	var room [mad.DataSize]byte
 	want := room[:copy(room[:], record[:q.size])]
 	copy(want, q.template[mad.HeaderSize:][:q.echoed])
