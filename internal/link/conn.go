@@ -124,10 +124,10 @@ func (c *Conn) countDroppedReplies(p *peer) {
 	}
 }
 
-// Limits says that the link holds nothing back.
+// Limits says that the link holds nothing back. A larger BatchWindow would lose more to misses of the cache than it saves.
 func (*Conn) Limits() engine.Limits {
 	return engine.Limits{
-		MaxWindow: engine.MaxWindow, OpenWindow: engine.MaxWindow, BatchWindow: 4096, AnySource: true, WholeTID: true,
+		MaxWindow: engine.MaxWindow, OpenWindow: engine.MaxWindow, BatchWindow: 512, AnySource: true, WholeTID: true,
 	}
 }
 
