@@ -329,3 +329,17 @@ func TestTheSlowestRoundSaysWhetherARateWasKept(t *testing.T) {
 		t.Errorf("one round took twice its time, and the share is %v", got)
 	}
 }
+
+func TestTheAnswerOfARunWithOtherPhasesCountsAllOperations(t *testing.T) {
+	r := newRun(t)
+	r.allBack()
+	r.diagnose(t)
+	if answer := r.Answer(); !strings.HasPrefix(answer, "64 of 64 ports joined") {
+		t.Error(answer)
+	}
+	r.Phases = append(r.Phases, rt.Phase("later", rt.Load("query", time.Second, repeated(500, ms)...)))
+	r.diagnose(t)
+	if answer := r.Answer(); !strings.HasPrefix(answer, "1,500 operations succeeded") {
+		t.Error(answer)
+	}
+}

@@ -125,20 +125,23 @@ func (e *evidence) answer(d Diagnosis) string {
 	if e.Simulated {
 		figures += " (simulated)"
 	}
-	if e.total.Operations() > 0 {
+	if e.hasFigures() {
 		figures = strings.Join(slices.Concat([]string{figures}, d.briefs(), e.limitBriefs()), "; ")
 	}
 	return map[Outcome]string{Fail: "FAILED: ", CannotJudge: "CANNOT JUDGE: "}[d.Verdict.Outcome] + figures
 }
+
+// hasFigures reports whether anything was measured. Hosts that a new SM leaves alone are back without a request.
+func (e *evidence) hasFigures() bool { return e.total.Operations() > 0 || e.Failover().hasCause() }
 
 // figures says what the run achieved; nothing if it measured nothing.
 func (e *evidence) figures() string {
 	t, back := e.total, e.Back()
 	rate := human.Rate(t.Rate()) + " " + e.Unit() + "/s"
 	switch {
-	case t.Operations() == 0:
+	case !e.hasFigures():
 		return ""
-	case back == nil || e.Ports.Total == 0:
+	case back == nil || e.Ports.Total == 0 || e.isMedley():
 		return fmt.Sprintf("%s succeeded in %s: %s",
 			human.Plural(t.Succeeded, "operation"), human.Duration(t.DurationNS), rate)
 	}
@@ -162,6 +165,15 @@ func (e *evidence) figures() string {
 		return fmt.Sprintf("%s re-registered in %s: %s", ports, took, rate)
 	}
 	return fmt.Sprintf("%s joined in %s: %s", ports, took, rate)
+}
+
+// isMedley reports whether bringing ports back is only one of a run's jobs, and no failure of its SM makes that the question.
+func (e *evidence) isMedley() bool {
+	phases := groupBy(e.headline, func(l *folded) *Phase { return l.phase })
+	hasNoBack := func(loads []folded) bool {
+		return !slices.ContainsFunc(loads, func(l folded) bool { return l.Back != nil })
+	}
+	return !e.Failover().hasCause() && slices.ContainsFunc(phases, hasNoBack)
 }
 
 // isLowerBound reports whether a lab's takeover is faster than a real one:

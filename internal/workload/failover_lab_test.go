@@ -79,3 +79,11 @@ func TestHostsThatBootJoinTheRoutersGroupAndAreTakenOutAgain(t *testing.T) {
 		t.Errorf("%v; the groups are now\n%s\n%s", err, groups, summary(t, r))
 	}
 }
+
+func TestHostsThatNeedAskNothingAreBackInTheAnswer(t *testing.T) {
+	options := []lab.SMOption{"no_clients_rereg=TRUE", "sa_db_dump=TRUE", "sa_db_file=opensm-sa.dump"}
+	r := linux(t, onLab(t, lab.Config{Ports: 8, SMOptions: options}), 0, "cause=restart", "give-up=1m")
+	if !strings.HasPrefix(r.Answer(), "8 of 8 ports back from the SM's restart") || measured(t, r).Ops[opJoinMain].Requests.Sent != 0 {
+		t.Error(summary(t, r))
+	}
+}
