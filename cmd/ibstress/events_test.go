@@ -204,6 +204,9 @@ func TestTheSMIsProfiledAndItsFilesAreKept(t *testing.T) {
 	if !has("osm_mgrp_remove_port") || has("osm_switch_recommend_path") || sum > 1.001 || r.SM.BusiestThread <= 0 {
 		t.Errorf("%+v", r.SM.SMProfile)
 	}
+	if len(r.SM.Stages) > 0 {
+		t.Errorf("profiling has made OpenSM sweep: %+v", r.SM.Stages)
+	}
 	for _, name := range []string{"opensm.conf", "opensm.log", "fabric.net", "perf.data"} {
 		if text, err := os.ReadFile(filepath.Join(keep, name)); err != nil || strings.Contains(string(text)+p.stdout.String()+p.stderr.String(), "5ec2e7") {
 			t.Errorf("%s is missing, or a key is shown: %v", name, err)

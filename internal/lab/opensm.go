@@ -147,7 +147,7 @@ func (l *Lab) launchSM(host string, priority int) (*opensm, error) {
 	}
 	l.sms = append(l.sms, sm)
 	if l.profiler != nil {
-		if err := l.profiler.attach(sm.process); err != nil {
+		if err := l.profiler.attachToNew(sm.process); err != nil {
 			l.warn(err.Error())
 		}
 	}
@@ -239,7 +239,7 @@ func (l *Lab) FreezeSM() error {
 	return sm.stop()
 }
 
-// ThawSM lets a frozen master go on.
+// ThawSM lets a frozen master go on. OpenSM takes that as an order to sweep, and does so within 10 s.
 func (l *Lab) ThawSM() error {
 	sm, err := l.runningMaster()
 	if err != nil {

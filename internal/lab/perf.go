@@ -96,7 +96,17 @@ func (l *Lab) Profile() (*Profiler, error) {
 	return p, nil
 }
 
-// attach starts perf on an SM, which stands still meanwhile so that no new thread is missed.
+// attachToNew is attach for an SM that has just been started. It stands still meanwhile, so that no new
+// thread is missed. An SM that is up must not: it takes SIGCONT as an order to sweep the fabric.
+func (p *Profiler) attachToNew(sm *process) error {
+	defer func() { _ = sm.Signal(syscall.SIGCONT) }() // if it has ended, the lab says so
+	if err := sm.stop(); err != nil {
+		return err
+	}
+	return p.attach(sm)
+}
+
+// attach starts perf on an SM.
 func (p *Profiler) attach(sm *process) error {
 	name := strings.Replace(sm.name, "OpenSM", "perf", 1)
 	r := &perfRecord{sm: sm, data: p.lab.box.path(name + ".data")}
@@ -112,10 +122,7 @@ func (p *Profiler) attach(sm *process) error {
 	cmd := exec.Command(p.perf, "record", "--event=cpu-clock", "--freq="+perfHertz, "--delay=-1", "--control=fd:3,4",
 		"--no-buildid-cache", "--no-bpf-event", "--mmap-pages=16", "--output="+r.data, "--pid="+strconv.Itoa(sm.Pid))
 	cmd.ExtraFiles, cmd.Env = []*os.File{commands, acks}, p.environ()
-	defer func() { _ = sm.Signal(syscall.SIGCONT) }() // if it has ended, the lab says so
-	if err = sm.stop(); err == nil {
-		r.process, err = p.lab.box.start(name, cmd, nil)
-	}
+	r.process, err = p.lab.box.start(name, cmd, nil)
 	if err = errors.Join(err, commands.Close(), acks.Close()); r.process == nil {
 		return errors.Join(err, control.Close(), ack.Close())
 	}
