@@ -44,7 +44,7 @@ func BenchmarkOsmtestStress(b *testing.B) {
 	for b.Loop() {
 		for over := range labs {
 			theirs[over] += timed(over, "osmtest", regexp.MustCompile(`(?s)Querying 100000 path_rec queries.*PASS`), "-f", "f", "-s4")
-			ours[over] += timed(over, program, regexp.MustCompile(`\(100,000 succeeded in `), "osmtest", "-f", "f", "-s4")
+			ours[over] += timed(over, program, regexp.MustCompile(`100,000 operations succeeded in `), "osmtest", "-f", "f", "-s4")
 		}
 	}
 	b.ReportMetric(float64(ours[link.Direct].Nanoseconds())/float64(b.N*queries), "ns/op")
