@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -217,7 +218,10 @@ func TestAMasterThatHangsIsTheResult(t *testing.T) {
 	l := labtest.StartConfig(t, lab.Config{Ports: 4, SMPLatency: 30 * time.Millisecond})
 	ctx, cancel := context.WithCancel(t.Context())
 	told := make(chan struct{})
-	tell := sync.OnceFunc(func() { close(told) })
+	tell := sync.OnceFunc(func() {
+		close(told)
+		<-ctx.Done() // this holds up the fabric, so that the sweep cannot end before the freeze
+	})
 	stop, err := l.Watch(func(e fabric.Event) {
 		if e.Kind == fabric.Reregister {
 			tell()
@@ -235,5 +239,25 @@ func TestAMasterThatHangsIsTheResult(t *testing.T) {
 	_, err = l.Do(ctx, lab.Action{Kind: lab.Restart})
 	if stuck, ok := errors.AsType[*lab.StuckError](err); !ok || !strings.Contains(stuck.Reason, "on H0 hangs") {
 		t.Errorf("%v", err)
+	}
+}
+
+// A handler of SIGCONT is all that would make OpenSM sweep after a freeze, up to 10 s later.
+func TestOpenSMDoesNotNoticeAThaw(t *testing.T) {
+	tmp := t.TempDir()
+	t.Setenv("TMPDIR", tmp)
+	labtest.Start(t, 4)
+	var caught uint64
+	for pid, name := range processesOf(tmp) {
+		if name == "opensm" {
+			status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+			must(t, err)
+			_, line, _ := strings.Cut(string(status), "SigCgt:")
+			_, err = fmt.Sscanf(line, "%x", &caught)
+			must(t, err)
+		}
+	}
+	if caught&(1<<(syscall.SIGCONT-1)) != 0 || caught&(1<<(syscall.SIGHUP-1)) == 0 {
+		t.Errorf("it catches the signals %#x", caught)
 	}
 }

@@ -13,7 +13,6 @@ import (
 	"syscall"
 	"time"
 
-	"ibstress/internal/fabric"
 	"ibstress/internal/link"
 )
 
@@ -239,54 +238,13 @@ func (l *Lab) FreezeSM() error {
 	return sm.stop()
 }
 
-// ThawSM lets a frozen master go on. OpenSM takes that as an order to sweep, and does so within 10 s.
+// ThawSM lets a frozen master go on. On ibsim, OpenSM takes that as an order to sweep, and does so within 10 s.
 func (l *Lab) ThawSM() error {
 	sm, err := l.runningMaster()
 	if err != nil {
 		return err
 	}
 	return sm.Signal(syscall.SIGCONT)
-}
-
-// Settle waits until the lab's programs are idle and no timed sweep has a change to find, and
-// reports whether that came within limit. Whoever watches the lab has then had all its events.
-func (l *Lab) Settle(ctx context.Context, limit time.Duration) bool {
-	for end := time.Now().Add(limit); l.idle(ctx, time.Until(end)); {
-		if !l.awaitsTimedSweep() {
-			return true
-		}
-	}
-	return false
-}
-
-// idle waits until the lab's programs are, and reports whether they became so within limit.
-// A starved thread uses no CPU time either, so none may be waiting to run.
-func (l *Lab) idle(ctx context.Context, limit time.Duration) bool {
-	defer l.readLogs()
-	if l.direct != nil {
-		defer l.direct.Inspect((*fabric.Fabric).Flush)
-	}
-	const step, steps = 20 * time.Millisecond, 5
-	var before time.Duration
-	for quiet, deadline := 0, time.Now().Add(limit); quiet < steps; quiet++ {
-		if time.Now().After(deadline) || sleep(ctx, step) != nil {
-			return false
-		}
-		var used time.Duration
-		l.locked(func() {
-			for _, p := range l.processes() {
-				p.sample()
-				if used += p.cpu; p.anyThread(func(state byte) bool { return state == 'R' || state == 'D' }) {
-					quiet = -1
-				}
-			}
-		})
-		if used-before > step/20 || l.direct != nil && l.direct.Activity().Busy {
-			quiet = -1
-		}
-		before = used
-	}
-	return true
 }
 
 // processes returns the running SMs, and ibsim if there is one. The caller holds the lock.

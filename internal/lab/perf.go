@@ -97,7 +97,7 @@ func (l *Lab) Profile() (*Profiler, error) {
 }
 
 // attachToNew is attach for an SM that has just been started. It stands still meanwhile, so that no new
-// thread is missed. An SM that is up must not: it takes SIGCONT as an order to sweep the fabric.
+// thread is missed. An SM that is up must not: its clients would wait, and on ibsim it would then sweep the fabric.
 func (p *Profiler) attachToNew(sm *process) error {
 	defer func() { _ = sm.Signal(syscall.SIGCONT) }() // if it has ended, the lab says so
 	if err := sm.stop(); err != nil {

@@ -1,12 +1,10 @@
 package lab
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -23,11 +21,6 @@ type Takeover struct {
 	// FirstTold and LastTold are when it set the PortInfo of the first and of the last host.
 	FirstTold, LastTold time.Time
 }
-
-// StuckError says that a change of master has come to a halt in OpenSM itself. That is a result, and no fault of the lab.
-type StuckError struct{ Reason string }
-
-func (e *StuckError) Error() string { return e.Reason }
 
 // Once there is a standby, the lab sets the SMs' priorities. A standby that starts with a
 // higher one may get the handover while it is still discovering, and both then stand by.
@@ -203,76 +196,6 @@ func (s *portSets) note(port, sender fabric.PortID) {
 	if s.first.IsZero() {
 		s.first = s.last
 	}
-}
-
-// awaitChange waits for the end of a change of master, and says so if OpenSM is stuck.
-func (l *Lab) awaitChange(ctx context.Context, done <-chan error) error {
-	dropped := l.droppedSMPs()
-	for tick := time.Tick(100 * time.Millisecond); ; {
-		select {
-		case err := <-done:
-			if errors.Is(err, errOverdue) {
-				return cmp.Or(l.stuck(), err)
-			}
-			return err
-		case <-ctx.Done():
-			return cmp.Or(l.stuck(), context.Cause(ctx))
-		case <-tick:
-			if l.droppedSMPs() > dropped {
-				return &StuckError{"the new master hangs: its queue was full of SA requests and dropped answers to its SMPs, " +
-					"as the kernel's would, and it waits for those for good"}
-			}
-		}
-	}
-}
-
-func (l *Lab) droppedSMPs() int64 {
-	if l.direct == nil {
-		return 0
-	}
-	return l.direct.Activity().DroppedSMPs
-}
-
-// stuck returns a StuckError if the SMs are not on their way to an open SA, and else nil.
-func (l *Lab) stuck() error {
-	l.readLogs()
-	var standing []string
-	var running int
-	var master string
-	l.locked(func() {
-		for _, sm := range l.sms {
-			switch {
-			case !sm.running():
-				continue
-			case sm.state == stateStandby:
-				standing = append(standing, sm.host)
-			case sm == l.master && sm.state == stateMaster && sm.up.IsZero():
-				master = sm.host
-			}
-			running++
-		}
-		if !l.master.running() { // the standbys have yet to notice
-			standing = nil
-		}
-	})
-	const longerThanAnyTimeout = 2 * time.Second
-	switch {
-	case running > 1 && len(standing) == running:
-		return &StuckError{"there is no master: the SMs on " + strings.Join(standing, " and ") + " all stand by"}
-	case master != "" && l.staysIdle(longerThanAnyTimeout):
-		return &StuckError{"the new master on " + master + " hangs: it is idle, and has not ended its first sweep"}
-	}
-	return nil
-}
-
-// staysIdle reports whether the SMs do nothing for so long. It returns as soon as they do anything.
-func (l *Lab) staysIdle(d time.Duration) bool {
-	for end := time.Now().Add(d); time.Now().Before(end); {
-		if !l.idle(l.life, 150*time.Millisecond) {
-			return false
-		}
-	}
-	return true
 }
 
 // changeMaster ends the reign of old, and waits for that of another SM if one is to come.

@@ -1,4 +1,4 @@
-/* What a lab wants to know of its OpenSM and cannot see from outside: the stack of a crash, and a sanitizer's heap. */
+/* What a lab cannot do to its OpenSM from outside: see the stack of a crash and a sanitizer's heap, and stop it unnoticed. */
 #include "link.h"
 
 #include <dlfcn.h>
@@ -33,6 +33,15 @@ static void catch_crashes(void) {
 static void catch_crashes(void) {}
 #endif
 
+static bool is_sm;
+
+/* OpenSM would take SIGCONT as an order to sweep, which the stall that a freeze stands for does not give. */
+EXPORT int sigaction(int signal, const struct sigaction *new, struct sigaction *old) {
+	static int (*_Atomic next)(int, const struct sigaction *, struct sigaction *);
+	if (!next) next = dlsym(RTLD_NEXT, "sigaction");
+	return next(signal, is_sm && signal == SIGCONT ? NULL : new, old);
+}
+
 static size_t (*allocated_bytes)(void);
 static int heap_file;
 
@@ -47,6 +56,7 @@ static void *report_heap(void *unused) {
 __attribute__((constructor)) static void watch_sm(void) {
 	const char *path = getenv("IBSTRESS_SM_HEAP");
 	if (!path) return;
+	is_sm = true;
 	catch_crashes();
 	allocated_bytes = (size_t(*)(void))dlsym(RTLD_DEFAULT, "__sanitizer_get_current_allocated_bytes");
 	if (!allocated_bytes || (heap_file = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600)) < 0) return;
