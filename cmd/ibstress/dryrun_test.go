@@ -24,6 +24,9 @@ func TestEveryLoadAndProfileHasADryRun(t *testing.T) {
 	saved := filepath.Join(t.TempDir(), "r.json")
 	commands := [][]string{{"hbl", "--target=sim"}, {"verbs"}, {"run", "hbl-churn", "--target=sim"},
 		{"mcm-remove", "--target=model", "-gff12:1b57:1:2::"}}
+	for _, command := range []string{"osmtest", "osmtest --clean 0x123456", "sweep path --vary window=1,2", "capacity path"} {
+		commands = append(commands, append(strings.Fields(command), "--target=model", "--model-delay=1m"))
+	}
 	for _, entry := range workload.Catalog() {
 		if kind := entry.Kind(); !kind.Verbs && kind.Name != "mcm-remove" {
 			commands = append(commands, []string{kind.Name, "--target=model", "--model-delay=1m"})
@@ -51,12 +54,14 @@ func TestADryRunSaysWhatWouldChange(t *testing.T) {
 		"mcm-rereg":                                "CUT A LIVE HOST OFF",
 		"mcm-rereg -l":                             "leave the group ff12:401b:ffff::ffff:ffff",
 		"mcm-churn --join-state 9 --leave-state 1": "LEAK",
+		"osmtest -f m -M3":                         "MLIDs are used up",
+		"osmtest -f q":                             "changes  nothing",
+		"sweep path --vary qps=100,700":            "700 operations a second",
+		"sweep path --vary window=1,2 --count 6 --max-regress 10%": "6 trials of each of the runs below, and up to 30",
+		"capacity path --start-qps 300 --max-qps 900":              "or up to 900",
 	} {
 		if text, code := dryRun(t, append(strings.Fields(command), "--target=model")...); code != 0 || !strings.Contains(text, want) {
 			t.Errorf("%s: exit %d, and no %q in\n%s", command, code, want, text)
 		}
-	}
-	if text, code := dryRun(t, "sweep", "path", "--target=model", "--vary=window=1,2"); code != 2 {
-		t.Errorf("a sweep: exit %d\n%s", code, text)
 	}
 }

@@ -75,7 +75,7 @@ func (r *osmtestRun) measuringOptions() option.List {
 func (r *osmtestRun) options() option.List {
 	options := option.Union(r.Options(), r.spec.Options(true), r.pace.Options(true))
 	options.Find("timeout").Default = fmt.Sprint(osmtest.Timeout.Milliseconds())
-	return options.Where(func(o option.Option) bool { return o.Name != "guids" && !r.spec.DryRunOptions().Has(o.Name) })
+	return options.Where(func(o option.Option) bool { return o.Name != "guids" })
 }
 
 func (r *osmtestRun) run(in *invocation) (err error) {
@@ -240,7 +240,7 @@ func (r *osmtestRun) saveMeasured(result *results.Result, err error) error {
 func (r *osmtestRun) conclude(result *results.Result, err error) error {
 	report := r.Report
 	switch {
-	case exit.Code(err) == exit.CodeUsage:
+	case exit.Code(err) == exit.CodeUsage, r.plan.DryRun:
 		return err
 	case report == nil: // CI must still find a file that says so
 		report = osmtest.NewReport(r.Flow)

@@ -18,10 +18,12 @@ type Explainer interface {
 	Explain(s *Session) Effects
 }
 
-// Effects is what a load does to a fabric, in words.
+// Effects is what a load does to a fabric, in words. A text may have several lines.
 type Effects struct {
 	// Round is the requests of one round, and Length how long the load runs if it is not told.
 	Round, Length string
+	// Rate is only for a load that paces itself.
+	Rate string
 	// Changes is empty for a load that only reads. Undo says how they are taken back.
 	Changes, Undo string
 	// NoPorts says that it needs no list of the fabric's ports.
@@ -44,14 +46,14 @@ func (s *Session) PortsInWords() string {
 	return "the fabric's CA ports"
 }
 
-// WriteDryRun says what the run would send and change. It opens no device, and starts no lab.
-func (p *Plan) WriteDryRun(w io.Writer) error {
+// WriteDryRun says what the run would send and change, after a title. It opens no device, and starts no lab.
+func (p *Plan) WriteDryRun(w io.Writer, title string) error {
 	where, err := p.describeTarget()
 	if err != nil {
 		return exit.Unavailable(err)
 	}
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "Dry run: %s\n", p.describeChanges())
+	fmt.Fprintf(table, "%s: %s\n", title, p.describeChanges())
 	for _, line := range where {
 		fmt.Fprintf(table, "  %s\n", line)
 	}
@@ -136,12 +138,13 @@ func (p *Plan) describePort() ([]string, error) {
 
 func (s *Session) writeEffects(w io.Writer) {
 	e := s.effects()
-	fmt.Fprintf(w, "  a round\t%s\n", e.Round)
-	fmt.Fprintf(w, "  length\t%s\n", s.lengthInWords(e))
-	fmt.Fprintf(w, "  rate\t%s\n", s.rateInWords())
-	fmt.Fprintf(w, "  changes\t%s\n", cmp.Or(e.Changes, "nothing"))
+	row := func(label, text string) { fmt.Fprintf(w, "  %s\t%s\n", label, strings.ReplaceAll(text, "\n", "\n\t")) }
+	row("a round", e.Round)
+	row("length", s.lengthInWords(e))
+	row("rate", cmp.Or(e.Rate, s.rateInWords()))
+	row("changes", cmp.Or(e.Changes, "nothing"))
 	if e.Changes != "" {
-		fmt.Fprintf(w, "  undone\t%s\n", e.Undo)
+		row("undone", e.Undo)
 	}
 }
 

@@ -30,9 +30,9 @@ const (
 // Options returns the settings of a run as a whole, bound to s. Without sa it is a run of verbs loads.
 func (s *Spec) Options(sa bool) option.List {
 	if !sa {
-		return slices.Concat(s.localOptions(false), s.DryRunOptions(), s.WorkerOptions(false), s.OutputOptions())
+		return slices.Concat(s.localOptions(false), s.dryRunOptions(), s.WorkerOptions(false), s.OutputOptions())
 	}
-	return slices.Concat(s.TargetOptions(), s.guardOptions(), s.DryRunOptions(), s.perfOptions(), s.faultOptions(),
+	return slices.Concat(s.TargetOptions(), s.guardOptions(), s.dryRunOptions(), s.perfOptions(), s.faultOptions(),
 		s.WorkerOptions(true), s.OutputOptions())
 }
 
@@ -78,10 +78,9 @@ func (s *Spec) TargetOptions() option.List {
 	return slices.Concat(s.localOptions(true), sa, s.LabOptions())
 }
 
-// DryRunOptions returns the setting that keeps a run from being carried out.
-func (s *Spec) DryRunOptions() option.List {
+func (s *Spec) dryRunOptions() option.List {
 	return option.List{{Name: "dry-run", Group: GroupTarget, Value: option.Bool(&s.DryRun),
-		Traits: option.Unsaved | option.SingleRun | option.Invariant,
+		Traits: option.Unsaved | option.Invariant,
 		Usage:  "say what would be sent and changed, and how that is undone; send nothing"}}
 }
 

@@ -41,6 +41,30 @@ func (j *Job) Check(s *job.Session) error {
 	return nil
 }
 
+// Explain implements job.Explainer.
+func (j *Job) Explain(s *job.Session) job.Effects {
+	c := j.Flags
+	c.complete(s.Guarded())
+	if c.Flow == Clean {
+		return job.Effects{
+			Round: fmt.Sprintf("lists of the services and groups with the tag 0x%08x, and a Delete of each", c.Tag), NoPorts: true,
+			Changes: "it removes those, and this port's subscriptions to the traps 64 to 67", Undo: "it is not: this is itself a clean-up",
+		}
+	}
+	e := job.Effects{
+		Round:   strings.Join(append([]string{"the flow -f " + string(c.Flow)}, c.burdens(s.Guarded())...), "\n"),
+		NoPorts: !c.runs(Stress) || c.StressMode != StressPairTables,
+	}
+	if c.light && s.Pace.Window == 0 && !c.runs(Stress) {
+		e.Rate = "one request at a time"
+	}
+	if made := c.makes(); made != nil {
+		e.Changes = "for a while, under a tag that is new in each run:\n" + strings.Join(made, "\n")
+		e.Undo = "it removes them, also after Ctrl-C; after a kill, run the osmtest --clean command that it prints before it begins"
+	}
+	return e
+}
+
 // Prepare runs the checks, and returns the stress load, if the flow has one.
 func (j *Job) Prepare(ctx context.Context, s *job.Session) (_ job.Work, err error) {
 	t := s.Run.Target

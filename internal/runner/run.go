@@ -54,7 +54,11 @@ type runner struct {
 
 // Run runs a plan. If it fails before there is anything to report, the result is nil.
 // Otherwise the result holds the error too, and exit.ResultCode gives the exit code.
+// Of a dry run it only writes what would be done.
 func Run(ctx context.Context, p *job.Plan, env Env) (*results.Result, error) {
+	if p.DryRun {
+		return nil, cmp.Or(p.WriteDryRun(env.UI.Stdout, "Dry run"), ErrDryRun)
+	}
 	r := &runner{Run: p.Begin(env.UI, newResult(p)), plan: p, work: map[*job.Session]job.Work{}}
 	r.Target = env.Target
 	r.Cleanup = cmp.Or(env.Cleanup, context.WithoutCancel(ctx))
@@ -82,11 +86,7 @@ func Run(ctx context.Context, p *job.Plan, env Env) (*results.Result, error) {
 var ErrDryRun error = &exit.Error{Code: exit.CodeOK, Err: errors.New("this was a dry run, and nothing was sent")}
 
 // RunAndWrite is Run, and then writes the summary and the files that the plan names.
-// Of a dry run it only writes what would be done.
 func RunAndWrite(ctx context.Context, p *job.Plan, env Env) (*results.Result, error) {
-	if p.DryRun {
-		return nil, cmp.Or(p.WriteDryRun(env.UI.Stdout), ErrDryRun)
-	}
 	result, err := Run(ctx, p, env)
 	if result == nil {
 		return nil, err

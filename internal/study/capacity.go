@@ -35,6 +35,7 @@ func NewCapacity(r *planner.Template, search Search) (*Study, error) {
 			return nil, err
 		}
 	}
+	s.outline = search.outline()
 	s.conduct = func(ctx context.Context) error {
 		found, err := search.run(func(x float64) (bool, error) {
 			t, err := s.trial(ctx, numberOf(search.Vary, x))

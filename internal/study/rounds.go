@@ -18,7 +18,7 @@ func (s *Study) runRounds(ctx context.Context, sweep Sweep, round [][]value) err
 		s.env.UI.Warn(unfit.Error())
 	}
 	defer s.concludeCurves()
-	most := min(cmp.Or(sweep.MaxCount, budgetFactor*sweep.Count), maxTrials/len(round))
+	most := sweep.mostCount(round)
 	done := 0
 	if sweep.comparesBuilds() {
 		if err := s.runRound(ctx, round, false); err != nil {
@@ -72,6 +72,11 @@ func (w Sweep) comparesBuilds() bool {
 
 // budgetFactor is the most trials that a sweep runs unasked, as a multiple of its count.
 const budgetFactor = 5
+
+// mostCount returns the most trials of each value that a search for a verdict may run.
+func (w Sweep) mostCount(round [][]value) int {
+	return min(cmp.Or(w.MaxCount, budgetFactor*w.Count), maxTrials/len(round))
+}
 
 // gravest returns the effect that decides a whole sweep: that of a trial, or of its judgement.
 func (s *Study) gravest() results.Effect {

@@ -58,6 +58,9 @@ type Study struct {
 	markdown bool
 	// planned is the number of trials; 0 if that is not known.
 	planned int
+	// outline is what a dry run says in place of the trials, if the plans ask for one.
+	outline outline
+	dryRun  bool
 }
 
 func newStudy(name, vary string, r *planner.Template) *Study {
@@ -67,6 +70,10 @@ func newStudy(name, vary string, r *planner.Template) *Study {
 // Run runs the trials, and returns the exit code. An error says why it ended early.
 func (s *Study) Run(ctx context.Context, env runner.Env) (int, error) {
 	s.env = env
+	if s.dryRun {
+		err := cmp.Or(s.writeOutline(env.UI.Stdout), runner.ErrDryRun)
+		return exit.Code(err), err
+	}
 	err := s.conduct(ctx)
 	s.Saved.Partial = err != nil
 	if err = cmp.Or(err, s.closeTarget()); err != nil {
@@ -114,7 +121,7 @@ func (s *Study) plan(values []value) (*job.Plan, error) {
 		return nil, err
 	}
 	plan.Command = s.Saved.Study
-	s.Outputs = plan.Output
+	s.Outputs, s.dryRun = plan.Output, plan.DryRun
 	key := &targetKey{plan.Config, plan.GRH}
 	s.first = cmp.Or(s.first, key)
 	s.apart = s.apart || !reflect.DeepEqual(key, s.first) || s.sizing() || plan.Lab.Keep != "" || plan.Disturbs()

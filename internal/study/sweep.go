@@ -61,6 +61,7 @@ func NewSweep(r *planner.Template, sweep Sweep) (*Study, error) {
 	case sweep.Markdown && (userfile.IsStdout(s.Outputs.JSON) || userfile.IsStdout(s.Outputs.Bench)):
 		return nil, exit.Usagef("--markdown takes standard output: give --json and --bench a file")
 	}
+	s.outline = sweep.outline(round)
 	s.conduct = func(ctx context.Context) error { return s.runRounds(ctx, sweep, round) }
 	return s, nil
 }

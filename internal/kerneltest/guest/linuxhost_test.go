@@ -155,6 +155,8 @@ func testDryRun(t *testing.T, a *adapter) {
 			t.Error(said)
 		}
 	}
+	command(t, "osmtest --dry-run").wantExit(t, 0).wantSaid(t, "would make changes", "one request at a time")
+	command(t, "capacity path --dry-run").wantExit(t, 0).wantSaid(t, "would only read", "at LID 1;")
 	if sent.Load() != 0 {
 		t.Errorf("it sent %d packets", sent.Load())
 	}
