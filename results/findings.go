@@ -128,6 +128,9 @@ func (e *evidence) failureAdvice(t Totals) string {
 	case e.IsStorm():
 		return "a longer --give-up, fewer ports or paths, or a lower max_msg_fifo_timeout in the SM"
 	}
+	if _, changed := e.Finding(FindingSMChanged); changed {
+		return "a longer -t or more --retries, if requests went unanswered during the change of SM"
+	}
 	return "less load, a longer -t, or more --retries"
 }
 

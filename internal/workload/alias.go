@@ -53,9 +53,6 @@ func (AliasGUID) Prepare(ctx context.Context, s *job.Session) (job.Work, error) 
 	if err == nil {
 		err = ports.needLIDs()
 	}
-	if err == nil {
-		err = ports.explainLimited(s)
-	}
 	if err != nil {
 		return job.Work{}, err
 	}
@@ -66,10 +63,11 @@ func (AliasGUID) Prepare(ctx context.Context, s *job.Session) (job.Work, error) 
 		mad.PutGUIDInfo(record, port.LID, assignedEntry, mad.GUIDOf(record, assignedEntry))
 	}
 	assign.Check = func(record []byte, _, _ Port) bool { return mad.GUIDOf(record, assignedEntry) != 0 }
-	ends := func(record []byte, port, peer Port) {
-		*mad.PathSGIDOf(record) = peer.GID
+	local, localLID := s.LocalGID(), s.Run.Target.Local.LID
+	ends := func(record []byte, port, _ Port) { // not from the peer, whose going would then fail this port
+		*mad.PathSGIDOf(record) = local
 		mad.PathDGIDOf(record).Set(mad.GID(port.GID).Prefix(), aliasOf(port, chosenEntry))
-		mad.PutPathLIDs(record, peer.LID, port.LID)
+		mad.PutPathLIDs(record, localLID, port.LID)
 	}
 	path := Op{
 		Name: "path", Method: mad.Get, Attribute: mad.AttrPath, Mask: mad.PathSGID | mad.PathDGID, FromPort: true,

@@ -20,13 +20,14 @@ const (
 	stepCheck
 	stepPath
 	stepQuery
-	stepRequest
+	// stepOp is the task's own operation, which its load names.
+	stepOp
 	// stepUnknown is an operation that a load has named, and does not have.
 	stepUnknown
 )
 
 func (s step) String() string {
-	return [...]string{"", "join", "leave", "create", "check", "path query", "query", "request"}[s]
+	return [...]string{"", "join", "leave", "create", "check", "path query", "query"}[s]
 }
 
 // failure is how a step failed for good. The zero value is no failure.
@@ -34,21 +35,30 @@ type failure struct {
 	step   step
 	end    engine.End
 	status mad.Status
+	// op is the operation's index, for a stepOp.
+	op int
 }
 
 func (t failure) refusedWith(status mad.Status) bool {
 	return t.end == engine.Refused && t.status == status
 }
 
-// String puts the failure into words.
-func (t failure) String() string {
+// cause puts the failure into words, with what the run knows of the reason. A stepOp needs the load's operations.
+func (t failure) cause(s *job.Session, ops []Op) string {
 	switch {
 	case t.step == stepUnknown:
 		return "the load named an operation that it does not have"
-	case t.end == engine.TimedOut:
-		return fmt.Sprintf("no answer to its %v, after all retries", t.step)
-	case t.end == engine.Wrong:
-		return fmt.Sprintf("the reply to its %v did not fit the request", t.step)
+	case t.step != stepOp:
+		return strings.Replace(t.String(), causeLost, lostBecause(s), 1)
+	case t.op > 0 && t.end != engine.TimedOut && s.Run.SMChanges() > 0: // an earlier operation may have made a record
+		return t.of(ops[t.op].Name) + "; the SM changed during the run, and a new one starts without the old one's records"
+	}
+	return t.of(ops[t.op].Name)
+}
+
+// String puts the failure of one of the known steps into words.
+func (t failure) String() string {
+	switch {
 	case t.refusedWith(mad.TooFewComponents) && t.step == stepJoin:
 		return fmt.Sprintf("join refused with %v: the group does not exist; -c creates it", t.status)
 	case t.refusedWith(mad.Invalid) && t.step == stepLeave:
@@ -62,11 +72,22 @@ func (t failure) String() string {
 		return fmt.Sprintf("path query refused with %v: the SA had no route to the peer, "+
 			"or the two share no partition", t.status)
 	}
-	return fmt.Sprintf("%v refused with %v", t.step, t.status)
+	return t.of(t.step.String())
+}
+
+// of says how an operation has ended.
+func (t failure) of(name string) string {
+	switch t.end {
+	case engine.TimedOut:
+		return "no answer to its " + name + ", after all retries"
+	case engine.Wrong:
+		return "the reply to its " + name + " did not fit the request"
+	}
+	return fmt.Sprintf("%s refused with %v", name, t.status)
 }
 
 // failures holds each port's first failure. Workers may note them side by side.
-type failures []atomic.Uint32
+type failures []atomic.Uint64
 
 // fine marks a port that has had its turn, and no failure.
 const fine = 1
@@ -77,18 +98,22 @@ func (ts failures) note(port int, s step, t *engine.Task, end engine.End) bool {
 		ts[port].CompareAndSwap(0, fine)
 	}
 	if end.Failed() {
-		ts[port].CompareAndSwap(fine, uint32(s)<<24|uint32(end)<<16|uint32(t.Status))
+		packed := uint64(s)<<24 | uint64(end)<<16 | uint64(t.Status)
+		if s == stepOp {
+			packed |= uint64(t.Op) << 32
+		}
+		ts[port].CompareAndSwap(fine, packed)
 	}
 	return end.Failed()
 }
 
 func (ts failures) at(port int) (failure, bool) {
 	packed := ts[port].Load()
-	return failure{step(packed >> 24), engine.End(packed >> 16), mad.Status(packed)}, packed > fine
+	return failure{step(packed >> 24), engine.End(packed >> 16), mad.Status(packed), int(packed >> 32)}, packed > fine
 }
 
 // report names the ports that failed, and counts those of which nothing was noted as unreached.
-func (ts failures) report(s *job.Session, guids []uint64) {
+func (ts failures) report(s *job.Session, guids []uint64, ops ...Op) {
 	if s.IsBystander() { // its lost operations are in its own figures
 		return
 	}
@@ -96,7 +121,7 @@ func (ts failures) report(s *job.Session, guids []uint64) {
 	for port := range ts {
 		if t, ok := ts.at(port); ok {
 			if causes[t] == "" {
-				causes[t] = strings.Replace(t.String(), causeLost, lostBecause(s), 1)
+				causes[t] = t.cause(s, ops)
 			}
 			s.FailPort(guids[port], causes[t])
 		} else if ts[port].Load() == 0 {

@@ -147,7 +147,7 @@ func (r *rereg) askForGroup(ctx context.Context, s *job.Session) error {
 			return engine.VerdictSucceeded
 		},
 		OnNext: func(t *engine.Task, end engine.End) bool {
-			last = failure{stepCreate, end, mad.Status(t.Status)}
+			last = failure{step: stepCreate, end: end, status: mad.Status(t.Status)}
 			if t.Unsure || !last.refusedWith(mad.Invalid) || port+1 == len(r.guids) {
 				return false
 			}

@@ -3,7 +3,9 @@ package workload
 import (
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"ibstress/internal/alloctest"
 	"ibstress/internal/lab"
@@ -115,5 +117,41 @@ func TestTheStateLoadsDoNotAllocate(t *testing.T) {
 		if n := stop(); n.All-n.InModel >= testPorts/2 {
 			t.Errorf("%s: %+v", load, n)
 		}
+	}
+}
+
+// before returns a spy that has the lab do something before the first request with a method and an attribute.
+func before(t *testing.T, on *target.Target, method mad.Method, attribute mad.Attribute, action lab.Action) *spy {
+	var once sync.Once
+	return &spy{filled: func(m mad.Message) {
+		if m.Method() == method && m.Attribute() == attribute {
+			once.Do(func() {
+				if _, err := on.Fabric.Do(t.Context(), action); err != nil {
+					t.Error(err)
+				}
+				on.Fabric.Settle(t.Context(), time.Minute)
+			})
+		}
+	}}
+}
+
+func TestARecordLostWithTheSMHasThatCause(t *testing.T) {
+	t.Parallel()
+	on := onLab(t, lab.Config{Ports: 4})
+	restart := before(t, on, mad.Get, mad.AttrService, lab.Action{Kind: lab.Restart})
+	r := runnertest.Run(t, on, 1, restart.kind("service"), "window=1", "timeout=5000")
+	const want = "find refused with 0x0300 (no records); the SM changed"
+	if failed := r.Ports.Failed; len(failed) != 1 || !strings.HasPrefix(failed[0].Cause, want) {
+		t.Error(summary(t, r))
+	}
+}
+
+func TestAHostThatGoesFailsNoOtherPortsAlias(t *testing.T) {
+	t.Parallel()
+	on := onLab(t, lab.Config{Ports: 4})
+	unlink := before(t, on, mad.Set, mad.AttrGUIDInfo, lab.Action{Kind: lab.Unlink, Node: "H3"})
+	r := runnertest.Run(t, on, 1, unlink.kind("alias-guid"), "timeout=250", "retries=1")
+	if said := summary(t, r); !strings.Contains(said, "H3") || strings.Contains(said, "refused with") {
+		t.Error(said)
 	}
 }

@@ -147,6 +147,8 @@ func EachPort(ctx context.Context, s *job.Session, ops ...Op) (job.Work, error) 
 type portSet struct {
 	session *job.Session
 	roster
+	// ops are those that the ports go through, once work has been called.
+	ops      []Op
 	failures failures
 }
 
@@ -158,7 +160,7 @@ func findPorts(ctx context.Context, s *job.Session) (*portSet, error) {
 	}
 	p := &portSet{session: s, roster: ports, failures: make(failures, len(ports.mine))}
 	s.Finally(func(context.Context, bool) error {
-		p.failures.report(s, p.guids())
+		p.failures.report(s, p.guids(), p.ops...)
 		return nil
 	})
 	return p, nil
@@ -168,7 +170,8 @@ func (p *portSet) work(ops ...Op) job.Work {
 	if len(p.mine) == 0 {
 		return job.Work{}
 	}
-	load := &engine.Load{Workload: &portSteps{p, ops}, Tasks: int64(len(p.mine)), Exclusive: len(ops) > 1 || ops[0].Then != nil}
+	p.ops = ops
+	load := &engine.Load{Workload: portSteps{p}, Tasks: int64(len(p.mine)), Exclusive: len(ops) > 1 || ops[0].Then != nil}
 	for _, op := range ops {
 		load.Ops = append(load.Ops, op.Name)
 	}
@@ -185,7 +188,7 @@ func (p *portSet) pass(ctx context.Context, phase string, ops ...Op) error {
 	_, err := p.session.Pass(ctx, phase, firmly(work.SA))
 	for i, port := range p.mine {
 		if failure, failed := own.failures.at(i); failed {
-			p.session.FailPort(port.guid, "in the "+phase+": "+failure.String())
+			p.session.FailPort(port.guid, "in the "+phase+": "+failure.cause(p.session, ops))
 		}
 	}
 	return err
@@ -197,12 +200,9 @@ func (p *portSet) cleanUp(ops ...Op) {
 }
 
 // portSteps is the workload of EachPort. A task is a port, and its Step is the peer's index into all.
-type portSteps struct {
-	*portSet
-	ops []Op
-}
+type portSteps struct{ *portSet }
 
-func (w *portSteps) Start(t *engine.Task) bool {
+func (w portSteps) Start(t *engine.Task) bool {
 	t.Step = w.peer(int(t.ID), uint64(t.Round))
 	return true
 }
@@ -211,7 +211,7 @@ func (p *portSet) port(e *endpoint) Port {
 	return Port{GUID: e.guid, GID: p.session.GID(e.guid), LID: e.lid, Index: int(e.index)}
 }
 
-func (w *portSteps) Fill(t *engine.Task, request *ring.MAD) {
+func (w portSteps) Fill(t *engine.Task, request *ring.MAD) {
 	op := &w.ops[t.Op]
 	record := w.session.Request(request, op.Method, op.Attribute, op.Mask)
 	t.SourceLID = 0
@@ -223,7 +223,7 @@ func (w *portSteps) Fill(t *engine.Task, request *ring.MAD) {
 	}
 }
 
-func (w *portSteps) Judge(t *engine.Task, reply []byte) engine.Verdict {
+func (w portSteps) Judge(t *engine.Task, reply []byte) engine.Verdict {
 	op, status := &w.ops[t.Op], mad.Status(t.Status)
 	switch {
 	case status != mad.OK && status == op.Expect:
@@ -246,7 +246,7 @@ func (w *portSteps) Judge(t *engine.Task, reply []byte) engine.Verdict {
 }
 
 // isWanted lets Want overwrite the reply itself, and then puts that back: a copy for it would have to be allocated.
-func (w *portSteps) isWanted(t *engine.Task, record []byte) bool {
+func (w portSteps) isWanted(t *engine.Task, record []byte) bool {
 	op := &w.ops[t.Op]
 	var got [mad.DataSize]byte
 	n := copy(got[:], record)
@@ -256,9 +256,9 @@ func (w *portSteps) isWanted(t *engine.Task, record []byte) bool {
 	return same
 }
 
-func (w *portSteps) Next(t *engine.Task, end engine.End) bool {
+func (w portSteps) Next(t *engine.Task, end engine.End) bool {
 	op := &w.ops[t.Op]
-	failed := w.failures.note(int(t.ID), stepRequest, t, end)
+	failed := w.failures.note(int(t.ID), stepOp, t, end)
 	if op.Then == nil {
 		t.Op++
 		return t.Op < len(w.ops)

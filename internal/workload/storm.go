@@ -129,7 +129,7 @@ func (st *storm) beside(ctx context.Context, start time.Time, over <-chan struct
 	select {
 	case status := <-st.firstRefusal:
 		if st.policies[opJoinMain].Retries == engine.Forever {
-			refusal := failure{stepJoin, engine.Refused, status}
+			refusal := failure{step: stepJoin, end: engine.Refused, status: status}
 			st.session.Run.UI.Note(fmt.Sprintf("%v; hosts try again until --give-up, at %v", refusal, st.giveUp))
 		}
 		<-over
