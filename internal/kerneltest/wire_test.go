@@ -50,7 +50,8 @@ func newWire(dir string) (*wire, error) {
 	return &wire{Listener: listener, out: ring.NewOutbox(1), in: ring.NewInbox(64), tables: map[uint64]*table{}}, nil
 }
 
-// carry returns all replies to some packets. Any that has a way to the open SA, or is an SMP, must get one.
+// carry returns all replies to some packets, and the Reports that came before them.
+// Any request that has a way to the open SA, or is an SMP, must get a reply.
 func (w *wire) carry(packets []channel.Packet, saLID uint16) (replies []byte, err error) {
 	asked := map[uint32]channel.Packet{}
 	for _, p := range packets {
@@ -58,6 +59,12 @@ func (w *wire) carry(packets []channel.Packet, saLID uint16) (replies []byte, er
 		case p.QP == 1 && (p.LID != saLID || !w.Reaches(port.LID, saLID)):
 		case p.QP == 1 && p.MAD[rmppFlags]&rmppActive != 0:
 			replies = w.continueTable(replies, &p.MAD)
+		case mad.Message(p.MAD[:]).Method() == mad.Report.Reply():
+			w.out.Len = 0
+			*w.out.Add(ring.Envelope{DestLID: p.LID}) = p.MAD
+			if _, err := w.Send(w.out); err != nil {
+				return nil, err
+			}
 		default:
 			w.lastTID++
 			asked[w.lastTID] = p
@@ -78,7 +85,10 @@ func (w *wire) carry(packets []channel.Packet, saLID uint16) (replies []byte, er
 		}
 		for _, arrival := range w.in.Arrivals {
 			tid := mad.Message(arrival.MAD).TID()
-			if request, ours := asked[tid]; ours {
+			if mad.Message(arrival.MAD).Method() == mad.Report {
+				report := channel.Packet{QP: 1, LID: saLID, MAD: ring.MAD(arrival.MAD)}
+				replies = append(replies, report.Bytes()...)
+			} else if request, ours := asked[tid]; ours {
 				replies = w.appendReply(replies, request, arrival.MAD)
 				delete(asked, tid)
 			}

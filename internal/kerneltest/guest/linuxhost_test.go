@@ -32,7 +32,8 @@ func TestLinuxHost(t *testing.T) {
 	onLab("small", channel.Lab{Ports: 8, Partitions: tenant},
 		labTest{"Debian's tools", testDebiansTools}, labTest{"doctor", testDoctor}, labTest{"dry run", testDryRun},
 		labTest{"partition", testPartition}, labTest{"guards", testGuards}, labTest{"silence", testSilence},
-		labTest{"kill", testKill}, labTest{"live host", testLiveHost}, labTest{"handover", testHandover})
+		labTest{"kill", testKill}, labTest{"other state", testOtherState}, labTest{"live host", testLiveHost},
+		labTest{"handover", testHandover})
 	onLab("closed", channel.Lab{Ports: 8, Partitions: limitedDefault, SMOptions: []string{"m_key=0x1234", "m_key_protection_level=2"}},
 		labTest{"limited member", testLimitedMember})
 	t.Run("IPoIB", testIPoIB)
@@ -219,6 +220,29 @@ func testKill(t *testing.T, a *adapter) {
 	await(t, "the load", func() bool { return sent.Load() > 50 })
 	check(t, p.Process.Kill())
 	removeGroups(t, a, p.wantExit(t, -1))
+}
+
+func testOtherState(t *testing.T, a *adapter) {
+	sent, guids := a.count(t, anyPacket), guidFile(t, a.guids)
+	for _, load := range []string{"alias-guid", "subscribe"} {
+		command(t, "%s -F %s", load, guids).wantExit(t, 2).wantSaid(t, "--force")
+	}
+	if sent.Load() != 0 {
+		t.Errorf("refused runs sent %d packets", sent.Load())
+	}
+	for _, load := range []string{"service", "alias-guid --force", "subscribe --force"} {
+		r := command(t, "%s -F %s --json -", load, guids).wantExit(t, 0).result(t)
+		totals, err := r.Totals()
+		check(t, err)
+		if totals.Operations() < int64(6*len(a.guids)) {
+			t.Errorf("%s: %d operations", load, totals.Operations())
+		}
+	}
+	for _, record := range []string{"SR", "IIR"} {
+		if left := a.runOutside("saquery", "-t", "60000", "--smkey", "1", record); strings.Contains(left, "Record dump") {
+			t.Errorf("they have left\n%s", left)
+		}
+	}
 }
 
 func testLiveHost(t *testing.T, a *adapter) {
