@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"slices"
 	"time"
 
 	"ibstress/ring"
@@ -35,9 +36,20 @@ func (s *laneSpace) startGroup() {
 type lanes struct {
 	free  ring.Queue[int32]
 	inUse int
+	// parked has the lanes of lost requests that the transport still holds.
+	parked []parkedLane
 }
 
-func (l *lanes) count() int { return l.inUse + l.free.Len() }
+type parkedLane struct {
+	lane  int32
+	until int64
+}
+
+// noLane is that of a request whose own has been parked.
+const noLane = -1
+
+func (l *lanes) taken() int { return l.inUse + len(l.parked) }
+func (l *lanes) count() int { return l.taken() + l.free.Len() }
 
 // grow adds lanes until there are n.
 func (l *lanes) grow(n int, space *laneSpace) {
@@ -59,5 +71,22 @@ func (l *lanes) take() int32 {
 
 func (l *lanes) giveBack(lane int32) {
 	l.inUse--
-	l.free.Push(lane)
+	if lane != noLane {
+		l.free.Push(lane)
+	}
+}
+
+// park takes the lane of a request that is about to end, and keeps it out of use for a time.
+func (l *lanes) park(r *request, until int64) {
+	l.parked = append(l.parked, parkedLane{r.lane, until})
+	r.lane = noLane
+}
+
+// unpark frees the lanes whose time is over.
+func (l *lanes) unpark(now int64) {
+	n := 0
+	for ; n < len(l.parked) && l.parked[n].until <= now; n++ {
+		l.free.Push(l.parked[n].lane)
+	}
+	l.parked = slices.Delete(l.parked, 0, n)
 }

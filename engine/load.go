@@ -40,7 +40,7 @@ type Load struct {
 	// Policies, if set, has an entry for each of Ops, in place of Timeout and Retries.
 	Policies []Policy
 	// DetectLoss times a request out early once the responder has answered later ones of the load.
-	// It suits a load whose requests all cost the same, and has no effect on a transport that Expires.
+	// It suits a load whose requests all cost the same, and has no effect on a transport that is Capped.
 	DetectLoss bool
 
 	// Window limits the requests in flight on all workers together; 0 leaves it

@@ -41,12 +41,27 @@ func (l *loop) expireLost(s *stream, now int64) {
 		for t := s.flights[i].head; t != nil; {
 			next := t.next
 			if t.lastSerial < s.loss.lostBelow[t.queue] {
-				l.timeOut(t, now)
+				l.lose(t, now)
 			}
 			t = next
 		}
 	}
 	s.loss.arm(now)
+}
+
+// lateExpiry is how long after its timeout a transport that Expires may still hold a request: its timer has ticks.
+const lateExpiry = int64(50 * time.Millisecond)
+
+// lose times a request out before its time. A transport that Expires keeps it until then, and so
+// its lane is parked. It would also refuse a further copy, for which the request therefore waits.
+func (l *loop) lose(t *task, now int64) {
+	if l.wire.limits.Expires {
+		if int(t.copies) < t.flight.Copies {
+			return
+		}
+		t.flight.stream.lanes.park(&t.request, t.timeoutAt()+lateExpiry)
+	}
+	l.timeOut(t, now)
 }
 
 // mayHaveLost reports whether a stream that detects loss still waits for a request

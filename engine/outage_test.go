@@ -21,6 +21,11 @@ func (r *rig) dropAll(from, to time.Duration, otherwise model.Faults) {
 }
 
 func TestACanaryFollowsTheSAWhateverItsTimeout(t *testing.T) {
+	t.Run("on the model", func(t *testing.T) { testCanaryFollowsTheSA(t, false) })
+	t.Run("on the kernel", func(t *testing.T) { testCanaryFollowsTheSA(t, true) })
+}
+
+func testCanaryFollowsTheSA(t *testing.T, onKernel bool) {
 	const down, up = 205 * ms, 905 * ms
 	quick := model.Faults{Delay: ms}
 	for _, timeout := range []time.Duration{time.Second, 10 * time.Second, time.Minute} {
@@ -28,6 +33,10 @@ func TestACanaryFollowsTheSAWhateverItsTimeout(t *testing.T) {
 		for _, watchedEnd := range []time.Duration{2 * time.Second, up + ms} {
 			synctest.Test(t, func(t *testing.T) {
 				r, watched := newRig(t, 64, 1, quick), new(engine.Progress)
+				if tap := r.taps[0]; onKernel {
+					tap.limits.Expires = true
+					tap.Transport = &kernel{Transport: tap.Transport, t: t}
+				}
 				r.load.Workload, r.load.Exclusive = paths{r.work}, false
 				r.load.Timeout, r.load.DetectLoss = timeout, true
 				r.load.Pace = engine.Pace{QPS: 50, Until: []*engine.Progress{watched}}

@@ -122,7 +122,27 @@ func TestALostRequestKeepsItsLaneOnTheKernel(t *testing.T) {
 		tap.limits.Expires = true
 		tap.Transport = &kernel{Transport: tap.Transport, t: t}
 		r.load.Workload, r.load.DetectLoss = oneOperation{r.work}, true
-		r.load.QPS, r.load.Window, r.load.Timeout, r.load.Retries = 200, 2, time.Second, 0
+		r.load.QPS, r.load.Window, r.load.Timeout, r.load.Retries = 200, 2, 700*ms, 0
+		r.load.Exclusive = false
+		// The lane is still held when the next phase begins. Within one, it must come back for the next loss.
+		for _, rounds := range []int64{1, 1, 3} {
+			r.load.Rounds = rounds
+			if o := r.run(); o.Failed != rounds || o.Succeeded != 99*rounds {
+				t.Errorf("in %d rounds, %d succeeded and %d failed", rounds, o.Succeeded, o.Failed)
+			}
+		}
+	})
+}
+
+func TestUnderAPortsCapALostRequestWaitsForItsTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, 100, 1, model.Faults{})
+		r.sa.SetFaults(model.Faults{Silent: r.work.guids[1:2]})
+		tap := r.taps[0]
+		tap.limits.Expires, tap.limits.Capped = true, true
+		tap.Transport = &kernel{Transport: tap.Transport, t: t}
+		r.load.Workload, r.load.DetectLoss = oneOperation{r.work}, true
+		r.load.QPS, r.load.Timeout, r.load.Retries = 200, time.Second, 0
 		if o := r.run(); time.Duration(o.Latency.Max) < time.Second {
 			t.Errorf("it was given up after %v", time.Duration(o.Latency.Max))
 		}

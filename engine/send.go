@@ -51,7 +51,7 @@ func (l *loop) stageStream(s *stream, n int, now int64) {
 
 // stageAttempts stages up to n first copies, and counts them.
 func (l *loop) stageAttempts(s *stream, n int, now int64) int {
-	n = min(n, s.window.size-s.lanes.inUse, s.lanes.free.Len())
+	n = min(n, s.window.size-s.lanes.taken(), s.lanes.free.Len())
 	count := 0
 	for count < n {
 		t := s.next(now)

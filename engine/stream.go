@@ -53,7 +53,7 @@ func newStream(sh share, limits *Limits) *stream {
 		share:   sh,
 		plan:    plan{paced: l.QPS > 0, end: never, giveUp: timeOrNever(l.GiveUp), released: never},
 		window:  newWindow(l, sh.maxWindow, limits.BatchWindow),
-		loss:    lossDetector{enabled: l.DetectLoss && !limits.Expires, due: never},
+		loss:    lossDetector{enabled: l.DetectLoss && !limits.Capped, due: never},
 		figures: newFigures(l, sh.progress),
 	}
 	s.flights = newFlights(s)
@@ -110,6 +110,9 @@ func (s *stream) firstLanes() int {
 // bound on tasks also holds a load back while they sleep after BUSY.
 func (s *stream) widen(n int, space *laneSpace) {
 	s.lanes.grow(n, space)
+	if s.loss.enabled {
+		s.lanes.parked = slices.Grow(s.lanes.parked, n)
+	}
 	if s.driver != nil {
 		s.growPool(s.mostTasks())
 	} else {
@@ -124,7 +127,7 @@ func (s *stream) growPool(size int) {
 	}
 }
 
-func (s *stream) windowFull() bool { return s.lanes.inUse >= s.window.size }
+func (s *stream) windowFull() bool { return s.lanes.taken() >= s.window.size }
 
 // needsLanes reports whether nothing but its memory keeps the stream from filling its window.
 func (s *stream) needsLanes() bool {
@@ -134,6 +137,7 @@ func (s *stream) needsLanes() bool {
 // advance wakes and launches tasks, and closes the plan, as the time passes.
 func (s *stream) advance(now int64) {
 	s.recorder.Tick(now)
+	s.lanes.unpark(now)
 	for s.queued.asleep.nextDue() <= now {
 		t := s.queued.asleep.pop()
 		if t.Attempt > 0 {

@@ -58,6 +58,8 @@ type Limits struct {
 	// Expires says that the transport holds a request until its own timer ends,
 	// and then reports it as expired. Its lane is busy until then.
 	Expires bool
+	// Capped says that it has no lanes to spare for such requests: any past MaxWindow would wait unseen.
+	Capped bool
 	// LaneGroup, if not 0, is the number of neighbouring lanes that slow each
 	// other down. Two loads never share a group.
 	LaneGroup int

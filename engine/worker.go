@@ -211,6 +211,9 @@ func (l *loop) finish(s *stream, now int64, gaveUp bool) {
 			}
 		}
 	}
+	for _, p := range s.lanes.parked {
+		l.wire.lanes.busyUntil[p.lane] = l.clock.Start.Add(time.Duration(p.until))
+	}
 	l.fastest = min(l.fastest, s.window.fastestSoFar())
 	s.backlog.note(&l.watch)
 	s.finished = true

@@ -74,7 +74,9 @@ func (t *Transport) Refresh() { t.setRoute(t.route.followSM(t.port)) }
 
 // Limits implements engine.Transport.
 func (t *Transport) Limits() engine.Limits {
-	return engine.Limits{MaxWindow: t.window, OpenWindow: min(t.window, openWindow), Expires: true, LaneGroup: t.lanesPerFile}
+	return engine.Limits{
+		MaxWindow: t.window, OpenWindow: min(t.window, openWindow), Expires: true, Capped: t.saCap > 0, LaneGroup: t.lanesPerFile,
+	}
 }
 
 // Reserve opens the descriptors and registers the agents of the lanes below n.

@@ -2,7 +2,9 @@ package guest
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,6 +17,7 @@ import (
 	"ibstress/internal/kerneltest/channel"
 	"ibstress/internal/lab"
 	"ibstress/mad"
+	"ibstress/results"
 )
 
 // TestLinuxHost has the guest be a host of a lab, on its virtual adapter.
@@ -33,7 +36,7 @@ func TestLinuxHost(t *testing.T) {
 		labTest{"Debian's tools", testDebiansTools}, labTest{"doctor", testDoctor}, labTest{"dry run", testDryRun},
 		labTest{"partition", testPartition}, labTest{"guards", testGuards}, labTest{"silence", testSilence},
 		labTest{"kill", testKill}, labTest{"other state", testOtherState}, labTest{"live host", testLiveHost},
-		labTest{"handover", testHandover})
+		labTest{"canary", testCanary}, labTest{"handover", testHandover})
 	onLab("closed", channel.Lab{Ports: 8, Partitions: limitedDefault, SMOptions: []string{"m_key=0x1234", "m_key_protection_level=2"}},
 		labTest{"limited member", testLimitedMember})
 	t.Run("IPoIB", testIPoIB)
@@ -268,6 +271,28 @@ func testLiveHost(t *testing.T, a *adapter) {
 	command(t, "mcm-rereg --force -l -g %s -F %s", allHosts, guidFile(t, a.guids[1:2])).wantExit(t, 0)
 	if a.members(allHosts) != 0 {
 		t.Error("its own port could not end the membership")
+	}
+}
+
+// The guest's clock counts instructions, so these times do not depend on the host.
+func testCanary(t *testing.T, a *adapter) {
+	profile := filepath.Join(t.TempDir(), "p.toml")
+	check(t, os.WriteFile(profile, []byte("[[phase]]\n[[phase.load]]\nkind = 'mcm-join'\nqps = 10\nduration = '1s'\n"+
+		"[[phase.load]]\nkind = 'path'\ncanary = true\ntimeout = '20s'\n"), 0o600))
+	paths := 0
+	a.use(t, cable{tap: func(p *channel.Packet) bool {
+		m := mad.Message(p.MAD[:])
+		path := mad.ParsePath(m.Data())
+		if m.Attribute() != mad.AttrPath || path.SGID.GUID() != a.guids[3] || path.DGID.GUID() != a.guids[4] {
+			return false
+		}
+		paths++
+		return paths == 1
+	}})
+	r := command(t, "run %s -F %s --json -", profile, guidFile(t, a.guids)).wantExit(t, 0).result(t)
+	measured := r.Phases[slices.IndexFunc(r.Phases, func(p results.Phase) bool { return p.Measured })]
+	if took := time.Duration(measured.DurationNS); measured.Loads[1].Ops[0].Requests.TimedOut != 1 || took > 2*time.Second {
+		t.Errorf("the phase took %v: %+v", took, measured.Loads[1].Ops[0].Requests)
 	}
 }
 
