@@ -136,7 +136,7 @@ func (a *Answers) bounds(from, to *port, lid uint16) routeBounds {
 		if out.peer == NoPort || !in.isSwitch() || hops == maxHops {
 			return unknown
 		}
-		number := ^a.linear[int(in.table)*lidCount+int(lid)]
+		number := ^a.linearRow(in.table)[lid]
 		if number > in.last {
 			return unknown
 		}

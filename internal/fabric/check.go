@@ -106,7 +106,7 @@ func (c *routeCheck) checkAll() {
 		if first := int(lid) / attributeSize * attributeSize; first != loaded {
 			loaded = first
 			for row := range c.column {
-				c.column[row] = block(c.linear[row*lidCount+first:])
+				c.column[row] = block(c.linearRow(int32(row))[first:])
 			}
 		}
 		for i, entry := range entries {

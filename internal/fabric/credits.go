@@ -110,7 +110,7 @@ func (f *Fabric) CreditLoop(paths []Path) []string {
 		var previous channel
 		for at := f.ports[from].peer; at != to; at = f.ports[previous.port].peer {
 			p := &f.ports[at]
-			number := ^f.linear[int(p.table)*lidCount+int(path.To)]
+			number := ^f.linearRow(p.table)[path.To]
 			out := channel{port: p.first + PortID(number)}
 			if out.lane = f.laneOf(at, out.port, path.SL); out.lane >= dataVLs {
 				break // the switch drops it

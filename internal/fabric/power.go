@@ -26,7 +26,7 @@ func (f *Fabric) SetPower(id PortID, on bool) {
 	f.traps.raised = slices.DeleteFunc(f.traps.raised, func(t trap) bool { return f.ports[t.port].first == zero })
 	if p := &f.ports[zero]; p.isSwitch() {
 		n.switchInfo, p.linearTop = newSwitchInfo(f.config.MLIDs), 0
-		clear(f.linear[int(p.table)*lidCount:][:lidCount])
+		clear(f.linearRow(p.table)[:])
 		for index := range (uint16(p.last)/portsInMask + 1) * multicastBlocks {
 			delete(f.blocks, blockKey{zero, attrMulticastTable, index})
 		}

@@ -157,7 +157,7 @@ func (f *Fabric) linearTable(s *smp) status {
 	if s.modifier >= lidCount/attributeSize {
 		return badValue
 	}
-	stored := (*block)(f.linear[int(f.ports[s.ingress].table)*lidCount+int(s.modifier)*attributeSize:])
+	stored := (*block)(f.linearRow(f.ports[s.ingress].table)[s.modifier*attributeSize:])
 	from, to := stored, s.data
 	if s.set {
 		from, to = s.data, stored

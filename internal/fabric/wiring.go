@@ -62,6 +62,10 @@ const (
 
 func (p *port) isSwitch() bool { return p.table != noTable }
 
+func (w *Wiring) linearRow(table int32) *[lidCount]byte {
+	return (*[lidCount]byte)(w.linear[int(table)*lidCount:])
+}
+
 func wiringSize(ports, switches int64) int64 {
 	return int64(unsafe.Sizeof(wiringHead{})) + ports*int64(unsafe.Sizeof(port{})) + switches*lidCount
 }
@@ -169,7 +173,7 @@ func (w *Wiring) route(from PortID, lid uint16, least portState) PortID {
 		end := p
 		if p.isSwitch() {
 			end = &w.ports[p.first]
-			out := ^w.linear[int(p.table)*lidCount+int(lid)]
+			out := ^w.linearRow(p.table)[lid]
 			if lid > end.linearTop || out > p.last {
 				return NoPort
 			}
