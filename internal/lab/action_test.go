@@ -195,8 +195,10 @@ func TestAStoppedSMStartsAgain(t *testing.T) {
 func TestOneOfSeveralStandbysTakesOver(t *testing.T) {
 	t.Parallel()
 	l := labtest.StartConfig(t, lab.Config{Ports: 8, Standbys: 2, SMOptions: quickPolls})
-	if n := strings.Count(run(t, l, "saquery", "SMInfoRecord"), "SMInfoRecord dump"); n != 3 {
-		t.Errorf("the SA knows %d SMs", n)
+	for _, guid := range l.GUIDs()[2:4] { // the master may know of a standby only after its next sweep
+		if out := run(t, l, "sminfo", "-t", "60000", "-G", fmt.Sprintf("%#x", guid)); !strings.Contains(out, "SMINFO_STANDBY") {
+			t.Errorf("no standby: %s", out)
+		}
 	}
 	for _, kind := range []string{lab.Stop, lab.Failback} {
 		a := lab.Action{Kind: kind}
