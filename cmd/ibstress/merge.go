@@ -71,9 +71,6 @@ func (m *merger) run(in *invocation) error {
 	if err := m.Write(merged, in.ui); err != nil {
 		return err
 	}
-	if merged.EndedBy == results.MissingRanks { // --partial asks for the verdict on the ranks that there are
-		merged.Partial = false
-	}
 	return exit.With(exit.ResultCode(merged, nil))
 }
 

@@ -57,7 +57,7 @@ func TestMergeCommand(t *testing.T) {
 	if r := p.result(); r.Requests.Sent != sent || r.Partial || r.Back().Time.Count != 300 {
 		t.Errorf("want %d sent, got %+v", sent, r.Requests)
 	}
-	ibstress(t, nil, 0, "merge", files[0], files[2], "--partial").says("partial", "ranks 0, 2 of 3")
+	ibstress(t, nil, 2, "merge", files[0], files[2], "--partial").says("partial", "ranks 0, 2 of 3")
 
 	out := filepath.Join(dir, "all.json")
 	ibstress(t, nil, 2, "merge", files[0], files[2], "--json", out).says("missing rank 1 of 3")
