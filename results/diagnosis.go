@@ -24,6 +24,8 @@ const (
 	FindingSMChanged      = "sm_changed"
 	FindingSMFault        = "sm_fault"
 	FindingWrongAnswer    = "wrong_answer"
+	FindingTimedSweep     = "timed_sweep"
+	FindingCutOff         = "cut_off"
 )
 
 // rules is the one table of findings, in the order in which they are shown. A
@@ -62,6 +64,9 @@ var rules = []rule{
 	{name: FindingSearchLimit, effect: NotTheSM},
 
 	{name: FindingCollapse, effect: Caution, brief: "the SA collapsed", find: eachLoad(collapse)},
+	{name: "no_master", effect: Caution, brief: "both SMs stood by", find: allStoodBy},
+	{name: FindingTimedSweep, effect: Caution, advice: "a lower --sm-option sweep_interval"},
+	{name: FindingCutOff, effect: Caution},
 	{name: FindingCreditLoop, effect: Caution, counts: "credit loop", brief: "among the routes",
 		advice: "--sm-option routing_engine=updn with a root_guid_file, or dfsssp with qos=TRUE"},
 	{name: FindingCreditLoop + "_unknown", effect: Caution},

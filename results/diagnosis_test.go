@@ -68,6 +68,22 @@ func (r run) laterTakeover() {
 	r.Phases = append(r.Phases, later)
 }
 
+// happen adds an event at a time in the first phase.
+func (r run) happen(name string, at, duration time.Duration) {
+	r.Events = append(r.Events, results.Event{Name: name, Time: rt.Start.Add(at), DurationNS: int64(duration)})
+}
+
+// askNothing makes the load a storm whose hosts have sent no request.
+func (r run) askNothing(back ...time.Duration) {
+	r.takeover(30*ms, 0)
+	r.load.Ops, r.load.Back = nil, &results.Back{Ports: 64}
+	if back != nil {
+		r.load.Back = rt.Back(64, back...)
+	}
+}
+
+func (r run) interrupt() { r.Partial, r.EndedBy = true, results.Interrupted }
+
 func (r run) diagnose(t *testing.T, limits ...string) results.Diagnosis {
 	t.Helper()
 	for _, text := range limits {
@@ -117,6 +133,7 @@ func TestFindingsAndVerdicts(t *testing.T) {
 		"a backlog":       {func(r run) { r.load.LateAfterNS = 4e8 }, pass, "", "all done"},
 		"a stall":         {func(r run) { r.load.LongestSilenceNS = 26e7 }, pass, "stall", "all done"},
 		"a pause":         {func(r run) { r.load.LongestSilenceNS = 24e7 }, pass, "", "all done"},
+		"two standbys":    {func(r run) { r.happen("no-master", ms, 0) }, pass, "no_master", "both SMs stood by"},
 		"a quota":         {func(r run) { r.Environment.Throttled = 1 }, pass, "cpu_quota", "all done"},
 		"a check left":    {record(results.FindingUnverified, 1), cannotJudge, "unverified", "not all was verified"},
 		"no route":        {record(results.FindingNoRoute, 2), fail, "no_route", "2 pairs without a route"},
@@ -247,6 +264,17 @@ func TestALimitIsMetOrMissedOnlyOnEvidence(t *testing.T) {
 		}, map[string]string{"p99<5ms": missed}},
 		"an interruption": {func(r run) { r.Partial, r.EndedBy = true, results.Interrupted },
 			map[string]string{"p99<1s": undecided, "p99<1ms": missed}},
+		"an interruption before the hosts were due": {func(r run) { r.askNothing(); r.load.LongestSilenceNS = 1e9; r.interrupt() },
+			map[string]string{"back<2s": undecided, "back<500ms": missed, "p99<1s": undecided, "silence<500ms": missed}},
+		"hosts with nothing to ask": {func(r run) { r.askNothing(rt.Ramp(64, ms)...) },
+			map[string]string{"failures<1": met, "timeouts<1%": met, "silence<1s": met, "qps>1": missed}},
+		"hosts that were never told": {func(r run) { r.askNothing() }, map[string]string{"failures<1": missed}},
+		"a freeze in which nobody asked": {func(r run) { r.happen("freeze", 100*ms, 700*ms) },
+			map[string]string{"silence<700ms": missed, "silence<=700ms": met}},
+		"a restart in which nobody asked": {func(r run) { r.happen("restart", 100*ms, 0); r.happen("sa-up", 400*ms, 0) },
+			map[string]string{"silence<300ms": missed, "silence<=300ms": met}},
+		"a silence that has not ended": {func(r run) { r.happen("crash", 100*ms, 0) },
+			map[string]string{"silence<900ms": missed, "silence<1m": undecided}},
 		"no SA": {func(r run) { r.load.Unit = results.Calls }, map[string]string{"silence<1s": undecided}},
 		"a silence that only a canary saw": {func(r run) { r.laterTakeover(); r.Phases[1].Loads[0].LongestSilenceNS = 5e9 },
 			map[string]string{"silence<1s": missed}},
@@ -341,5 +369,18 @@ func TestTheAnswerOfARunWithOtherPhasesCountsAllOperations(t *testing.T) {
 	r.diagnose(t)
 	if answer := r.Answer(); !strings.HasPrefix(answer, "1,500 operations succeeded") {
 		t.Error(answer)
+	}
+}
+
+func TestTheSweepOfSeveralTakeoversIsThatOfOne(t *testing.T) {
+	r := newRun(t)
+	r.allBack()
+	r.takeover(30*ms, 0)
+	sweep := results.Stage{Name: results.StageDiscover, DurationNS: int64(20 * ms), SMPs: 400}
+	r.Fabric, r.SM.Stages = &results.Fabric{}, []results.Stage{sweep, sweep}
+	r.Phases = append(r.Phases, r.Phases[0])
+	r.diagnose(t)
+	if text := written(t, r.WriteText); !strings.Contains(text, "20.0 ms for 400 SMPs") || !strings.Contains(text, "adds about 10.0 ms") {
+		t.Error(text)
 	}
 }

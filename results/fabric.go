@@ -107,8 +107,9 @@ func (s *SMSetup) smpsInFlight() int64 {
 	return n
 }
 
-// StageLines says where the time of the SM's sweeps went, in up to two lines. It returns nil if there was no sweep.
-func (s *SMSetup) StageLines(f *Fabric) []string {
+// StageLines says where the time of the SM's sweeps went, in up to two lines: for the mean
+// of some rounds, if each has had its own takeover. It returns nil if there was no sweep.
+func (s *SMSetup) StageLines(f *Fabric, rounds int) []string {
 	const shown = 4
 	var sum Stage
 	var longest []string
@@ -116,9 +117,10 @@ func (s *SMSetup) StageLines(f *Fabric) []string {
 		if stage.Name == StageDetect {
 			continue
 		}
+		stage.DurationNS /= int64(rounds)
 		sum.DurationNS += stage.DurationNS
-		sum.SMPs += stage.SMPs
-		sum.OwnNS += stage.OwnNS
+		sum.SMPs += stage.SMPs / int64(rounds)
+		sum.OwnNS += stage.OwnNS / int64(rounds)
 		if len(longest) < shown {
 			longest = append(longest, stage.Name.Words()+" "+human.Duration(stage.DurationNS))
 		}
@@ -128,6 +130,9 @@ func (s *SMSetup) StageLines(f *Fabric) []string {
 	}
 	first := fmt.Sprintf("%s for %s: %s",
 		human.Duration(sum.DurationNS), human.Plural(sum.SMPs, "SMP"), strings.Join(longest, ", "))
+	if rounds > 1 {
+		first = "in a mean round, " + first
+	}
 	if f.SMPLatencyNS > 0 {
 		return []string{first}
 	}

@@ -20,8 +20,8 @@ type Failover struct {
 	LastToldNS  int64 `json:"last_told_ns,omitempty"`
 	OpenNS      int64 `json:"open_ns,omitempty"`
 	// These add up to the time at which the last port was back, or given up. It waited for a new
-	// master, for that one's sweep, for the last event that hit it, for answers from the open SA,
-	// in its own back-off, and for the switches to carry its groups and paths.
+	// master, for that one's sweep, for the last event that hit it or a peer, for answers from the
+	// open SA, in its own back-off, and for the switches to carry its groups and paths.
 	TakeoverNS int64 `json:"takeover_ns"`
 	RoutingNS  int64 `json:"routing_ns"`
 	PortNS     int64 `json:"port_ns,omitempty"`
@@ -77,7 +77,7 @@ func (f *Failover) spent(ours bool) string {
 	}
 	add(f.TakeoverNS, "waiting for a new master")
 	add(f.RoutingNS, "in its sweep")
-	add(f.PortNS, "until the last event that hit it")
+	add(f.PortNS, "until the last event that hit it or a peer")
 	add(f.QueueNS, queue)
 	add(f.AsleepNS, "in the host's back-off")
 	add(f.TablesNS, "waiting for the switches' tables")

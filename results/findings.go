@@ -120,16 +120,20 @@ func failedPorts(e *evidence) (all []Finding) {
 
 // failureAdvice is for failures whose own cause may say nothing of a remedy.
 func (e *evidence) failureAdvice(t Totals) string {
+	collapsed := slices.ContainsFunc(e.headline, func(l folded) bool { return l.collapse > 0 })
 	switch {
 	case t.Failures() == 0 && e.SM != nil: // the SA has answered all, so load is not the cause
 		return "--keep-lab DIR, for the SM's options, log and tables"
 	case t.Failures() == 0, t.Requests.TimedOut == 0:
 		return "--verbose, for how the SA answered each operation"
+	case e.IsStorm() && collapsed:
+		return "a longer --give-up, or fewer ports or paths"
+	case e.IsStorm() && len(t.refusals()) > 0: // its timeouts are those of any takeover
+		return "--verbose, for how the SA answered each operation"
 	case e.IsStorm():
-		return "a longer --give-up, fewer ports or paths, or a lower max_msg_fifo_timeout in the SM"
-	}
-	if _, changed := e.Finding(FindingSMChanged); changed {
-		return "a longer -t or more --retries, if requests went unanswered during the change of SM"
+		return "a longer --give-up"
+	case len(e.Events) > 0:
+		return "a longer -t or more --retries, if requests went unanswered during an event"
 	}
 	return "less load, a longer -t, or more --retries"
 }

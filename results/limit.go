@@ -227,14 +227,19 @@ func (l Limit) measure(t Totals, back *Back) (value float64, got string, ok bool
 		}
 		return float64(ns), human.Duration(ns), true
 	}
+	if l.figure == silenceFigure && (t.Operations() > 0 || back != nil) {
+		return float64(t.LongestSilenceNS), human.Duration(t.LongestSilenceNS), true
+	}
 	if t.Operations() == 0 {
+		counts := l.figure == timeoutsFigure || l.figure == failuresFigure
+		if counts && back != nil && back.Time.Count == back.Ports {
+			return 0, "none, as the hosts had nothing to ask", true
+		}
 		return 0, "nothing was measured", false
 	}
 	switch l.figure {
 	case rateFigure:
 		return t.Rate(), human.Rate(t.Rate()) + " a second", true
-	case silenceFigure:
-		return float64(t.LongestSilenceNS), human.Duration(t.LongestSilenceNS), true
 	case timeoutsFigure:
 		return l.part(t.Requests.TimedOut, t.Requests.Sent, "attempt")
 	case failuresFigure:

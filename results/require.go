@@ -74,19 +74,33 @@ func (e *evidence) judgeLimits() error {
 // doubt says why a limit's figure does not decide it; nothing if it does.
 func (e *evidence) doubt(limit Limit, q Requirement, in scope) string {
 	hasSA := slices.ContainsFunc(in.loads, func(l folded) bool { return l.Unit == "" })
+	cutShort := e.Partial && e.EndedBy != MissingRanks
 	switch {
+	case !q.Met && cutShort && limit.wasOpen(in):
+		return "the run was cut short"
 	case !q.Met:
 		if by := e.excuse(limit, in); by != "" {
 			return by.Words() + " set that, not the SM"
 		}
-	case e.Partial && e.EndedBy != MissingRanks:
+	case cutShort:
 		return "the run was cut short"
 	case limit.figure == silenceFigure && !hasSA:
 		return "no load here asks an SA"
+	case limit.figure == silenceFigure && e.endsWithoutSA():
+		return "the SA was still shut at the end"
 	case limit.figure == backFigure && q.Scope == "" && e.newMasterAfterStorms():
 		return "the SM changed again later, and nothing brought the ports back from that"
 	}
 	return ""
+}
+
+// wasOpen reports whether a limit that is not met could still have been, had the run gone on.
+func (l Limit) wasOpen(in scope) bool {
+	if in.back == nil || l.figure != backFigure {
+		return in.total.Operations() == 0 && (in.back == nil || l.figure != silenceFigure)
+	}
+	_, reached := in.back.Until(l.percent)
+	return !reached && in.total.Failed == 0 && l.holds(float64(in.total.DurationNS))
 }
 
 // excuse returns what, other than the SM, set a figure that missed its limit, if the SM alone might have met it.

@@ -103,6 +103,12 @@ func (r *Result) fold(rounds []placed) (folded, error) {
 	if err != nil {
 		return l, err
 	}
+	for _, round := range rounds {
+		if round.Unit == "" { // it has an SA
+			l.LongestSilenceNS = max(l.LongestSilenceNS, int64(r.outageIn(round.phase)))
+		}
+	}
+	l.total.LongestSilenceNS = l.LongestSilenceNS
 	l.Back = l.Back.without(len(r.Ports.Failed))
 	l.smallWindow = l.Window.Final < ampleWindow && (!l.Window.Adaptive || r.limitsLatency(l.scope()))
 	l.by = l.bottleneck()

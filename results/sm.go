@@ -41,7 +41,11 @@ func (p *page) sm(withLog bool) {
 		return
 	}
 	if sm.SMSetup != nil {
-		p.row("sweep", sm.StageLines(p.Fabric)...)
+		rounds := 1
+		if len(p.headline) == 1 && p.Failover().hasCause() {
+			rounds = p.headline[0].rounds
+		}
+		p.row("sweep", sm.StageLines(p.Fabric, rounds)...)
 	}
 	p.row("SM", fmt.Sprintf("used %s of CPU time while measured, and at most %s of memory",
 		human.Duration(sm.CPUNS), human.Bytes(float64(sm.PeakRSS))))

@@ -131,8 +131,11 @@ func (e *evidence) answer(d Diagnosis) string {
 	return map[Outcome]string{Fail: "FAILED: ", CannotJudge: "CANNOT JUDGE: "}[d.Verdict.Outcome] + figures
 }
 
-// hasFigures reports whether anything was measured. Hosts that a new SM leaves alone are back without a request.
-func (e *evidence) hasFigures() bool { return e.total.Operations() > 0 || e.Failover().hasCause() }
+// hasFigures reports whether anything was measured. Hosts that a storm's cause leaves alone are back without a request.
+func (e *evidence) hasFigures() bool {
+	f := e.Failover()
+	return e.total.Operations() > 0 || f != nil && f.Cause != "none"
+}
 
 // figures says what the run achieved; nothing if it measured nothing.
 func (e *evidence) figures() string {

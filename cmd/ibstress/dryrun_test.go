@@ -55,6 +55,7 @@ func TestADryRunSaysWhatWouldChange(t *testing.T) {
 		"mcm-rereg -l":                             "leave the group ff12:401b:ffff::ffff:ffff",
 		"mcm-churn --join-state 9 --leave-state 1": "LEAK",
 		"osmtest -f m -M3":                         "MLIDs are used up",
+		"path --resolve-timeout 2s":                "11 times, 200ms apart",
 		"osmtest -f q":                             "changes  nothing",
 		"sweep path --vary qps=100,700":            "700 operations a second",
 		"sweep path --vary window=1,2 --count 6 --max-regress 10%": "6 trials of each of the runs below, and up to 30",

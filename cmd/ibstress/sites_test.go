@@ -42,6 +42,18 @@ func TestASitesFailures(t *testing.T) {
 				t.Errorf("all were back after %v, before the last had booted", time.Duration(last))
 			}
 		},
+		"the full member moves with the master": func(t *testing.T) {
+			conf := writeFile(t, "partitions.conf", readText(t, "testdata/limited-default.conf"))
+			r := failover(t, "--cause=handover", "--sm-option=partition_config_file="+conf)
+			if notes := strings.Join(r.Failover().Notes, "\n"); !strings.Contains(notes, "that the new P_Key tables forbid") {
+				t.Error(notes)
+			}
+		},
+		"a spine reboots, and no host has to ask": func(t *testing.T) {
+			if answer := failover(t, "--cause=reboot", "--node=S0").Answer(); !strings.HasPrefix(answer, "16 of 16 ports back in") {
+				t.Error(answer)
+			}
+		},
 		"a leaf reboots": func(t *testing.T) {
 			r := failover(t, "--cause=reboot", "--node=L2")
 			if f := r.Failover(); r.Back().Time.Max < int64(time.Second) || f.PortNS < int64(time.Second) {
@@ -52,7 +64,7 @@ func TestASitesFailures(t *testing.T) {
 			profile := writeFile(t, "flap.toml", "[[phase]]\n[[phase.load]]\nkind = 'failover'\n[[phase.event]]\nat = '500ms'\n"+
 				"action = 'unlink'\nnode = 'H9'\nport = 1\nduration = '300ms'\nevery = '1s'\ncount = 2\n")
 			r := ibstress(t, nil, 0, append([]string{"run", profile}, small...)...).result()
-			if eventNames(r) != "unlink H9, relink H9, unlink H9, relink H9" || r.Failover().PortNS < int64(1800*time.Millisecond) {
+			if eventNames(r) != strings.Repeat(", unlink H9 port 1, relink H9 port 1", 2)[2:] || r.Failover().PortNS < int64(1800*time.Millisecond) {
 				t.Errorf("%s, with %+v", eventNames(r), r.Failover())
 			}
 		},
@@ -60,7 +72,7 @@ func TestASitesFailures(t *testing.T) {
 			profile := writeFile(t, "p.toml", readText(t, "testdata/by-description.toml"))
 			fabric := writeFile(t, "named.topo", readText(t, "testdata/named.topo"))
 			p := ibstress(t, nil, 1, "run", profile, "--target=lab", "--topology", fabric, "--duration=3s", "--json=-")
-			if names := eventNames(p.says("cn10 hca0", "cn11 hca0").result()); !strings.HasPrefix(names, "unlink ") {
+			if names := eventNames(p.says("cn10 hca0", "cn11 hca0").result()); !strings.HasPrefix(names, "unlink leaf") {
 				t.Error(names)
 			}
 		},

@@ -10,6 +10,7 @@ import (
 
 	"ibstress/internal/exit"
 	"ibstress/internal/human"
+	"ibstress/results"
 	"ibstress/umadio"
 )
 
@@ -22,8 +23,8 @@ type Explainer interface {
 type Effects struct {
 	// Round is the requests of one round, and Length how long the load runs if it is not told.
 	Round, Length string
-	// Rate is only for a load that paces itself.
-	Rate string
+	// Rate is only for a load that paces itself, and Attempts for one that has its own timeout and retries.
+	Rate, Attempts string
 	// Changes is empty for a load that only reads. Undo says how they are taken back.
 	Changes, Undo string
 	// NoPorts says that it needs no list of the fabric's ports.
@@ -67,7 +68,7 @@ func (p *Plan) WriteDryRun(w io.Writer, title string) error {
 			s.writeEffects(table)
 		}
 		for _, e := range stage.Events {
-			fmt.Fprintf(table, "  event\tat %v: %s\n", e.At, strings.TrimSpace(string(e.Action)+" "+e.Node))
+			fmt.Fprintf(table, "  event\tat %v: %s\n", e.At, results.Event{Name: string(e.Action), Node: e.Node, Port: e.Port})
 		}
 	}
 	return table.Flush()
@@ -141,7 +142,7 @@ func (s *Session) writeEffects(w io.Writer) {
 	row := func(label, text string) { fmt.Fprintf(w, "  %s\t%s\n", label, strings.ReplaceAll(text, "\n", "\n\t")) }
 	row("a round", e.Round)
 	row("length", s.lengthInWords(e))
-	row("rate", cmp.Or(e.Rate, s.rateInWords()))
+	row("rate", cmp.Or(e.Rate, s.rateInWords(e)))
 	row("changes", cmp.Or(e.Changes, "nothing"))
 	if e.Changes != "" {
 		row("undone", e.Undo)
@@ -167,7 +168,7 @@ func (s *Session) lengthInWords(e Effects) (length string) {
 	return length
 }
 
-func (s *Session) rateInWords() string {
+func (s *Session) rateInWords(e Effects) string {
 	pace := s.Pace
 	rate := "as fast as the SA answers, with a window that adapts to it"
 	switch {
@@ -183,5 +184,6 @@ func (s *Session) rateInWords() string {
 	if s.Kind.Verbs {
 		return rate
 	}
-	return fmt.Sprintf("%s; each is tried %s at most, %v apart", rate, human.Plural(1+s.Retries(), "time"), s.Timeout())
+	attempts := fmt.Sprintf("each is tried %s at most, %v apart", human.Plural(1+s.Retries(), "time"), s.Timeout())
+	return rate + "; " + cmp.Or(e.Attempts, attempts)
 }

@@ -40,6 +40,9 @@ func (s *Session) Ports(ctx context.Context) (Ports, error) {
 func (s *Session) findPorts(ctx context.Context) ([]uint64, error) {
 	if s.Plan.List != nil {
 		s.Run.names = s.Plan.List.Names
+		if len(s.Run.names) == 0 {
+			s.Run.names = s.Run.Target.Fabric.Descriptions()
+		}
 		return s.Plan.List.GUIDs, nil
 	}
 	if guids := s.Run.Target.GUIDs(); guids != nil {

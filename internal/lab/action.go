@@ -192,7 +192,9 @@ func (l *Lab) Do(ctx context.Context, a Action) (Takeover, error) {
 
 func (l *Lab) record(a Action, node string) time.Time {
 	now := time.Now()
-	l.locked(func() { l.events = append(l.events, Event{a.Kind, now, node, a.Duration}) })
+	l.locked(func() {
+		l.events = append(l.events, Event{Name: a.Kind, Time: now, Node: node, Port: a.Port, Duration: a.Duration})
+	})
 	return now
 }
 
@@ -206,7 +208,8 @@ func (l *Lab) freeze(ctx context.Context, a Action, sm *opensm) error {
 	}
 	if err != nil { // cut short
 		l.locked(func() {
-			l.events[slices.Index(l.events, Event{Freeze, begun, sm.host, a.Duration})].Duration = time.Since(begun)
+			i := slices.IndexFunc(l.events, func(e Event) bool { return e.Name == Freeze && e.Time.Equal(begun) })
+			l.events[i].Duration = time.Since(begun)
 		})
 	}
 	return errors.Join(err, sm.Signal(syscall.SIGCONT))

@@ -61,6 +61,7 @@ type Lab struct {
 	profiler      *Profiler
 	unlinked, off map[string]bool
 	cablesMoved   time.Time
+	timedSweeps   int
 	// The rest is for Status.
 	version           string
 	events            []Event

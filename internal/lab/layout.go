@@ -32,6 +32,8 @@ type layout struct {
 
 type nodeSummary struct {
 	ports int
+	// description is empty if it is the node's name.
+	description string
 	// Of a host, port is the first with a cable, and peer the node at that cable's far end.
 	port     int
 	portGUID uint64
@@ -78,6 +80,9 @@ func newLayout(s *subnet, canHost func(*topology.Node) bool, c Config) (*layout,
 
 func (y *layout) add(n *topology.Node, isHost bool) {
 	summary := nodeSummary{ports: n.NumPorts}
+	if n.Desc != n.Name {
+		summary.description = n.Desc
+	}
 	if isHost {
 		summary.port, summary.peer = n.Ports[0].Num, n.Ports[0].Peer
 		summary.portGUID = n.Ports[0].GUID

@@ -91,7 +91,9 @@ const openSMSweepInterval = 10 * time.Second
 // A site relies on them for the changes whose traps are lost, or that OpenSM ignores from the tenth of a switch on.
 func (l *Lab) standInForTimedSweeps() {
 	for sleep(l.life, openSMSweepInterval) == nil {
-		l.sweepIfUnseen()
+		if _, ordered := l.orderSweepIfUnseen(); ordered {
+			l.locked(func() { l.timedSweeps++ })
+		}
 	}
 }
 
@@ -108,11 +110,16 @@ func (l *Lab) hasUnseenChange(master *opensm) (unseen bool) {
 	return unseen
 }
 
-// sweepIfUnseen reports whether a link has changed without the master's knowing, and has it sweep unless it does so now.
-func (l *Lab) sweepIfUnseen() (unseen bool) {
+// sweepIfUnseen reports whether a link has changed without the master's knowing, and orders a sweep unless it makes one now.
+func (l *Lab) sweepIfUnseen() bool {
+	unseen, _ := l.orderSweepIfUnseen()
+	return unseen
+}
+
+func (l *Lab) orderSweepIfUnseen() (unseen, ordered bool) {
 	master, err := l.runningMaster()
 	if err != nil {
-		return false
+		return false, false
 	}
 	look := func() (smps int64) {
 		unseen = l.hasUnseenChange(master)
@@ -121,7 +128,7 @@ func (l *Lab) sweepIfUnseen() (unseen bool) {
 	const pause = 200 * time.Millisecond
 	const polls = 20 // of standbys, and the answers
 	if before := look(); unseen && sleep(l.life, pause) == nil && look()-before < polls && unseen {
-		_ = master.Signal(syscall.SIGHUP) // if it has ended, the lab says so
+		ordered = master.Signal(syscall.SIGHUP) == nil // if it has ended, the lab says so
 	}
-	return unseen
+	return unseen, ordered
 }

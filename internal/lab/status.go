@@ -18,6 +18,8 @@ const (
 	HostsTold = "hosts-told"
 	// SAUp is the end of a new master's first sweep, before which its SA discards requests.
 	SAUp = "sa-up"
+	// NoMaster is all SMs standing by, for longer than a handover takes.
+	NoMaster = "no-master"
 )
 
 // Event is something that was done to a lab, or seen in it.
@@ -26,6 +28,9 @@ type Event struct {
 	Time time.Time
 	// Node is the node that was unlinked or relinked, or else the host of the SM.
 	Node string
+	// Description is the node's, if that is not its name. Port is that of a single cable.
+	Description string
+	Port        int
 	// Duration is that of a freeze, a reboot or a power-on.
 	Duration time.Duration
 }
@@ -54,8 +59,10 @@ type Status struct {
 	Down    bool
 	Waiting string
 	// CutOff says that the host of the SM or of the clients, or its switch, is unlinked.
-	CutOff     bool
-	Complaints []Complaint
+	CutOff bool
+	// TimedSweeps counts the changes of links that the master had not acted on until the lab's timed sweep.
+	TimedSweeps int
+	Complaints  []Complaint
 	// Warnings name the settings that have not taken effect.
 	Warnings []string
 	// Setup has the SMs' options, and no Stages. Fabric counts the SMPs since the lab began to start.
@@ -74,7 +81,10 @@ func (l *Lab) Status() Status {
 	defer l.mu.Unlock()
 	s := Status{
 		Version: l.version, Events: slices.Clone(l.events), Waiting: l.waiting, Err: l.err, Setup: l.setup, Fabric: l.shape,
-		CutOff: l.isCutOff(l.client) || l.isCutOff(l.master.host), PlainPaths: l.plainPaths,
+		CutOff: l.isCutOff(l.client) || l.isCutOff(l.master.host), PlainPaths: l.plainPaths, TimedSweeps: l.timedSweeps,
+	}
+	for i, e := range s.Events {
+		s.Events[i].Description = l.nodes[e.Node].description
 	}
 	s.Down = l.replacing || l.frozen || l.master.stopped || !s.CutOff && l.awaitsRoute()
 	if l.direct != nil {

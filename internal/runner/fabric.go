@@ -26,6 +26,8 @@ type fabricWatch struct {
 	checks *results.TableChecks
 	// excused says that the run itself keeps the SA from answering.
 	excused atomic.Bool
+	// wasCutOff says that the host of the clients or of the SM has been unlinked.
+	wasCutOff atomic.Bool
 	// abandoned says that nothing is cleaned up, as the lab has died or is about to go.
 	abandoned atomic.Bool
 	// due counts the events of the phase that are still to come.
@@ -65,6 +67,7 @@ func (r *runner) watchFabric(ctx context.Context) (_ context.Context, stop func(
 		for ; cleanup.Err() == nil; waitUntil(cleanup, time.Now().Add(watchEvery)) {
 			s := t.Fabric.Status()
 			w.excused.Store(s.Down || s.CutOff && w.due.Load() > 0)
+			w.wasCutOff.CompareAndSwap(false, s.CutOff)
 			for ; shown < len(s.Events); shown++ {
 				r.showEvent(saved(s.Events[shown]))
 			}
@@ -104,7 +107,7 @@ func (w *fabricWatch) events(s lab.Status) []results.Event {
 }
 
 func saved(e lab.Event) results.Event {
-	return results.Event{Name: e.Name, Time: e.Time, Node: e.Node, DurationNS: int64(e.Duration)}
+	return results.Event{Name: e.Name, Time: e.Time, Node: e.Node, Description: e.Description, Port: e.Port, DurationNS: int64(e.Duration)}
 }
 
 func masters(events []results.Event) []results.Event {
@@ -177,13 +180,20 @@ func (r *runner) reportFabric() {
 		if len(changes) > 1 {
 			times = human.Plural(len(changes), "time") + " during the run"
 		}
-		r.Find(results.FindingSMChanged, float64(len(changes)), fmt.Sprintf("the SM changed %s; the new master is at %s", times, changes[len(changes)-1].Node))
+		r.Find(results.FindingSMChanged, float64(len(changes)), fmt.Sprintf("the SM changed %s; the new master is at %s", times, changes[len(changes)-1].Where()))
 	}
 	if s.Version == "" {
 		return
 	}
 	for _, warning := range s.Warnings {
 		r.Warn(warning)
+	}
+	if n := s.TimedSweeps - r.fabric.before.TimedSweeps; n > 0 {
+		r.Find(results.FindingTimedSweep, float64(n), "OpenSM missed a change of links, and found it only in a timed sweep, "+
+			"up to 10 s later: it ignores a switch's traps from the tenth on")
+	}
+	if r.fabric.wasCutOff.Load() {
+		r.Find(results.FindingCutOff, 1, "an event cut the clients' or the SM's own host off, so that no request reached the SA")
 	}
 	s.Fabric.SMPs, s.Setup.Stages = r.measuredWork.smps, r.measuredStages()
 	s.Fabric.Checks = r.fabric.checks

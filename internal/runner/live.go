@@ -116,7 +116,7 @@ func (r *runner) printLive(line string) {
 // showEvent prints an event as it happens, under --interval. Any goroutine may call it.
 func (r *runner) showEvent(e results.Event) {
 	if r.plan.Output.Interval > 0 {
-		r.printLive(e.Time.Local().Format(time.TimeOnly) + "  event: " + e.String())
+		r.printLive(e.Time.Local().Format(time.TimeOnly) + "  event: " + human.Printable(e.String()))
 	}
 }
 

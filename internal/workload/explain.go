@@ -92,10 +92,14 @@ func (l Remove) Explain(s *job.Session) job.Effects {
 // Explain implements job.Explainer.
 func (l Path) Explain(s *job.Session) job.Effects {
 	pairs := map[Pattern]string{AllToAll: "every other", Incast: "the first", Random: "a random other"}
-	return job.Effects{
+	e := job.Effects{
 		Round:  fmt.Sprintf("a path Get from each of %s to %s", s.PortsInWords(), pairs[cmp.Or(l.Pattern, AllToAll)]),
 		Length: sampled,
 	}
+	if l.ResolveTimeout != 0 {
+		e.Attempts = fmt.Sprintf("each is sent up to %d times, %v apart", hostCopies, l.ResolveTimeout/(hostCopies-1))
+	}
+	return e
 }
 
 // Explain implements job.Explainer.

@@ -67,7 +67,8 @@ func (t failure) String() string {
 		return fmt.Sprintf("%v refused with %v: the port may be unknown, outside the partition, "+
 			"or unfit for the group's rate or MTU", t.step, t.status)
 	case t.refusedWith(mad.NoResources) && (t.step == stepCreate || t.step == stepJoin):
-		return fmt.Sprintf("%v refused with %v: the SM may be out of MLIDs", t.step, t.status)
+		return fmt.Sprintf("%v refused with %v: the SM may be out of MLIDs; consolidate_ipv6_snm_req saves one for each host",
+			t.step, t.status)
 	case t.refusedWith(mad.NoRecords) && t.step == stepPath:
 		return fmt.Sprintf("path query refused with %v: the SA had no route to the peer, "+
 			"or the two share no partition", t.status)

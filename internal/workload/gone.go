@@ -79,12 +79,15 @@ func (b departures) check(ctx context.Context, r *requests, f *roster) error {
 
 // report names the ports that are gone, and clears those that only asked for a path to one.
 func (b departures) report(s *job.Session, f *roster, asked failures) {
-	elsewhere := 0
+	elsewhere, cause := 0, causeGone
+	if s.Run.SMChanges() > 0 {
+		cause += ", or the new one hides it from the local port, as under SELF=full"
+	}
 	for port := range b {
 		i := port - f.first
 		switch mine, gone := i >= 0 && i < len(f.mine), b[port].gone.Load(); {
 		case gone && mine:
-			s.FailPort(f.all[port].guid, causeGone)
+			s.FailPort(f.all[port].guid, cause)
 			asked[i].Store(fine)
 		case gone:
 			elsewhere++

@@ -28,7 +28,9 @@ type feed struct {
 	// disturbances counts the events after which the SM has work to do.
 	disturbances atomic.Int64
 
-	mu     sync.Mutex
+	mu sync.Mutex
+	// pkeys has the P_Key table of each of all.
+	pkeys  [][]uint16
 	events []hostEvent
 	count  atomic.Int64
 }
@@ -39,7 +41,7 @@ const activeBit = 1 << 16
 const eventsPerHost = 12
 
 func newFeed(r *roster, index map[uint64]int32) *feed {
-	f := &feed{roster: r, index: index, addresses: make([]atomic.Uint32, len(r.all))}
+	f := &feed{roster: r, index: index, addresses: make([]atomic.Uint32, len(r.all)), pkeys: make([][]uint16, len(r.all))}
 	for i, port := range r.all {
 		f.addresses[i].Store(activeBit | uint32(port.lid))
 	}
@@ -78,6 +80,18 @@ func (f *feed) setAddress(i int32, port fabric.PortState) {
 		address |= activeBit
 	}
 	f.addresses[i].Store(address)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.pkeys[i] = port.PKeys
+}
+
+// mayTalk reports whether two ports are in a partition, and one of them is a full member.
+func (f *feed) mayTalk(a, b int32, pkey uint16) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	aIsFull, aIsIn := membershipIn(f.pkeys[a], pkey)
+	bIsFull, bIsIn := membershipIn(f.pkeys[b], pkey)
+	return aIsIn && bIsIn && (aIsFull || bIsFull)
 }
 
 func (f *feed) addressOf(i int32) (lid uint16, active bool) {

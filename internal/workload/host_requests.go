@@ -349,6 +349,10 @@ func (st *storm) judgeMissingPath(r *request) engine.Verdict {
 	if _, active := st.feed.addressOf(r.target); !active {
 		return engine.VerdictExpected // that is the peer's failure
 	}
+	if host := int32(st.first) + st.interfaces[r.in].host; st.ownLIDs && !st.feed.mayTalk(host, r.target, st.partitionOf(r).pkey) {
+		st.partedPeers.Add(1)
+		return engine.VerdictExpected
+	}
 	return engine.VerdictFinal
 }
 

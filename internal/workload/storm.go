@@ -3,6 +3,7 @@ package workload
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -12,6 +13,7 @@ import (
 
 	"ibstress/engine"
 	"ibstress/internal/job"
+	"ibstress/internal/lab"
 	"ibstress/mad"
 	"ibstress/results"
 )
@@ -40,6 +42,10 @@ type storm struct {
 	refused      atomic.Bool
 	// heldBack says that a host's stack has kept a request waiting.
 	heldBack atomic.Bool
+	// partedPeers counts the paths that are gone since their ends may no longer talk to each other.
+	partedPeers atomic.Int64
+	// hang is why the lab found the change of master stuck, if it did.
+	hang string
 
 	// These two are in the result. Verification may later take ports out of reportedBack.
 	record       results.Failover
@@ -118,8 +124,12 @@ func (st *storm) beside(ctx context.Context, start time.Time, over <-chan struct
 	defer helpers.Wait()
 	defer cancel()
 	if st.hasCause() {
-		if err := st.bringAbout(ctx, start); err != nil && ctx.Err() == nil {
+		err := st.bringAbout(ctx, start)
+		if err != nil && ctx.Err() == nil {
 			return labError(ctx, err)
+		}
+		if stuck, ok := errors.AsType[*lab.StuckError](err); ok {
+			st.hang = stuck.Reason
 		}
 		st.causeOver.Store(ctx.Err() == nil)
 	}

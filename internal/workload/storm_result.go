@@ -61,6 +61,10 @@ func (st *storm) describeHosts(l *results.Load) {
 		*notes = append(*notes, "ibstress fell up to "+human.Duration(l.Plan.BehindNS)+
 			" behind their timing, so real hosts would press harder; with CPUs to spare, try more --workers")
 	}
+	if n := st.partedPeers.Load(); n > 0 {
+		*notes = append(*notes, "they are back without "+human.Plural(n, "path")+" that the new P_Key tables forbid, "+
+			"as when SELF=full moves with the master")
+	}
 	notAsked, onlyMoved := 0, 0
 	for i := range st.hosts {
 		if h := &st.hosts[i]; st.record.OpenNS > 0 && h.active && !h.reregistered {
@@ -157,7 +161,7 @@ func (st *storm) splitTime(duration int64) {
 		r.RoutingNS = take(cmp.Or(r.OpenNS, end) - r.TakeoverNS)
 	}
 	h := &st.hosts[last.host]
-	r.PortNS = take(max(h.flushedAt, last.lostAt) - (end - left))
+	r.PortNS = take(max(h.flushedAt, st.peersFlushedAt(&last), last.lostAt) - (end - left))
 	switch {
 	case h.movedSM && !h.reregistered: // it only had to ask the new SM, and paused first
 		r.AsleepNS = take(int64(classPause))
@@ -168,6 +172,16 @@ func (st *storm) splitTime(duration int64) {
 		r.AsleepNS += take(st.asleep(last.last))
 	}
 	r.QueueNS = left
+}
+
+// peersFlushedAt returns when the last of an interface's peers in this rank had its latest event. Until then it may have had no path.
+func (st *storm) peersFlushedAt(in *ipoibInterface) (at int64) {
+	for _, path := range st.needs[in.firstPath:in.requests.limit] {
+		if peer := int(path.target) - st.first; peer >= 0 && peer < len(st.hosts) {
+			at = max(at, st.hosts[peer].flushedAt)
+		}
+	}
+	return at
 }
 
 // errBacklog ends the checks after a storm that was given up: the SA may have minutes of work left.
@@ -297,6 +311,8 @@ func (st *storm) reportPorts(lost []bool, whole bool) {
 func (st *storm) causeLate() string {
 	why := "the SA had not answered in time"
 	switch newSM := st.action().ReplacesSM(); {
+	case st.hang != "":
+		why = st.hang
 	case newSM && st.record.MasterNS == 0:
 		why = "no SM had taken over"
 	case newSM && st.record.OpenNS == 0:
