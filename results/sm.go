@@ -64,7 +64,11 @@ func (p *page) sm(withLog bool) {
 		p.row("SM's time", lines...)
 	}
 	if withLog {
-		p.row("SM's log", sm.complaintLines()...)
+		lines := sm.complaintLines()
+		if sm.Provoked && lines != nil {
+			lines = slices.Insert(lines, 0, "a sound SM logs errors too, as some requests of this run are wrong on purpose")
+		}
+		p.row("SM's log", lines...)
 	}
 	if sm.SMLog != nil {
 		p.row("caution", sm.Cautions...)

@@ -20,7 +20,8 @@ func init() {
 	register(&command{
 		name: "lab", category: toolCommands, usage: "run a command beside a private OpenSM on a simulated fabric", args: "-- COMMAND...", wraps: true,
 		help: "The command starts once the SA answers, and the lab goes when it ends. The exit code is the command's.\n" +
-			"In a lab, ibstress defaults to --target ibsim, and saquery and the other tools reach its fabric.",
+			"In a lab, ibstress defaults to --target ibsim, and saquery and the other tools reach its fabric.\n" +
+			"Start any other libibumad program as: ibsim-run PROGRAM",
 		new: func() action { return new(labShell) },
 	})
 }

@@ -54,6 +54,14 @@ func TestASitesFailures(t *testing.T) {
 				t.Error(answer)
 			}
 		},
+		"the SM's own leaf can send no trap": func(t *testing.T) {
+			ibstress(t, nil, 0, "failover", "--target=lab", "--radix=8", "--ports=12", "--cause=reboot", "--node=L0").
+				says("only in a timed sweep", "sweep_interval")
+		},
+		"an event cuts the client off": func(t *testing.T) {
+			profile := eventProfile(t, "1s", "at = '0s'; action = 'unlink'; node = 'H1'")
+			ibstress(t, nil, 3, "run", profile, "--target=lab", "--ports=8", "--max-silence=1s").says("own host off")
+		},
 		"a leaf reboots": func(t *testing.T) {
 			r := failover(t, "--cause=reboot", "--node=L2")
 			if f := r.Failover(); r.Back().Time.Max < int64(time.Second) || f.PortNS < int64(time.Second) {

@@ -189,8 +189,8 @@ func (r *runner) reportFabric() {
 		r.Warn(warning)
 	}
 	if n := s.TimedSweeps - r.fabric.before.TimedSweeps; n > 0 {
-		r.Find(results.FindingTimedSweep, float64(n), "OpenSM missed a change of links, and found it only in a timed sweep, "+
-			"up to 10 s later: it ignores a switch's traps from the tenth on")
+		r.Find(results.FindingTimedSweep, float64(n), "OpenSM found a change of links only in a timed sweep, up to 10 s later: "+
+			"the trap was lost, or came after the ten of a switch that it heeds")
 	}
 	if r.fabric.wasCutOff.Load() {
 		r.Find(results.FindingCutOff, 1, "an event cut the clients' or the SM's own host off, so that no request reached the SA")
