@@ -35,8 +35,7 @@ type Inform struct {
 func (r *Inform) Put(b []byte) {
 	const qp1, responseTime = 1 << 8, 18 // about a second
 	clear(b[:InformSize])
-	be.PutUint16(b[16:], 0xffff)
-	be.PutUint16(b[18:], r.Mark)
+	LIDRange{AnyLID, r.Mark}.Put(b)
 	if b[22] = 1; r.Subscribe {
 		b[23] = 1
 	}
@@ -50,6 +49,21 @@ func (r *Inform) Put(b []byte) {
 func ParseInform(b []byte) Inform {
 	return Inform{Trap: be.Uint16(b[26:]), Subscribe: b[23] != 0, Mark: be.Uint16(b[18:])}
 }
+
+// LIDRange is the issuers whose traps an InformInfo asks for, with both ends. One that begins at AnyLID has all.
+type LIDRange struct{ Begin, End uint16 }
+
+// AnyLID begins the range of all issuers.
+const AnyLID = 0xffff
+
+// Put writes the range into the InformInfo b.
+func (r LIDRange) Put(b []byte) {
+	be.PutUint16(b[16:], r.Begin)
+	be.PutUint16(b[18:], r.End)
+}
+
+// InformRangeOf returns the range of the InformInfo b.
+func InformRangeOf(b []byte) LIDRange { return LIDRange{be.Uint16(b[16:]), be.Uint16(b[18:])} }
 
 // Notice is what a Report of the traps 64 to 67 says.
 type Notice struct {

@@ -12,6 +12,13 @@ const (
 	PathNumbPath   Mask = 1 << 12
 	PathPKey       Mask = 1 << 13
 	PathQoSClass   Mask = 1 << 14
+
+	PathMTUSelector  Mask = 1 << 16
+	PathMTU          Mask = 1 << 17
+	PathRateSelector Mask = 1 << 18
+	PathRate         Mask = 1 << 19
+	PathLifeSelector Mask = 1 << 20
+	PathLife         Mask = 1 << 21
 )
 
 // PathSize is the size of a PathRecord.

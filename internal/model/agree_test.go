@@ -155,6 +155,17 @@ func TestFabricRecordsAgree(t *testing.T) {
 			note(fmt.Sprint("Get of path case ", i), request(mad.Get, mad.AttrPath, c.mask, c.path.Put), nil)
 			note(fmt.Sprint("GetTable of path case ", i), request(mad.GetTable, mad.AttrPath, c.mask, c.path.Put), nil)
 		}
+		for selected := range 256 { // every selector, with every code that both know
+			b := uint8(selected)
+			masks := []mad.Mask{mad.PathLifeSelector | mad.PathLife, mtu}
+			if b&mad.CodeBits <= 22 {
+				masks = append(masks, rate)
+			}
+			for _, mask := range masks {
+				p := mad.Path{SGID: gid(2), DGID: gid(3), MTU: b, Rate: b, Life: b}
+				note(fmt.Sprintf("the path with %#x in the components %#x", b, mask), request(mad.Get, mad.AttrPath, ends|mask, p.Put), path)
+			}
+		}
 		return lines
 	}
 	want, got := transcript(labClient(t, ports)), transcript(modelClient(t, ports))

@@ -28,6 +28,12 @@ type subscription struct {
 	info [mad.InformSize]byte
 }
 
+func (s *subscription) wants(trap, issuerLID uint16) bool {
+	wanted, lids := mad.ParseInform(s.info[:]).Trap, mad.InformRangeOf(s.info[:])
+	inRange := lids.Begin == mad.AnyLID || lids.Begin <= issuerLID && issuerLID <= lids.End
+	return inRange && (wanted == trap || wanted == mad.AnyTrap)
+}
+
 func (sa *SA) inform(q *query) mad.Status {
 	const subscribe = 23
 	switch {
@@ -66,7 +72,7 @@ func (sa *SA) informRecord(q *query) mad.Status {
 func (sa *SA) notify(trap uint16, gid mad.GID) {
 	for i := 0; i < len(sa.subscriptions) && sa.listener != nil && len(sa.unanswered) < maxReports; i++ {
 		s := &sa.subscriptions[i]
-		if wanted := mad.ParseInform(s.info[:]).Trap; s.node != sa.client() || wanted != trap && wanted != mad.AnyTrap {
+		if s.node != sa.client() || !s.wants(trap, sa.lid(smNode)) {
 			continue
 		}
 		var report ring.MAD

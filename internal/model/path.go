@@ -2,16 +2,10 @@ package model
 
 import "ibstress/mad"
 
-const (
-	pathMTUSelector mad.Mask = 1 << (16 + iota)
-	pathMTU
-	pathRateSelector
-	pathRate
-)
-
 func (sa *SA) path(q *query) mad.Status {
 	want := mad.ParsePath(q.record)
-	byMTU, byRate := q.has(pathMTUSelector|pathMTU), q.has(pathRateSelector|pathRate)
+	byMTU, byRate := q.has(mad.PathMTUSelector|mad.PathMTU), q.has(mad.PathRateSelector|mad.PathRate)
+	byLife := q.has(mad.PathLifeSelector | mad.PathLife)
 	switch {
 	case q.mask&mad.PathServiceID != 0 && !q.has(mad.PathServiceID):
 		return mad.TooFewComponents
@@ -30,24 +24,23 @@ func (sa *SA) path(q *query) mad.Status {
 	}
 	p := mad.Path{PKey: mad.DefaultPKey, Reversible: true}
 	mtu, rate := fitMTU(byMTU, want.MTU), fitRate(byRate, want.Rate)
-	if mtu == 0 || rate == 0 || !linkCarries(mtu, rate) || destinations.first >= destinations.limit {
+	otherRate := byRate && want.Rate&selectorBits == mad.Exactly && rate != linkRate // unlike a group, a path is not slowed to fit
+	if mtu == 0 || rate == 0 || otherRate || !linkCarries(mtu, rate) || destinations.first >= destinations.limit {
 		return mad.OK
 	}
 	p.MTU, p.Rate = mad.Exactly|mtu, mad.Exactly|rate
 	for source := sources.first; source < sources.limit && q.wantsMore(); source++ {
 		p.SGID, p.SLID = sa.gid(source), sa.pathLID(source)
 		for destination := destinations.first; destination < destinations.limit && q.wantsMore(); destination++ {
-			if sa.absent(source) || sa.absent(destination) {
+			life, fits := fitLife(byLife, want.Life, source == destination)
+			if !fits || sa.absent(source) || sa.absent(destination) {
 				continue
 			}
 			p.DGID, p.DLID = sa.gid(destination), sa.pathLID(destination)
 			if q.has(mad.PathDGID) { // it may be an alias
 				p.DGID = want.DGID
 			}
-			p.Life = mad.Exactly | packetLife
-			if source == destination {
-				p.Life = mad.Exactly
-			}
+			p.Life = mad.Exactly | life
 			p.Put(q.add(mad.PathSize))
 			if q.method == mad.Get {
 				return mad.OK

@@ -74,3 +74,17 @@ func fitRate(masked bool, wanted uint8) uint8 {
 	}
 	return 0
 }
+
+// fitLife returns a path's packet lifetime, which is shortened to fit a selector and never made longer.
+func fitLife(masked bool, wanted uint8, loopback bool) (life uint8, fits bool) {
+	if !loopback {
+		life = packetLife
+	}
+	switch {
+	case !masked || admits(wanted, cmp.Compare(life, code(wanted))):
+		return life, true
+	case wanted&selectorBits == mad.Exactly:
+		return code(wanted), code(wanted) < life
+	}
+	return code(wanted) - 1, wanted&selectorBits == mad.LessThan && code(wanted) > 1
+}
