@@ -206,7 +206,7 @@ func (c *eventChecks) portTraps(b *inbox) {
 	if !c.subscribe(mad.TrapPortUp, mad.TrapPortDown) {
 		return
 	}
-	if _, ours := c.Fabric.NodeOf(c.GID.GUID()); !ours {
+	if !c.inLab() {
 		c.awaitPorts(b)
 		return
 	}

@@ -202,6 +202,8 @@ func (v *fabricView) nodeAt(lid uint16) (mad.Node, bool) {
 	return mad.ParseNode(record), true
 }
 
+const noOtherCA = "the SA shows this port no other CA"
+
 // otherCA returns a CA port on another node than the local port and, if there is one, than the SM.
 func (v *fabricView) otherCA() (other mad.Node, ok bool) {
 	nodeAt := map[uint16]uint64{}

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"ibstress/mad"
+	"ibstress/ring"
 )
 
 type server = func(mad.Message) mad.Message
@@ -90,6 +91,73 @@ func neverUnsubscribes(q mad.Message, serve server) mad.Message {
 	return serve(q)
 }
 
+// The places of selectors in their records.
+const pathMTUAt, pathRateAt, memberMTUAt, memberRateAt = 54, 55, 38, 42
+
+// mistaking makes the SA take one value of a request's byte for another.
+func mistaking(offset int, value, other byte) fault {
+	return patched(func(q mad.Message) {
+		if q.Data()[offset] == value {
+			q.Data()[offset] = other
+		}
+	})
+}
+
+// promisesAnyMTU gives a path just the MTU that is asked for.
+func promisesAnyMTU(q mad.Message, serve server) mad.Message {
+	wanted := q.Data()[pathMTUAt]
+	if wanted&^codeBits != mad.Exactly {
+		return serve(q)
+	}
+	reply := ignoring(byPathMTU)(q, serve)
+	reply.Data()[pathMTUAt] = wanted
+	return reply
+}
+
+// countsEveryJoin keeps a group for good once a port has joined it twice: a phantom joins too.
+func countsEveryJoin() fault {
+	joined := map[[2]mad.GID]bool{}
+	return on(mad.Set, mad.AttrMCMember, func(q mad.Message, serve server) mad.Message {
+		m := mad.ParseMember(q.Data())
+		membership := [2]mad.GID{m.MGID, m.PortGID}
+		if joined[membership] {
+			phantom := slices.Clone(q)
+			m.PortGID = mad.MakeGID(mad.DefaultPrefix, 0x0002c90300000051)
+			m.Put(phantom.Data())
+			serve(phantom)
+		}
+		joined[membership] = true
+		return serve(q)
+	})
+}
+
+// shiftsRanges moves the ends of each subscription's range of LIDs.
+func shiftsRanges(begin, end int) fault {
+	return on(mad.Set, mad.AttrInformInfo, patched(func(q mad.Message) {
+		if lids := mad.InformRangeOf(q.Data()); lids.Begin != mad.AnyLID {
+			mad.LIDRange{Begin: uint16(max(int(lids.Begin)+begin, 0)), End: uint16(max(int(lids.End)+end, 0))}.Put(q.Data())
+		}
+	}))
+}
+
+// keepsOldAliases moves an alias that is overwritten to another block, where it still resolves.
+func keepsOldAliases(q mad.Message, serve server) mad.Message {
+	if q.Method() != mad.Set || q.Attribute() != mad.AttrGUIDInfo {
+		return serve(q)
+	}
+	get := slices.Clone(q)
+	get.SetMethod(mad.Get)
+	old := mad.GUIDOf(serve(get).Data(), overwrittenEntry)
+	reply := serve(q)
+	if old != 0 {
+		var keep ring.MAD
+		set := aliasRequest(mad.Set, mad.LIDOf(q.Data()), mad.GUIDsInBlock, old)
+		set.Put(&keep, 0)
+		serve(keep[:])
+	}
+	return reply
+}
+
 // breakages has, for each check, a way to break the SA and what the check must then say.
 var breakages = []struct {
 	check string
@@ -120,6 +188,12 @@ var breakages = []struct {
 	{check: "validate/unknown LIDs", fault: lenient, says: "LID 0xFFFF: status 0x0000 (ok), expected a refusal"},
 	{check: "validate/links by destination", fault: on(mad.Get, mad.AttrLink, flip(2, 1)), says: "from_port_num is 0x3, but 0x2"},
 	{check: "validate/paths to groups and routers", fault: on(mad.Get, mad.AttrPath, silence), says: "no answer"},
+	{check: "validate/selectors of a path", fault: mistaking(pathRateAt, mad.GreaterThan|3, mad.Exactly|3), says: "rate greater than code 3: the reply has code 3, which the selector excludes"},
+	{check: "validate/selectors of a path", fault: mistaking(pathMTUAt, mad.LessThan|4, mad.Exactly|4), says: "MTU less than code 4: the reply has code 4"},
+	{check: "validate/selectors of a path", fault: mistaking(pathMTUAt, mad.Exactly|4, mad.GreaterThan|4), says: "MTU exactly code 4: status 0x0300"},
+	{check: "validate/selectors of a path", fault: mistaking(pathMTUAt, mad.Best|3, mad.Exactly|3), says: "code 3, which is not the best"},
+	{check: "validate/selectors of a path", fault: ignoring(mad.PathLife), says: "packet lifetime exactly code 17: the reply has code 18"},
+	{check: "validate/selectors of a path", fault: on(mad.Get, mad.AttrPath, promisesAnyMTU), says: "code 5, which the route cannot carry"},
 	{check: "validate/multipath", fault: on(mad.GetMulti, mad.AttrMultiPath, flip(23, 1)), says: "it runs from"},
 	{check: "validate/bad multipath requests", fault: lenient, says: "a group as source"},
 	{check: "validate/GUID info", fault: flip(15, 1), says: "first GUID is 0x0002c90300000010"},
@@ -162,6 +236,10 @@ var breakages = []struct {
 	{check: "multicast/named groups", fault: flip(39, 8), says: "traffic class is 8, expected 0"},
 	{check: "multicast/invalid creates", fault: patched(func(q mad.Message) { q.Data()[48] |= mad.FullMember }), says: "join state 4"},
 	{check: "multicast/join states", fault: on(mad.Delete, mad.AttrMCMember, flip(48, 2)), says: "a leave with 2 in state 3 gives state 3, expected 1"},
+	{check: "multicast/selectors of a join", fault: mistaking(memberMTUAt, mad.GreaterThan|4, mad.Exactly|4), says: "MTU greater than code 4: status 0x0000"},
+	{check: "multicast/selectors of a join", fault: mistaking(memberRateAt, mad.Best|5, mad.Exactly|5), says: "rate best, with code 5: status 0x0200"},
+	{check: "multicast/repeated joins", fault: countsEveryJoin(), says: "joined with the states [1 1], and left: status 0x0000"},
+	{check: "multicast/repeated joins of a second member", fault: countsEveryJoin(), says: "and both left: status 0x0000"},
 	{check: "multicast/leave without a join", fault: lenient, says: "expected 0x0200"},
 	{check: "multicast/proxy", fault: on(mad.Delete, mad.AttrMCMember, answer(mad.Invalid)), says: "the other port's leave"},
 	{check: "multicast/all MLIDs", fault: on(mad.Delete, mad.AttrMCMember, answer(mad.OK)), says: "a create after the groups were left: status 0x0100"},
@@ -173,12 +251,18 @@ var breakages = []struct {
 	{check: "events/traps 66 and 67", fault: on(mad.Set, mad.AttrInformInfo, answer(mad.OK)), says: "no Report of trap 66"},
 	{check: "events/traps 66 and 67", fault: on(mad.Delete, mad.AttrMCMember, answer(mad.OK)), says: "no Report of trap 67"},
 	{check: "events/none after unsubscribing", fault: neverUnsubscribes, says: "after its subscription ended"},
+	{check: "reports/ranges of LIDs", fault: shiftsRanges(0, -1), says: "LIDs 0x0 to 0x1 got no Report"},
+	{check: "reports/ranges of LIDs", fault: shiftsRanges(1, 0), says: "LIDs 0x1 to 0x2 got no Report"},
+	{check: "reports/ranges of LIDs", fault: shiftsRanges(0, 1), says: "LIDs 0x0 to 0x0 got a Report"},
+	{check: "reports/ranges of LIDs", fault: shiftsRanges(-1, 0), says: "LIDs 0x2 to 0x2 got a Report"},
+	{check: "aliases/an overwritten alias is free", fault: keepsOldAliases, says: "the path to an alias that was overwritten, 0x021b571234abcd10: status 0x0000"},
+	{check: "aliases/an overwritten alias is free", fault: keepsOldAliases, says: "a Set of an alias that was overwritten: entry 4 is 0x0000000000000000"},
 	{check: "traps/traps 65 and 64", fault: on(mad.Set, mad.AttrInformInfo, answer(mad.OK)), says: "no Report of trap 65"},
 }
 
 var flowOf = map[string]Flow{
 	"sa": All, "create": Create, "validate": Validate, "services": Services, "multicast": Multicast,
-	"qos": QoS, "events": Events, "traps": Traps,
+	"qos": QoS, "events": Events, "traps": Traps, "reports": Gate, "aliases": Gate,
 }
 
 func TestChecksNoticeABrokenSA(t *testing.T) {

@@ -34,6 +34,13 @@ func TestAllFlowsPassOnTheModel(t *testing.T) {
 	}
 }
 
+func TestTheGatePassesOnTheModel(t *testing.T) {
+	r := newRig(Gate, small(true))
+	r.Lease = 0
+	assertOutcomes(t, r.run(t), "trees/a group outlives each spine")
+	r.assertClean(t)
+}
+
 func saved(t *testing.T, inv *inventory.Inventory) string {
 	t.Helper()
 	var b strings.Builder
@@ -268,7 +275,7 @@ func TestWhatCannotBeCheckedIsSkipped(t *testing.T) {
 	assertOutcomes(t, r.run(t), "qos/SL-to-VL")
 	r = newRig(All, model.Config{Ports: 1, RMPP: true})
 	r.Lease = 0
-	assertOutcomes(t, r.run(t), "multicast/proxy", "traps/traps 65 and 64")
+	assertOutcomes(t, r.run(t), "multicast/repeated joins of a second member", "multicast/proxy", "traps/traps 65 and 64")
 }
 
 type noCables struct{ target.Fabric }

@@ -31,6 +31,10 @@ const (
 	lastGroup
 	guardedGroup
 	treeGroup
+	selectedGroup
+	sharedGroup
+	// rejoinedGroups and rangeGroups are each the first of a few.
+	rejoinedGroups, rangeGroups = 0x100, 0x200
 	// fillerGroups is the first of those that use up the MLIDs.
 	fillerGroups = 0x10000
 )

@@ -39,10 +39,13 @@ func (c *multicastChecks) steps() []step {
 			c.impossible(mad.CreateMask, c.groups.numbered(impossibleGroup))
 		}},
 		{"multicast", "impossible joins", c.impossibleJoins},
+		{"multicast", "selectors of a join", c.joinSelectors},
 		{"multicast", "MGIDs that the SA chooses", c.chosenMGIDs},
 		{"multicast", "named groups", c.namedGroups},
 		{"multicast", "invalid creates", c.invalidCreates},
 		{"multicast", "join states", c.joinStates},
+		{"multicast", "repeated joins", c.repeatedJoins},
+		{"multicast", "repeated joins of a second member", c.repeatedJoinsOfTwo},
 		{"multicast", "leave without a join", func() {
 			mgid := c.mgid(linkLocalGroups, foreignGroup)
 			c.expect(mad.Invalid, trial{"the leave", c.groups.leave(mgid, c.GID, mad.FullMember)})
@@ -262,7 +265,7 @@ func (c *multicastChecks) joinStates() {
 func (c *multicastChecks) proxy() {
 	other, ok := c.view.otherCA()
 	if !ok {
-		c.skip("the SA shows this port no other CA")
+		c.skip(noOtherCA)
 		return
 	}
 	m := c.groups.numbered(proxyGroup)

@@ -32,7 +32,8 @@ const (
 	All       Flow = "a"
 	// Refusals is for labs, and no part of All.
 	Refusals Flow = "r"
-	// Gate is All and Refusals, less what would take long or is known to crash OpenSM, and with a check of multicast trees.
+	// Gate is All and Refusals, less what would take long or is known to crash OpenSM.
+	// It adds the checks that only a lab can bear: of ranges of LIDs, of alias GUIDs and of multicast trees.
 	Gate Flow = "gate"
 	// Clean is no flow of osmtest's: it only removes what an earlier run with the same Tag left.
 	Clean Flow = "clean"
@@ -133,6 +134,8 @@ func (s *session) steps() []step {
 	add(Multicast, (&multicastChecks{session: s}).steps())
 	add(QoS, (&qosChecks{s}).steps())
 	add(Events, s.events.eventSteps())
+	add(Gate, s.events.rangeSteps())
+	add(Gate, (&aliasChecks{s}).steps())
 	add(Traps, s.events.trapSteps())
 	add(Gate, (&treeChecks{s}).steps())
 	add(Services, s.services.leaseSteps())

@@ -31,6 +31,7 @@ func (c *recordChecks) steps() []step {
 		{"validate", "unknown LIDs", c.unknownLIDs},
 		{"validate", "links by destination", c.linksByDestination},
 		{"validate", "paths to groups and routers", c.unusualPaths},
+		{"validate", "selectors of a path", c.pathSelectors},
 		{"validate", "multipath", c.multiPath},
 		{"validate", "bad multipath requests", c.badMultiPath},
 		{"validate", "GUID info", c.guidInfo},

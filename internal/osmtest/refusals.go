@@ -22,13 +22,12 @@ type refusalChecks struct {
 }
 
 const (
-	// aliasEntry is the place of the local port's alias in its table.
-	aliasEntry = 2
 	// noBlock is past the end of any table, and noPartition a key that no port is likely to have.
 	noBlock, noPartition = 200, 0xfb57
 	badCode              = mad.Exactly | 60
 
-	byPathMTU, byPathRate           mad.Mask = 3 << 16, 3 << 18
+	byPathMTU, byPathRate = mad.PathMTUSelector | mad.PathMTU, mad.PathRateSelector | mad.PathRate
+
 	byMultiPathMTU, byMultiPathRate mad.Mask = 3 << 10, 3 << 12
 	byMultiPathPKey                 mad.Mask = 1 << 7
 )
@@ -56,14 +55,8 @@ func (c *refusalChecks) steps() []step {
 	return steps
 }
 
-func (c *refusalChecks) alias() uint64     { return serviceIDs | uint64(c.Tag)<<8 | aliasEntry }
+func (c *refusalChecks) alias() uint64     { return c.aliasGUID(aliasEntry) }
 func (c *refusalChecks) stranger() mad.GID { return c.gidOf(c.alias() + 1) }
-
-func (c *refusalChecks) aliasRequest(method mad.Method, lid uint16, entry int, guid uint64) sa.Request {
-	r := sa.Get(mad.AttrGUIDInfo, mad.GUIDInfoEntry(entry), nil).As(method)
-	mad.PutGUIDInfo(r.Record(), lid, entry, guid)
-	return r
-}
 
 // hold makes something that the clean-up undoes.
 func (c *refusalChecks) hold(what string, do, undo sa.Request) {
@@ -83,7 +76,7 @@ func (c *refusalChecks) setUp() {
 	if c.lacksRMPP() {
 		return
 	}
-	c.hold("an alias GUID", c.aliasRequest(mad.Set, c.LID, aliasEntry, c.alias()), c.aliasRequest(mad.Delete, c.LID, aliasEntry, 0))
+	c.hold("an alias GUID", aliasRequest(mad.Set, c.LID, aliasEntry, c.alias()), aliasRequest(mad.Delete, c.LID, aliasEntry, 0))
 	c.group = c.groups.numbered(guardedGroup)
 	c.join("a group", mad.CreateMask, c.group)
 	asAlias := c.group
@@ -95,6 +88,7 @@ func (c *refusalChecks) setUp() {
 	known := c.askAll(memberRequest(mad.MemberMGID, b).WithKey(0), memberRequest(mad.MemberMGID|mad.MemberPortGID, b))
 	if known[0].Is(mad.OK) && known[1].Is(mad.NoRecords) {
 		c.join("a place in the broadcast group", mad.JoinMask, b)
+		c.made.broadcast = &b.MGID // the multicast flow may add a full membership to that
 	}
 	c.service = c.services.service(guardedService)
 	c.hold("a service", serviceRequest(wholeService, c.service).As(mad.Set), serviceRequest(mad.ServiceIdentity, c.service).As(mad.Delete))
@@ -323,7 +317,7 @@ func (c *refusalChecks) badAliases() (trials []trial) {
 	blocks, _ := c.recordsOf("this port's GUIDs", c.ask(sa.GetAt(mad.AttrGUIDInfo, mad.ByLID, c.LID).Table()), mad.GUIDInfoSize)
 	for method, name := range map[mad.Method]string{mad.Set: "a Set", mad.Delete: "a Delete"} {
 		add := func(what string, lid uint16, entry int) {
-			trials = append(trials, trial{name + " of " + what, c.aliasRequest(method, lid, entry, c.stranger().GUID())})
+			trials = append(trials, trial{name + " of " + what, aliasRequest(method, lid, entry, c.stranger().GUID())})
 		}
 		add("an alias at an unused LID", mad.MaxLID, aliasEntry)
 		add("the port's own GUID", c.LID, 0)
@@ -332,7 +326,7 @@ func (c *refusalChecks) badAliases() (trials []trial) {
 		trials = append(trials, trial{name + " of an alias without a block", sa.GetAt(mad.AttrGUIDInfo, mad.ByLID, c.LID).As(method)})
 	}
 	if !c.Simulated {
-		trials = append(trials, trial{"a Delete of an alias that is in a group", c.aliasRequest(mad.Delete, c.LID, aliasEntry, 0)})
+		trials = append(trials, trial{"a Delete of an alias that is in a group", aliasRequest(mad.Delete, c.LID, aliasEntry, 0)})
 	}
 	return trials
 }

@@ -23,6 +23,12 @@ type Subnet struct {
 	Limited bool
 }
 
+// inLab reports whether ibstress has made the fabric: it is a lab, or the model.
+func (s *Subnet) inLab() bool {
+	_, ours := s.Fabric.NodeOf(s.GID.GUID())
+	return ours
+}
+
 // On returns the subnet of an open target, to which c is connected.
 func On(t *target.Target, c *sa.Client) Subnet {
 	return Subnet{
