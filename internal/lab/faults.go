@@ -79,6 +79,8 @@ type faultReader struct {
 	// open is the report that further lines belong to, if any, and frames counts those of its latest stack.
 	open   *results.SMFault
 	frames int
+	// direct and single describe the open report, if that is a leak: no other leaked object points to it, and it is one object.
+	direct, single bool
 	// fatal is the latest that may have ended the SM.
 	fatal *results.SMFault
 }
@@ -96,7 +98,7 @@ func (l *Lab) readFault(sm *opensm, line string) {
 	switch undefined := undefinedLine.FindString(line); {
 	case leak != nil:
 		begin(results.Leak, fmt.Sprintf("LeakSanitizer: %s bytes in %s objects were never freed", leak[2], leak[3]))
-		r.open.Harmless = leak[3] == "1" || leak[1] == "Indirect" // once, or only a part of another leak
+		r.direct, r.single = leak[1] == "Direct", leak[3] == "1"
 	case fatal != nil && !strings.Contains(line, "detected memory leaks"):
 		begin(results.MemoryError, fatal[1])
 		r.fatal = r.open
@@ -117,8 +119,7 @@ func (r *faultReader) readStack(line string) {
 	var frame string
 	if m := frameLine.FindStringSubmatch(line); m != nil {
 		frame = strings.TrimSpace(m[1] + " " + m[2])
-		atStart := r.open.Kind == results.Leak && m[1] == "main"
-		r.open.Harmless = r.open.Harmless || atStart || r.frames == 0 && isUpstreams(r.open, m[1])
+		r.open.Harmless = r.open.Harmless || r.isUpstreamsLeak(m[1]) || r.frames == 0 && isUpstreams(r.open, m[1])
 	} else if m := bareFrameLine.FindStringSubmatch(line); m != nil && r.open.Kind == results.Crash {
 		frame = m[1]
 	} else if m := otherStack.FindStringSubmatch(line); m != nil {
@@ -140,6 +141,20 @@ var upstreamsOwn = regexp.MustCompile(`left shift of 1 by 31 places` +
 
 func isUpstreams(f *results.SMFault, function string) bool {
 	return f.Kind == results.UndefinedBehavior && upstreamsOwn.MatchString(f.Text+" "+function)
+}
+
+// isUpstreamsLeak reports whether the next function of a stack shows the open report to be a leak that every OpenSM has.
+func (r *faultReader) isUpstreamsLeak(function string) bool {
+	if r.open.Kind != results.Leak || !r.direct || r.frames == 0 {
+		return false
+	}
+	switch function {
+	case "osm_vendor_get": // the buffer in which its receiver awaits the next MAD
+		return r.single
+	case "main", "opts_parse_charp": // the text of an option that is given again
+		return strings.Contains(r.open.Stack[len(r.open.Stack)-1], "strdup")
+	}
+	return false
 }
 
 // faultsFrom returns the SMs' reports, from one on. The caller holds the lock.
