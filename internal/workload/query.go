@@ -5,11 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 
 	"ibstress/engine"
 	"ibstress/internal/exit"
+	"ibstress/internal/human"
 	"ibstress/internal/job"
 	"ibstress/internal/option"
+	"ibstress/internal/sa"
 	"ibstress/mad"
 	"ibstress/ring"
 )
@@ -177,12 +180,49 @@ func (q *query) askForEachPort(ctx context.Context, s *job.Session) (err error) 
 	if q.roster, err = q.resolve(ctx); err != nil {
 		return err
 	}
+	if err := q.needLIDs(); err != nil {
+		return err
+	}
+	if q.attribute == mad.AttrLink {
+		if err := q.leaveOutHiddenLinks(ctx, s); err != nil {
+			return err
+		}
+	}
 	q.failures = make(failures, len(q.mine))
 	s.Finally(func(context.Context, bool) error {
 		q.failures.report(s, q.guids())
 		return nil
 	})
-	return q.needLIDs()
+	return nil
+}
+
+// leaveOutHiddenLinks drops the limited members of which the SA shows no link. OpenSM gives a switch's
+// port the P_Keys of its host, and shows a link only if its ends share a partition, which two limited members do not.
+func (q *query) leaveOutHiddenLinks(ctx context.Context, s *job.Session) error {
+	if len(q.full) == len(q.all) {
+		return nil
+	}
+	shown := slices.Clone(q.mine)
+	_, err := s.Pass(ctx, "probe-links", each(len(q.mine), []string{string(LinkRecord)}, &sa.Steps{
+		OnStart: func(t *engine.Task) bool { return q.mine[t.ID].limited },
+		OnFill:  q.Fill,
+		OnJudge: func(t *engine.Task, _ []byte) engine.Verdict {
+			if mad.Status(t.Status) == mad.NoRecords {
+				shown[t.ID] = endpoint{}
+			}
+			return engine.VerdictExpected // the load itself judges any other answer
+		},
+	}))
+	shown = slices.DeleteFunc(shown, endpoint.missing)
+	switch hidden := len(q.mine) - len(shown); {
+	case err != nil:
+	case hidden == len(q.all):
+		err = exit.Usagef("all of these ports are limited members, whose links the SA does not show: list a full member too")
+	case hidden > 0:
+		s.Warn(fmt.Sprintf("the SA does not show the links of %s, so they are not asked for", human.Plural(hidden, "limited member")))
+	}
+	q.mine = shown
+	return err
 }
 
 func (q *query) Start(*engine.Task) bool { return true }
