@@ -1,7 +1,6 @@
 package osmtest
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -162,8 +161,8 @@ func (c *checker) tableOf(what string, q *sa.Request, keySize int, r sa.Reply, s
 	if !ok {
 		return nil, false
 	}
-	if !bytes.Equal(record[:keySize], q.Record()[:keySize]) {
-		return nil, c.failf("%s: the reply is about 0x%X, not 0x%X", what, record[:keySize], q.Record()[:keySize])
+	if f, differs := sa.Difference(q.Attribute(), record[:keySize], q.Record()[:keySize]); differs {
+		return nil, c.failf("%s: the reply's %v is %s, expected %s", what, f, f.In(record), f.In(q.Record()))
 	}
 	return record[mad.TableOffset:], true
 }

@@ -246,7 +246,8 @@ var breakages = []struct {
 	{check: "multicast/all MLIDs", fault: lenient, says: "which is no MLID"},
 	{check: "multicast/other groups unchanged", fault: flip(2, 0xff), says: "came during the flow"},
 
-	{check: "qos/VL arbitration", fault: on(mad.Get, mad.AttrVLArb, flip(3, 3)), says: "block 1: the reply is about"},
+	{check: "qos/VL arbitration", fault: on(mad.Get, mad.AttrVLArb, flip(3, 3)), says: "block 1: the reply's Block is 2, expected 1"},
+	{check: "qos/SL-to-VL", fault: on(mad.Get, mad.AttrSLToVL, flip(3, 1)), says: "LID 0x1: the reply's OutputPortNum is 1, expected 0"},
 	{check: "qos/SL-to-VL", fault: ignoring(1 << 1), says: "too many records"},
 	{check: "events/traps 66 and 67", fault: on(mad.Set, mad.AttrInformInfo, answer(mad.OK)), says: "no Report of trap 66"},
 	{check: "events/traps 66 and 67", fault: on(mad.Delete, mad.AttrMCMember, answer(mad.OK)), says: "no Report of trap 67"},

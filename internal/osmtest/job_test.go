@@ -48,6 +48,9 @@ func TestTheDefaultFlowIsLightOnARealPort(t *testing.T) {
 					t.Errorf("%s ran", check.id())
 				}
 			}
+			if selectors := find(t, j.Report, "validate/selectors of a path"); (selectors.Outcome == Skip) != c.guarded {
+				t.Error(selectors.Text(false))
+			}
 			if !j.Report.OK() || !slices.Equal(skipped, c.skipped) || find(t, j.Report, "validate/paths by LID").Detail != c.paths {
 				t.Error(text(j.Report))
 			}

@@ -1,7 +1,6 @@
 package osmtest
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"math"
@@ -17,8 +16,8 @@ type refusalChecks struct {
 	*session
 	group   mad.Member
 	service mad.Service
-	// before has the SA's records, by what they are; nil unless the set-up has passed.
-	before map[string][][]byte
+	// before has the SA's records; nil unless the set-up has passed.
+	before []table
 }
 
 const (
@@ -107,8 +106,8 @@ func (c *refusalChecks) trustedKey() uint64 {
 }
 
 // records returns what the refused requests must leave as it is.
-func (c *refusalChecks) records() map[string][][]byte {
-	all, asAlias := map[string][][]byte{}, mad.Member{PortGID: c.gidOf(c.alias())}
+func (c *refusalChecks) records() (all []table) {
+	asAlias := mad.Member{PortGID: c.gidOf(c.alias())}
 	for _, t := range []struct {
 		name    string
 		request sa.Request
@@ -125,8 +124,7 @@ func (c *refusalChecks) records() map[string][][]byte {
 		if t.size == mad.ServiceSize {
 			records = slices.DeleteFunc(records, func(r []byte) bool { return mad.ParseService(r).Lease != mad.Forever })
 		}
-		slices.SortFunc(records, bytes.Compare)
-		all[t.name] = records
+		all = append(all, table{t.name, t.request.Attribute(), records})
 	}
 	return all
 }
@@ -142,9 +140,13 @@ func (c *refusalChecks) unchanged() {
 	if !c.isSetUp() {
 		return
 	}
-	for name, now := range c.records() {
-		if before := c.before[name]; !slices.EqualFunc(before, now, bytes.Equal) {
-			c.failf("the table of %s had %s, and now has %d, or others", name, human.Plural(len(before), "record"), len(now))
+	tables := c.records()
+	if c.failed() { // they are not all there
+		return
+	}
+	for i, now := range tables {
+		for _, change := range c.before[i].changesTo(now) {
+			c.failf("in the table of %s, %s", now.name, change)
 		}
 	}
 }

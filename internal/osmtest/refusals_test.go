@@ -68,7 +68,16 @@ func TestARefusalThatChangesSomethingIsFound(t *testing.T) {
 		serve(request)
 		return reply
 	}
-	assertProblem(t, refusalsWith("joins that do not fit", joinAnyway).run(t), "refusals/nothing has changed", "this port's memberships")
+	const check, group = "refusals/nothing has changed", "MCMemberRecord (MGID ff12:a01c:fe80:0:1234:abcd:0:c, PortGID fe80::2:c903:0:11)"
+	assertProblem(t, refusalsWith("joins that do not fit", joinAnyway).run(t), check,
+		"in the table of this port's memberships, the "+group+" has changed: JoinState was 1, and is 5")
+	leaveAnyway := on(mad.Delete, mad.AttrMCMember, patched(func(q mad.Message) { q.Data()[48] = mad.FullMember }))
+	assertProblem(t, refusalsWith("leaves that do not fit", leaveAnyway).run(t), check, group+" has gone")
+	registerAnyway := on(mad.Set, mad.AttrService, patched(func(q mad.Message) {
+		q.SetMask(wholeService)
+		q.Data()[7] ^= 0x80 // an ID that no later Delete has
+	}))
+	assertProblem(t, refusalsWith("services", registerAnyway).run(t), check, "ServiceGID fe80::2:c903:0:11) has come")
 }
 
 func TestALockThatIsKeptNamesItsRequest(t *testing.T) {

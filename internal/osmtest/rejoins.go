@@ -27,7 +27,8 @@ func (c *multicastChecks) repeatedJoinsOfTwo() {
 		return
 	}
 	first := c.groups.numbered(sharedGroup)
-	if _, ok := c.groups.create(first); !ok {
+	create := c.groups.selecting(mad.CreateMask, first, mad.Exactly|mtu256, mad.Exactly|rate2G5) // which any port can join
+	if !c.expect(mad.OK, trial{"creating " + first.MGID.String(), create}) {
 		return
 	}
 	second := first

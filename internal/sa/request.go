@@ -36,6 +36,9 @@ func (r *Request) message() mad.Message { return r.mad[:] }
 
 func (r *Request) String() string { return Describe(r.message()) }
 
+// Attribute returns the kind of its record.
+func (r *Request) Attribute() mad.Attribute { return r.message().Attribute() }
+
 // Record returns what follows the headers.
 func (r *Request) Record() []byte { return r.message().Data() }
 

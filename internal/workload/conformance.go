@@ -33,14 +33,35 @@ func (Conformance) Check(s *job.Session) error { return osmtest.NeedLab(s, "conf
 // Prepare implements job.Load.
 func (Conformance) Prepare(ctx context.Context, s *job.Session) (job.Work, error) {
 	report, err := osmtest.RunGate(ctx, s)
-	const mostProblems = 3
 	for _, c := range report.Checks {
 		if c.Outcome == osmtest.Fail && (err == nil || c.Problems[0] != err.Error()) {
-			s.Fail(fmt.Sprintf("the check %q of %s has %s\n%s", c.Name, c.Flow, human.Plural(c.ProblemCount, "problem"),
-				strings.Join(c.Problems[:min(len(c.Problems), mostProblems)], "\n")))
+			s.Fail(checkFailure(c))
 		}
 	}
-	s.Find("checks_passed", float64(report.Passed),
-		fmt.Sprintf("of osmtest's checks, %d passed, %d failed and %d were skipped", report.Passed, report.Failed, report.Skipped))
+	s.Find("checks_passed", float64(report.Passed), checksSummary(report))
 	return job.Work{}, err
+}
+
+func checkName(c osmtest.Check) string { return fmt.Sprintf("%q", c.Flow+": "+c.Name) }
+
+// checkFailure has a heading, and below it the first few problems.
+func checkFailure(c osmtest.Check) string {
+	const mostProblems = 3
+	shown := c.Problems[:min(len(c.Problems), mostProblems)]
+	text := "osmtest's check " + checkName(c) + " failed:\n" + strings.Join(shown, "\n")
+	if more := c.ProblemCount - len(shown); more > 0 {
+		text += "\nand " + human.Plural(more, "more problem")
+	}
+	return text
+}
+
+// checksSummary counts the checks, and has a line for each that was skipped.
+func checksSummary(report *osmtest.Report) string {
+	text := fmt.Sprintf("of osmtest's checks, %d passed and %d failed", report.Passed, report.Failed)
+	for _, c := range report.Checks {
+		if c.Outcome == osmtest.Skip {
+			text += "\nskipped " + checkName(c) + ": " + c.Detail
+		}
+	}
+	return text
 }
