@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"ibstress/internal/runner/runnertest"
 )
 
 func TestLinksThatTheSAHidesAreLeftOut(t *testing.T) {
@@ -13,5 +15,8 @@ func TestLinksThatTheSAHidesAreLeftOut(t *testing.T) {
 	if !strings.Contains(fmt.Sprint(r.Warnings), "the links of 6 limited members") {
 		t.Error(r.Warnings)
 	}
-	runOn(t, on, on.GUIDs()[1:3], 2, "query", "record=link")
+	onlyLimited := runnertest.Plan(t, on, Find("query"), "timeout=5000", "record=link", "guids="+guidFile(t, on.GUIDs()[1:3]))
+	if _, code, err := runnertest.Try(t.Context(), onlyLimited, on); code != 2 || !strings.Contains(fmt.Sprint(err), "list a full member") {
+		t.Errorf("exit %d: %v", code, err)
+	}
 }
