@@ -1,7 +1,6 @@
 package osmtest
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"math"
@@ -17,18 +16,17 @@ type refusalChecks struct {
 	*session
 	group   mad.Member
 	service mad.Service
-	// before has the SA's records, by what they are; nil unless the set-up has passed.
-	before map[string][][]byte
+	// before has the SA's records; nil unless the set-up has passed.
+	before []table
 }
 
 const (
-	// aliasEntry is the place of the local port's alias in its table.
-	aliasEntry = 2
 	// noBlock is past the end of any table, and noPartition a key that no port is likely to have.
 	noBlock, noPartition = 200, 0xfb57
 	badCode              = mad.Exactly | 60
 
-	byPathMTU, byPathRate           mad.Mask = 3 << 16, 3 << 18
+	byPathMTU, byPathRate = mad.PathMTUSelector | mad.PathMTU, mad.PathRateSelector | mad.PathRate
+
 	byMultiPathMTU, byMultiPathRate mad.Mask = 3 << 10, 3 << 12
 	byMultiPathPKey                 mad.Mask = 1 << 7
 )
@@ -56,14 +54,8 @@ func (c *refusalChecks) steps() []step {
 	return steps
 }
 
-func (c *refusalChecks) alias() uint64     { return serviceIDs | uint64(c.Tag)<<8 | aliasEntry }
+func (c *refusalChecks) alias() uint64     { return c.aliasGUID(aliasEntry) }
 func (c *refusalChecks) stranger() mad.GID { return c.gidOf(c.alias() + 1) }
-
-func (c *refusalChecks) aliasRequest(method mad.Method, lid uint16, entry int, guid uint64) sa.Request {
-	r := sa.Get(mad.AttrGUIDInfo, mad.GUIDInfoEntry(entry), nil).As(method)
-	mad.PutGUIDInfo(r.Record(), lid, entry, guid)
-	return r
-}
 
 // hold makes something that the clean-up undoes.
 func (c *refusalChecks) hold(what string, do, undo sa.Request) {
@@ -83,7 +75,7 @@ func (c *refusalChecks) setUp() {
 	if c.lacksRMPP() {
 		return
 	}
-	c.hold("an alias GUID", c.aliasRequest(mad.Set, c.LID, aliasEntry, c.alias()), c.aliasRequest(mad.Delete, c.LID, aliasEntry, 0))
+	c.hold("an alias GUID", aliasRequest(mad.Set, c.LID, aliasEntry, c.alias()), aliasRequest(mad.Delete, c.LID, aliasEntry, 0))
 	c.group = c.groups.numbered(guardedGroup)
 	c.join("a group", mad.CreateMask, c.group)
 	asAlias := c.group
@@ -95,6 +87,7 @@ func (c *refusalChecks) setUp() {
 	known := c.askAll(memberRequest(mad.MemberMGID, b).WithKey(0), memberRequest(mad.MemberMGID|mad.MemberPortGID, b))
 	if known[0].Is(mad.OK) && known[1].Is(mad.NoRecords) {
 		c.join("a place in the broadcast group", mad.JoinMask, b)
+		c.made.broadcast = &b.MGID // the multicast flow may add a full membership to that
 	}
 	c.service = c.services.service(guardedService)
 	c.hold("a service", serviceRequest(wholeService, c.service).As(mad.Set), serviceRequest(mad.ServiceIdentity, c.service).As(mad.Delete))
@@ -113,8 +106,8 @@ func (c *refusalChecks) trustedKey() uint64 {
 }
 
 // records returns what the refused requests must leave as it is.
-func (c *refusalChecks) records() map[string][][]byte {
-	all, asAlias := map[string][][]byte{}, mad.Member{PortGID: c.gidOf(c.alias())}
+func (c *refusalChecks) records() (all []table) {
+	asAlias := mad.Member{PortGID: c.gidOf(c.alias())}
 	for _, t := range []struct {
 		name    string
 		request sa.Request
@@ -131,8 +124,7 @@ func (c *refusalChecks) records() map[string][][]byte {
 		if t.size == mad.ServiceSize {
 			records = slices.DeleteFunc(records, func(r []byte) bool { return mad.ParseService(r).Lease != mad.Forever })
 		}
-		slices.SortFunc(records, bytes.Compare)
-		all[t.name] = records
+		all = append(all, table{t.name, t.request.Attribute(), records})
 	}
 	return all
 }
@@ -148,9 +140,13 @@ func (c *refusalChecks) unchanged() {
 	if !c.isSetUp() {
 		return
 	}
-	for name, now := range c.records() {
-		if before := c.before[name]; !slices.EqualFunc(before, now, bytes.Equal) {
-			c.failf("the table of %s had %s, and now has %d, or others", name, human.Plural(len(before), "record"), len(now))
+	tables := c.records()
+	if c.failed() { // they are not all there
+		return
+	}
+	for i, now := range tables {
+		for _, change := range c.before[i].changesTo(now) {
+			c.failf("in the table of %s, %s", now.name, change)
 		}
 	}
 }
@@ -323,7 +319,7 @@ func (c *refusalChecks) badAliases() (trials []trial) {
 	blocks, _ := c.recordsOf("this port's GUIDs", c.ask(sa.GetAt(mad.AttrGUIDInfo, mad.ByLID, c.LID).Table()), mad.GUIDInfoSize)
 	for method, name := range map[mad.Method]string{mad.Set: "a Set", mad.Delete: "a Delete"} {
 		add := func(what string, lid uint16, entry int) {
-			trials = append(trials, trial{name + " of " + what, c.aliasRequest(method, lid, entry, c.stranger().GUID())})
+			trials = append(trials, trial{name + " of " + what, aliasRequest(method, lid, entry, c.stranger().GUID())})
 		}
 		add("an alias at an unused LID", mad.MaxLID, aliasEntry)
 		add("the port's own GUID", c.LID, 0)
@@ -332,7 +328,7 @@ func (c *refusalChecks) badAliases() (trials []trial) {
 		trials = append(trials, trial{name + " of an alias without a block", sa.GetAt(mad.AttrGUIDInfo, mad.ByLID, c.LID).As(method)})
 	}
 	if !c.Simulated {
-		trials = append(trials, trial{"a Delete of an alias that is in a group", c.aliasRequest(mad.Delete, c.LID, aliasEntry, 0)})
+		trials = append(trials, trial{"a Delete of an alias that is in a group", aliasRequest(mad.Delete, c.LID, aliasEntry, 0)})
 	}
 	return trials
 }
