@@ -39,6 +39,8 @@ type Load struct {
 	Retries int
 	// Policies, if set, has an entry for each of Ops, in place of Timeout and Retries.
 	Policies []Policy
+	// Wake, if not nil, is called when the Sleep of a task is over. It may set another.
+	Wake func(*Task)
 	// DetectLoss times a request out early once the responder has answered later ones of the load.
 	// It suits a load whose requests all cost the same, and has no effect on a transport that is Capped.
 	DetectLoss bool

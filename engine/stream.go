@@ -140,9 +140,14 @@ func (s *stream) advance(now int64) {
 	s.lanes.unpark(now)
 	for s.queued.asleep.nextDue() <= now {
 		t := s.queued.asleep.pop()
-		if t.Attempt > 0 {
+		switch {
+		case t.Attempt > 0:
 			s.queueRetry(t)
-		} else {
+		case s.load.Wake != nil:
+			t.Now = now
+			s.load.Wake(&t.Task)
+			s.queueOperation(t)
+		default:
 			s.queued.operations.push(t)
 		}
 	}

@@ -1,13 +1,16 @@
 package workload
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"ibstress/engine"
 	"ibstress/internal/alloctest"
+	"ibstress/internal/exit"
 	"ibstress/internal/lab"
 	"ibstress/internal/model"
 	"ibstress/internal/runner/runnertest"
@@ -153,5 +156,47 @@ func TestAHostThatGoesFailsNoOtherPortsAlias(t *testing.T) {
 	r := runnertest.Run(t, on, 1, unlink.kind("alias-guid"), "timeout=250", "retries=1")
 	if said := summary(t, r); !strings.Contains(said, "H3") || strings.Contains(said, "refused with") {
 		t.Error(said)
+	}
+}
+
+func TestReportsThatAreLateHoldTheLoadBack(t *testing.T) {
+	var b reportBacklog
+	admitted := func(now time.Duration) (groups int) {
+		for task := (engine.Task{Now: int64(now)}); ; groups++ {
+			if b.admit(&task); task.Sleep > 0 {
+				return groups
+			}
+		}
+	}
+	b.take() // a repeat
+	got := []int{admitted(ms), admitted(reportPatience)}
+	b.take()
+	b.take()
+	got = append(got, admitted(time.Minute), admitted(time.Minute+reportPatience))
+	if want := []int{mostReportsDue / 2, 0, 1, mostReportsDue / 2}; !slices.Equal(got, want) {
+		t.Errorf("it admitted %v groups, and not %v", got, want)
+	}
+}
+
+func TestNoMoreGroupsAreCreatedWhileTheirReportsAreDue(t *testing.T) {
+	t.Parallel()
+	on := onModel(model.Faults{})
+	var request ring.MAD
+	creates := 0
+	forget := &spy{filled: func(m mad.Message) {
+		for _, trap := range []uint16{mad.TrapGroupCreated, mad.TrapGroupDeleted} {
+			end := mad.Inform{Trap: trap, Mark: 0x1b57}
+			end.Put(mad.Request(&request, mad.Set, mad.AttrInformInfo, 0, 0).Data())
+			modelOf(on).Handle(request[:], 0, nil)
+		}
+		if m.Method() == mad.Set && m.Attribute() == mad.AttrMCMember {
+			creates++
+		}
+	}}
+	ctx, stop := context.WithTimeoutCause(t.Context(), reportPatience/3, exit.ErrInterrupted)
+	defer stop()
+	_, _, _ = runnertest.Try(ctx, runnertest.Plan(t, on, forget.kind("subscribe"), "duration=1m", "timeout=5000"), on)
+	if creates > mostReportsDue/2+testPorts {
+		t.Errorf("%d groups were created", creates)
 	}
 }

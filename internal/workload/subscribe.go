@@ -29,7 +29,7 @@ type Subscribe struct{}
 
 func (*Subscribe) options() option.List { return nil }
 
-// Kind implements job.Load. Nothing holds Reports back but the window.
+// Kind implements job.Load. Its window bounds the groups that there are at once.
 func (Subscribe) Kind() job.Kind { return job.Kind{Name: "subscribe", Window: 128} }
 
 var errNoUnsubscribing = errors.New("through ibsim, unsubscribing works only by chance: use a lab's direct link")
@@ -65,11 +65,16 @@ func (Subscribe) Prepare(ctx context.Context, s *job.Session) (job.Work, error) 
 	remove := w.groupOp("delete", mad.Delete, mad.JoinMask, &w.deleted)
 	ports.cleanUp(unsubscribe.perhaps(mad.Invalid), remove.perhaps(mad.Invalid))
 	s.Finally(w.verify)
-	return ports.work(inTurn(
+	work := ports.work(inTurn(
 		subscriptionOp("subscribe", true), listOp(s, "list", true),
 		w.groupOp("create", mad.Set, mad.CreateMask, &w.created), remove,
 		unsubscribe, listOp(s, "list-ended", false),
-	)...), nil
+	)...)
+	if work.SA != nil {
+		work.SA.Workload = subscribers{portSteps{ports}, &w.backlog}
+		work.SA.Wake = w.backlog.admit
+	}
+	return work, nil
 }
 
 // subscriptionOf returns a port's. Its mark tells it from the others, where the local port makes them all.
@@ -113,6 +118,7 @@ type reportWatch struct {
 	groups           job.Groups
 	created, deleted []reportCount
 	received         atomic.Int64
+	backlog          reportBacklog
 }
 
 type reportCount struct{ caused, reported atomic.Int64 }
@@ -189,6 +195,7 @@ func (w *reportWatch) take(n mad.Notice) {
 		w.deleted[index].reported.Add(1)
 	}
 	w.received.Add(1)
+	w.backlog.take()
 }
 
 // missing counts the Reports of a trap that have yet to come. One that the SA has sent again may stand in for another.
@@ -223,7 +230,11 @@ func (w *reportWatch) verify(ctx context.Context, whole bool) error {
 			return context.Cause(ctx)
 		}
 	}
-	s.Find("reports", float64(w.received.Load()), human.Plural(w.received.Load(), "Report")+" came of the groups' coming and going")
+	came := human.Plural(w.received.Load(), "Report") + " came of the groups' coming and going"
+	if w.backlog.wasFull.Load() {
+		came += "; at times the load waited for them, which may have lowered its rate"
+	}
+	s.Find("reports", float64(w.received.Load()), came)
 	for i, counts := range [][]reportCount{w.created, w.deleted} {
 		if n := w.missing(counts); n > 0 {
 			s.Fail(fmt.Sprintf("%s of trap %d never came, or named another group", human.Plural(n, "Report"), mad.TrapGroupCreated+i))
