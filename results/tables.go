@@ -65,7 +65,9 @@ type MissingRoutes struct {
 type MulticastGap struct {
 	MLID   uint16   `json:"mlid"`
 	Missed []string `json:"missed,omitempty"`
-	LoopAt string   `json:"loop_at,omitempty"`
+	// Switches are those to which the missed members are cabled.
+	Switches []string `json:"switches,omitempty"`
+	LoopAt   string   `json:"loop_at,omitempty"`
 }
 
 // LIDChange is a port that has another LID than when the run began.
@@ -145,7 +147,7 @@ func (c *TableChecks) multicastGaps() Finding {
 	first := c.MulticastGaps[0]
 	var faults []string
 	if len(first.Missed) > 0 {
-		faults = append(faults, "misses "+firstNames(first.Missed))
+		faults = append(faults, "misses "+firstNames(first.Missed)+", on "+firstNames(first.Switches))
 	}
 	if first.LoopAt != "" {
 		faults = append(faults, "has a loop through "+first.LoopAt)

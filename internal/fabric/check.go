@@ -192,10 +192,15 @@ func (f *Fabric) checkGroups(groups []Group) (gaps []results.MulticastGap) {
 		for _, id := range tree {
 			reached[id] = true
 		}
+		switches := map[PortID]bool{}
 		for _, guid := range members {
-			if !reached[byGUID[guid]] {
-				gap.Missed = append(gap.Missed, f.name(byGUID[guid]))
+			if id := byGUID[guid]; !reached[id] {
+				gap.Missed = append(gap.Missed, f.name(id))
+				switches[f.endPort(f.ports[id].peer)] = true
 			}
+		}
+		for _, id := range slices.Sorted(maps.Keys(switches)) {
+			gap.Switches = append(gap.Switches, f.name(id))
 		}
 		for _, id := range tree {
 			reached[id] = false

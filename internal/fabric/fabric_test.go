@@ -376,7 +376,7 @@ func TestTheChecksNameWhatIsMissing(t *testing.T) {
 	const spine0, spine1 = 8, 9
 	forward(leaf0, 1, 3, 4)
 	forward(leaf1, 1, 2, 3, 4)
-	gaps(results.MulticastGap{MLID: mad.FirstMLID, Missed: []string{"H0"}})
+	gaps(results.MulticastGap{MLID: mad.FirstMLID, Missed: []string{"H0"}, Switches: []string{"L0"}})
 	forward(spine0, 1, 2)
 	gaps()
 	forward(spine1, 1, 2)

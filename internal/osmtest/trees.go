@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"ibstress/internal/fabric"
@@ -54,19 +53,6 @@ func (c *treeChecks) descriptions() map[uint16]string {
 		names[n.Key().LID()] = mad.NodeDescOf(n.Wire)
 	}
 	return names
-}
-
-// switchesOf names those that some hosts are cabled to, as far as the SA shows it.
-func (c *treeChecks) switchesOf(hosts []string) (switches []string) {
-	names := c.descriptions()
-	for _, link := range c.view.links() {
-		from, to := names[link.Key().LID()], names[mad.LIDOf(link.Wire[linkToLID:])]
-		if slices.Contains(hosts, from) && !slices.Contains(switches, to) {
-			switches = append(switches, to)
-		}
-	}
-	slices.Sort(switches)
-	return switches
 }
 
 func (c *treeChecks) withoutEachSpine() {
@@ -127,16 +113,8 @@ func (c *treeChecks) checkTree(group fabric.Group, when string) {
 		return
 	}
 	for _, f := range checks.Findings() {
-		if f.Name != results.FindingMulticastGap || f.Value == 0 {
-			continue
+		if f.Name == results.FindingMulticastGap && f.Value > 0 {
+			c.failf("%s: %s", when, f.Text)
 		}
-		if switches := c.switchesOf(checks.MulticastGaps[0].Missed); switches != nil {
-			const shown = 4
-			f.Text += "; the hosts that it misses hang on " + strings.Join(switches[:min(len(switches), shown)], ", ")
-			if len(switches) > shown {
-				f.Text += " and others"
-			}
-		}
-		c.failf("%s: %s", when, f.Text)
 	}
 }
