@@ -14,12 +14,13 @@ import (
 // BenchmarkLoad times each load on the model. An operation is one port's turn,
 // and the time is that of the measured phase; the allocations are the whole run's.
 func BenchmarkLoad(b *testing.B) {
-	const ports = 512
+	// The model's size is the same as in every release, or its own tables would count against the load.
+	const ports, mlids = 512, 1024
 	for _, load := range [][]string{{"mcm-rereg"}, {"path", "pattern=random"}, {"query"}, {"mcm-churn"}} {
 		b.Run(load[0], func(b *testing.B) {
 			b.ReportAllocs()
 			rounds := (b.N + ports - 1) / ports
-			t := target.OnModel(model.New(model.Config{Ports: ports}))
+			t := target.OnModel(model.New(model.Config{Ports: ports, MLIDs: mlids}))
 			totals, err := runnertest.Run(b, t, 0, workload.Find(load[0]), append(load[1:], fmt.Sprint("rounds=", rounds), "timeout=10000")...).Totals()
 			if err != nil {
 				b.Fatal(err)
