@@ -51,7 +51,7 @@ func (e *evidence) judgeLimits() error {
 		}
 		if limit.IsOnSM() {
 			e.Requirements[i] = limit.checkSM(e.Result)
-			if q := &e.Requirements[i]; q.Met && e.Partial && e.EndedBy != MissingRanks {
+			if q := &e.Requirements[i]; q.Met && e.endedEarly() {
 				q.Met, q.Undecided = false, true
 				q.Got += ", but the run was cut short"
 			}
@@ -74,15 +74,14 @@ func (e *evidence) judgeLimits() error {
 // doubt says why a limit's figure does not decide it; nothing if it does.
 func (e *evidence) doubt(limit Limit, q Requirement, in scope) string {
 	hasSA := slices.ContainsFunc(in.loads, func(l folded) bool { return l.Unit == "" })
-	cutShort := e.Partial && e.EndedBy != MissingRanks
 	switch {
-	case !q.Met && cutShort && limit.wasOpen(in):
+	case !q.Met && e.endedEarly() && limit.wasOpen(in):
 		return "the run was cut short"
 	case !q.Met:
 		if by := e.excuse(limit, in); by != "" {
 			return by.Words() + " set that, not the SM"
 		}
-	case cutShort:
+	case e.endedEarly():
 		return "the run was cut short"
 	case limit.figure == silenceFigure && !hasSA:
 		return "no load here asks an SA"
@@ -93,6 +92,9 @@ func (e *evidence) doubt(limit Limit, q Requirement, in scope) string {
 	}
 	return ""
 }
+
+// endedEarly reports whether the run was cut short. A merge that lacks ranks is partial too, but its ranks ran to their end.
+func (r *Result) endedEarly() bool { return r.Partial && r.EndedBy != MissingRanks }
 
 // wasOpen reports whether a limit that is not met could still have been, had the run gone on.
 func (l Limit) wasOpen(in scope) bool {

@@ -101,8 +101,8 @@ type pathSelector struct {
 }
 
 var pathSelectors = []pathSelector{
-	{mtuScale, mad.PathMTUSelector | mad.PathMTU, func(p *mad.Path) *uint8 { return &p.MTU }, true},
-	{rateScale, mad.PathRateSelector | mad.PathRate, func(p *mad.Path) *uint8 { return &p.Rate }, true},
+	{mtuScale, byPathMTU, func(p *mad.Path) *uint8 { return &p.MTU }, true},
+	{rateScale, byPathRate, func(p *mad.Path) *uint8 { return &p.Rate }, true},
 	{lifeScale, mad.PathLifeSelector | mad.PathLife, func(p *mad.Path) *uint8 { return &p.Life }, false},
 }
 

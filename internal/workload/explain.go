@@ -97,7 +97,7 @@ func (l Path) Explain(s *job.Session) job.Effects {
 		Length: sampled,
 	}
 	if l.ResolveTimeout != 0 {
-		e.Attempts = fmt.Sprintf("each is sent up to %d times, %v apart", hostCopies, l.ResolveTimeout/(hostCopies-1))
+		e.Attempts = fmt.Sprintf("each is sent up to %d times, %v apart", hostCopies, l.copyGap())
 	}
 	return e
 }

@@ -80,6 +80,9 @@ func (l Path) asRDMACM() bool {
 	return l.ServiceID != nil || l.QoSClass != nil || l.ResolveTimeout != 0
 }
 
+// copyGap returns the time between two copies of a request at rdma_cm's timing.
+func (l Path) copyGap() time.Duration { return l.ResolveTimeout / (hostCopies - 1) }
+
 // Check implements job.Checker.
 func (l Path) Check(*job.Session) error {
 	if l.asRDMACM() && l.By == ByLID {
@@ -112,7 +115,7 @@ func (l Path) Prepare(ctx context.Context, s *job.Session) (_ job.Work, err erro
 	s.Finally(p.finish)
 	load := &engine.Load{Workload: p, Ops: []string{"path", "find-gone"}, Tasks: p.follow(l.Pattern)}
 	if l.ResolveTimeout != 0 {
-		query := engine.Policy{Timeout: l.ResolveTimeout / (hostCopies - 1), Copies: hostCopies}
+		query := engine.Policy{Timeout: l.copyGap(), Copies: hostCopies}
 		load.Policies = []engine.Policy{query, query}
 	}
 	return job.Work{SA: load, Rounds: 1, Duration: sampleLength, Amend: p.amend}, nil
