@@ -10,6 +10,11 @@ import (
 
 // This file works out from a lab's events when there was no SA.
 
+// closesSA reports whether there is no SA from the event until a master opens one.
+func (e Event) closesSA() bool {
+	return slices.Contains([]string{"restart", "crash", "stop", noMaster}, e.Name)
+}
+
 // next returns the time of the first event with a name after event i, or else the end of the last measured phase.
 func (r *Result) next(i int, name string) time.Time {
 	if j := slices.IndexFunc(r.Events[i:], func(e Event) bool { return e.Name == name }); j >= 0 {
@@ -30,11 +35,12 @@ func (p *Phase) end() time.Time { return p.Start.Add(time.Duration(p.DurationNS)
 // outageIn returns the longest time in a phase for which an event left no SA. A load that asked nothing meanwhile has not seen it.
 func (r *Result) outageIn(p *Phase) (longest time.Duration) {
 	for i, e := range r.Events {
-		if !slices.Contains([]string{"freeze", "restart", "crash"}, e.Name) || e.Time.Before(p.Start) {
+		freeze := e.Name == "freeze"
+		if !freeze && !e.closesSA() || e.Time.Before(p.Start) || e.Time.After(p.end()) {
 			continue
 		}
 		outage := min(r.next(i, saOpen).Sub(e.Time), p.end().Sub(e.Time))
-		if e.Name == "freeze" {
+		if freeze {
 			outage = min(outage, time.Duration(e.DurationNS))
 		}
 		longest = max(longest, outage)
@@ -45,7 +51,7 @@ func (r *Result) outageIn(p *Phase) (longest time.Duration) {
 // endsWithoutSA reports whether an event has closed the SA, and none was open when the last measured phase ended.
 func (r *Result) endsWithoutSA() bool {
 	for i, e := range r.Events {
-		if slices.Contains([]string{"restart", "crash", "stop", noMaster}, e.Name) && !r.next(i, saOpen).Before(r.measuredEnd()) {
+		if e.closesSA() && !r.next(i, saOpen).Before(r.measuredEnd()) {
 			return true
 		}
 	}

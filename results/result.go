@@ -43,7 +43,8 @@ type Result struct {
 	// keeps at the SA. UnloadedLatencyNS is the SM's latency without one.
 	OwnQueue          bool  `json:"latency_is_own_queue,omitempty"`
 	UnloadedLatencyNS int64 `json:"unloaded_latency_ns,omitempty"`
-	// LongestSilenceNS is the longest time in the measured phases in which requests were waiting and none was answered.
+	// LongestSilenceNS is the longest time in the measured phases in which requests were waiting and none
+	// was answered, or in which an event had left no SA.
 	LongestSilenceNS int64 `json:"longest_silence_ns"`
 
 	// Errors are failures other than those of single ports.
