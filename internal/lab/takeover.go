@@ -155,6 +155,9 @@ func (l *Lab) replace(ctx context.Context, a Action) (t Takeover, err error) {
 		if old.yielded.After(t.Down) {
 			t.Down = old.yielded
 		}
+		if !t.Master.IsZero() && t.Master.Before(t.Down) { // in a handover, either SM may be the first to log it
+			t.Down = t.Master
+		}
 	})
 	t.FirstTold, t.LastTold = t.Master, t.Master // ibsim does not show its SMPs
 	if sets != nil {
